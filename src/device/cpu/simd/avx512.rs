@@ -1,0 +1,93 @@
+//! AVX-512F: 32 registers of 16 lanes.
+
+use std::arch::x86_64::*;
+
+use super::{Routine, Simd, Vector, arithmetic, lanewise};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Avx512(());
+
+#[derive(Clone, Copy)]
+pub struct F32x16(__m512);
+
+impl Avx512 {
+    pub fn detect() -> Option<Self> {
+        is_x86_feature_detected!("avx512f").then_some(Self(()))
+    }
+
+    #[target_feature(enable = "avx512f")]
+    #[inline(never)]
+    unsafe fn enter(self, routine: impl Routine) {
+        // SAFETY: the caller vouches for the routine.
+        unsafe { routine.run(self) }
+    }
+}
+
+/// Selects the first `count` lanes, of at most 16.
+#[inline(always)]
+fn mask(count: usize) -> __mmask16 {
+    ((1_u32 << count) - 1) as __mmask16
+}
+
+impl Simd for Avx512 {
+    type Vector = F32x16;
+    const LANES: usize = 16;
+    const REGISTERS: usize = 32;
+
+    #[inline(always)]
+    unsafe fn run(self, routine: impl Routine) {
+        // SAFETY: `self` proves the feature, and the caller vouches for the routine.
+        unsafe { self.enter(routine) }
+    }
+
+    #[inline(always)]
+    fn splat(self, value: f32) -> F32x16 {
+        // SAFETY: `self` proves AVX-512F.
+        F32x16(unsafe { _mm512_set1_ps(value) })
+    }
+
+    #[inline(always)]
+    unsafe fn load(self, source: *const f32) -> F32x16 {
+        // SAFETY: `self` proves AVX-512F, and the caller vouches for `source`.
+        F32x16(unsafe { _mm512_loadu_ps(source) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_partial(self, source: *const f32, count: usize) -> F32x16 {
+        // SAFETY: as for `load`; lanes outside the mask are not read.
+        F32x16(unsafe { _mm512_maskz_loadu_ps(mask(count), source) })
+    }
+}
+
+arithmetic!(F32x16: Add add _mm512_add_ps, Sub sub _mm512_sub_ps);
+arithmetic!(F32x16: Mul mul _mm512_mul_ps, Div div _mm512_div_ps);
+
+impl Vector for F32x16 {
+    const LANES: usize = 16;
+
+    // `max` and `min` give their second operand when either is NaN.
+    lanewise! {
+        fn mul_add(x, factor, addend) = _mm512_fmadd_ps(x, factor, addend);
+        fn at_least(x, bound) = _mm512_max_ps(bound, x);
+        fn at_most(x, bound) = _mm512_min_ps(bound, x);
+        fn maximum(x, y) = _mm512_mask_max_ps(y, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(y, y), y, x);
+        fn abs(x) = _mm512_abs_ps(x);
+        fn sqrt(x) = _mm512_sqrt_ps(x);
+        fn if_less(x, limit, below, otherwise) =
+            _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(x, limit), otherwise, below);
+        fn shift_into_exponent(x) =
+            _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(x)));
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, target: *mut f32) {
+        // SAFETY: `self` proves AVX-512F, and the caller vouches for `target`.
+        unsafe { _mm512_storeu_ps(target, self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn store_partial(self, target: *mut f32, count: usize) {
+        // SAFETY: as for `store`; lanes outside the mask are not written.
+        unsafe { _mm512_mask_storeu_ps(target, mask(count), self.0) }
+    }
+}

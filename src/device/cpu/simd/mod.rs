@@ -1,0 +1,293 @@
+//! The small vector interface that every CPU kernel is written against, once.
+//!
+//! A kernel is a [`Routine`], generic over [`Simd`]. [`Cpu::run`] compiles it inside a function
+//! that enables the instruction set. Everything between that function and the intrinsics must be
+//! `#[inline(always)]`, closures included, or each vector operation becomes a call.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+pub mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+use std::ops::{Add, Div, Mul, Sub};
+
+use super::Isa;
+use crate::error::{Result, error};
+
+/// The most `f32` lanes in any instruction set's vector.
+pub const MAX_LANES: usize = 16;
+
+/// An instruction set. A value exists only where the CPU has it, which makes its methods safe.
+pub trait Simd: Copy {
+    type Vector: Vector;
+    const LANES: usize;
+    /// How many vector registers there are.
+    const REGISTERS: usize;
+
+    /// Runs `routine` in a function of its own, compiled for this instruction set.
+    ///
+    /// # Safety
+    /// As the routine states.
+    unsafe fn run(self, routine: impl Routine);
+
+    fn splat(self, value: f32) -> Self::Vector;
+
+    /// # Safety
+    /// `source` must be readable for `LANES` values.
+    unsafe fn load(self, source: *const f32) -> Self::Vector;
+
+    /// Loads `count` values, at most `LANES`, and fills the other lanes with zeros.
+    ///
+    /// # Safety
+    /// `source` must be readable for `count` values.
+    #[inline(always)]
+    unsafe fn load_partial(self, source: *const f32, count: usize) -> Self::Vector {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller vouches for `source`, and `lanes` holds any vector.
+        unsafe {
+            source.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+            self.load(lanes.as_ptr())
+        }
+    }
+
+    /// Loads a whole vector if `count` is at least `LANES`, and else `count` values.
+    ///
+    /// # Safety
+    /// `source` must be readable for that many values.
+    #[inline(always)]
+    unsafe fn load_up_to(self, source: *const f32, count: usize) -> Self::Vector {
+        // SAFETY: neither branch reads more than the caller vouches for.
+        unsafe {
+            if count >= Self::LANES { self.load(source) } else { self.load_partial(source, count) }
+        }
+    }
+
+    /// Starts moving a line into the level-1 cache. Any address will do.
+    #[inline(always)]
+    fn prefetch_l1(self, address: *const f32) {
+        prefetch::<true>(address);
+    }
+
+    /// Starts moving a line into the level-2 cache. Any address will do.
+    #[inline(always)]
+    fn prefetch_l2(self, address: *const f32) {
+        prefetch::<false>(address);
+    }
+}
+
+/// A register of `f32` lanes.
+pub trait Vector:
+    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self>
+{
+    const LANES: usize;
+
+    /// `self * factor + addend`, rounded once where the hardware can.
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// `self` raised to `bound` where it is lower. NaN in `self` stays NaN.
+    fn at_least(self, bound: Self) -> Self;
+    /// `self` lowered to `bound` where it is higher. NaN in `self` stays NaN.
+    fn at_most(self, bound: Self) -> Self;
+    /// The greater of the two, or NaN if either is.
+    fn maximum(self, other: Self) -> Self;
+    fn abs(self) -> Self;
+    fn sqrt(self) -> Self;
+    /// `below` in the lanes where `self < limit`, and `otherwise` in the rest, NaN's included.
+    fn if_less(self, limit: Self, below: Self, otherwise: Self) -> Self;
+    /// Shifts each lane's bits left by the width of the mantissa, into the exponent field.
+    fn shift_into_exponent(self) -> Self;
+
+    /// # Safety
+    /// `target` must be writable for `LANES` values.
+    unsafe fn store(self, target: *mut f32);
+
+    /// Stores the first `count` lanes, at most `LANES`.
+    ///
+    /// # Safety
+    /// `target` must be writable for `count` values.
+    #[inline(always)]
+    unsafe fn store_partial(self, target: *mut f32, count: usize) {
+        // SAFETY: the caller vouches for `target`.
+        unsafe { self.lanes().as_ptr().copy_to_nonoverlapping(target, count) }
+    }
+
+    /// Stores the whole vector if `count` is at least `LANES`, and else `count` lanes.
+    ///
+    /// # Safety
+    /// `target` must be writable for that many values.
+    #[inline(always)]
+    unsafe fn store_up_to(self, target: *mut f32, count: usize) {
+        // SAFETY: neither branch writes more than the caller vouches for.
+        unsafe {
+            if count >= Self::LANES {
+                self.store(target)
+            } else {
+                self.store_partial(target, count)
+            }
+        }
+    }
+
+    /// The lanes, followed by zeros.
+    #[inline(always)]
+    fn lanes(self) -> [f32; MAX_LANES] {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: `lanes` holds any vector.
+        unsafe { self.store(lanes.as_mut_ptr()) };
+        lanes
+    }
+}
+
+/// Vector code, with its arguments. Mark `run` `#[inline(always)]`.
+pub trait Routine {
+    /// # Safety
+    /// The pointers in `self` must be valid as its type describes.
+    unsafe fn run<S: Simd>(self, simd: S);
+}
+
+/// The instruction set chosen at run time.
+#[derive(Clone, Copy, Debug)]
+pub enum Cpu {
+    Portable(portable::Portable<4, 16>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(avx512::Avx512),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
+    /// Plain code with AVX-512's lanes and registers, so that any machine tests those tiles.
+    #[cfg(test)]
+    Wide(portable::Portable<16, 32>),
+}
+
+/// Evaluates `$body` with `$simd` bound to the instruction set inside `$cpu`.
+macro_rules! with_simd {
+    ($cpu:expr, $simd:ident => $body:expr) => {
+        match $cpu {
+            Cpu::Portable($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Cpu::Avx2($simd) => $body,
+            #[cfg(target_arch = "x86_64")]
+            Cpu::Avx512($simd) => $body,
+            #[cfg(target_arch = "aarch64")]
+            Cpu::Neon($simd) => $body,
+            #[cfg(test)]
+            Cpu::Wide($simd) => $body,
+        }
+    };
+}
+
+impl Cpu {
+    pub fn new(isa: Isa) -> Result<Self> {
+        let detected = match isa {
+            Isa::Portable => Some(Self::Portable(portable::Portable)),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => avx2::Avx2::detect().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => avx512::Avx512::detect().map(Self::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => Some(Self::Neon(neon::Neon)),
+            _ => None,
+        };
+        detected.ok_or_else(|| error!(Unsupported, "this CPU does not have {isa}"))
+    }
+
+    /// Every instruction set that this machine can run, and the stand-in for AVX-512.
+    #[cfg(test)]
+    pub fn all() -> Vec<Self> {
+        let real = Isa::ALL.iter().filter_map(|&isa| Self::new(isa).ok());
+        real.chain([Self::Wide(portable::Portable)]).collect()
+    }
+
+    pub fn isa(self) -> Isa {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => Isa::Avx2,
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => Isa::Avx512,
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => Isa::Neon,
+            _ => Isa::Portable,
+        }
+    }
+
+    pub fn lanes(self) -> usize {
+        with_simd!(self, simd => geometry(simd).0)
+    }
+
+    pub fn registers(self) -> usize {
+        with_simd!(self, simd => geometry(simd).1)
+    }
+
+    /// # Safety
+    /// As the routine states.
+    pub unsafe fn run(self, routine: impl Routine) {
+        // SAFETY: the caller vouches for the routine.
+        with_simd!(self, simd => unsafe { simd.run(routine) })
+    }
+}
+
+fn geometry<S: Simd>(_: S) -> (usize, usize) {
+    (S::LANES, S::REGISTERS)
+}
+
+#[inline(always)]
+fn prefetch<const L1: bool>(address: *const f32) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 CPU has the instruction.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+        if L1 {
+            _mm_prefetch::<_MM_HINT_T0>(address.cast());
+        } else {
+            _mm_prefetch::<_MM_HINT_T1>(address.cast());
+        }
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes neither registers nor memory.
+    unsafe {
+        use std::arch::asm;
+        if L1 {
+            asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        } else {
+            asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+    let _ = address;
+}
+
+/// Implements the four arithmetic operators of a vector type with one intrinsic each.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! arithmetic {
+    ($vector:ident: $($operator:ident $method:ident $intrinsic:ident),+) => {$(
+        impl std::ops::$operator for $vector {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                // SAFETY: a vector exists only where the CPU has its instruction set.
+                Self(unsafe { $intrinsic(self.0, other.0) })
+            }
+        }
+    )+};
+}
+
+/// Implements methods that take and give vectors, each as one expression of intrinsics.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! lanewise {
+    ($(fn $method:ident($this:ident $(, $argument:ident)*) = $body:expr;)+) => {$(
+        #[inline(always)]
+        fn $method(self $(, $argument: Self)*) -> Self {
+            let ($this, $($argument,)*) = (self.0, $($argument.0,)*);
+            // SAFETY: a vector exists only where the CPU has its instruction set.
+            Self(unsafe { $body })
+        }
+    )+};
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+use {arithmetic, lanewise};

@@ -1,0 +1,31 @@
+//! Tenon runs neural networks on the CPU, behind a stable C ABI. This is its Rust interface.
+//!
+//! The modules form layers, and each uses only those declared above it here.
+
+#[cfg(not(all(unix, target_pointer_width = "64", target_endian = "little")))]
+compile_error!("Tenon needs a 64-bit, little-endian Unix system");
+
+mod error;
+
+mod fork;
+mod panic;
+
+pub mod log;
+
+pub mod device;
+
+pub mod memory;
+
+mod context;
+
+pub mod tensor;
+
+mod ops;
+
+pub mod graph;
+
+pub use context::{Context, ContextOptions};
+pub use error::{Error, ErrorKind, Result};
+pub use graph::{Graph, Node, ValueInfo};
+pub use ops::Attribute;
+pub use tensor::{DType, Tensor, TensorMap};

@@ -1,0 +1,99 @@
+//! An owned, aligned block of bytes.
+
+use std::fmt;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::{ALIGNMENT, Allocator};
+use crate::error::{Result, ensure, error};
+
+pub struct Buffer {
+    block: NonNull<u8>,
+    size: usize,
+    allocator: Arc<dyn Allocator>,
+}
+
+// SAFETY: a buffer owns its block, as a `Vec<u8>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Allocates `size` bytes of zeros, or reports that there is no room.
+    pub fn zeroed(allocator: &Arc<dyn Allocator>, size: usize) -> Result<Self> {
+        let fits = isize::try_from(size).is_ok();
+        // An empty buffer still gets a real address, which other libraries expect of a tensor.
+        let block = fits.then(|| allocator.allocate(size.max(1))).flatten();
+        let block = block.ok_or_else(|| error!(OutOfMemory, "cannot allocate {size} bytes"))?;
+        let buffer = Self { block, size, allocator: allocator.clone() };
+        ensure!(
+            block.addr().get().is_multiple_of(ALIGNMENT),
+            InvalidArgument,
+            "the host's allocator returned {block:p}, which is not aligned to {ALIGNMENT} bytes"
+        );
+        if !allocator.gives_zeros(size) {
+            // SAFETY: the block is writable for `size` bytes.
+            unsafe { block.write_bytes(0, size) };
+        }
+        Ok(buffer)
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The block's address. Whoever writes through it must have the only access to those bytes.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.block.as_ptr()
+    }
+
+    /// The block as values of `T`, whose size must divide the buffer's.
+    pub fn as_slice<T: Pod>(&self) -> &[T] {
+        // SAFETY: the block holds `size` initialised bytes.
+        bytemuck::cast_slice(unsafe { std::slice::from_raw_parts(self.as_ptr(), self.size) })
+    }
+
+    /// The block as values of `T`, whose size must divide the buffer's.
+    pub fn as_mut_slice<T: Pod>(&mut self) -> &mut [T] {
+        // SAFETY: the block holds `size` initialised bytes, and `self` is borrowed mutably.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(self.as_ptr(), self.size) };
+        bytemuck::cast_slice_mut(bytes)
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: the block came from this allocator with this size.
+        unsafe { self.allocator.deallocate(self.block, self.size.max(1)) }
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes)", self.size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::memory::SystemAllocator;
+
+    #[test]
+    fn buffers_are_aligned_zeroed_and_fallible() {
+        let allocator: Arc<dyn Allocator> = Arc::new(SystemAllocator);
+        for size in [0, 1, 4097, 4097, 2 << 20, (5 << 20) + 3] {
+            let mut buffer = Buffer::zeroed(&allocator, size).unwrap();
+            assert!(buffer.as_ptr().addr().is_multiple_of(ALIGNMENT));
+            assert!(buffer.as_slice::<u8>().iter().all(|&byte| byte == 0));
+            buffer.as_mut_slice::<u8>().fill(7);
+        }
+        for size in [1 << 60, usize::MAX] {
+            let error = Buffer::zeroed(&allocator, size).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+        }
+    }
+}

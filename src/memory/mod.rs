@@ -1,0 +1,10 @@
+//! Where bytes come from: allocators, buffers and mapped files.
+
+mod allocator;
+mod buffer;
+mod mapped;
+
+pub(crate) use allocator::SystemAllocator;
+pub use allocator::{ALIGNMENT, Allocator};
+pub(crate) use buffer::Buffer;
+pub(crate) use mapped::MappedFile;

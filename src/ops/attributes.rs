@@ -1,0 +1,62 @@
+//! A node's settings, and typed access to them.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Result, error};
+use crate::tensor::Tensor;
+
+/// The value of one of a node's settings, as ONNX defines them for each operator.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Attribute {
+    Int(i64),
+    Ints(Vec<i64>),
+    Float(f32),
+    Floats(Vec<f32>),
+    String(String),
+    Tensor(Tensor),
+}
+
+/// A node's settings, as an operator reads them.
+#[derive(Clone, Copy)]
+pub(crate) struct Attributes<'a> {
+    pub values: &'a BTreeMap<String, Attribute>,
+    /// The version of ONNX's operator set that gives them their meaning.
+    pub opset: i64,
+}
+
+/// Defines a method that gives an attribute of one type, or `None` if it is absent.
+macro_rules! getters {
+    ($($method:ident -> $type:ty, $expected:literal, $pattern:pat => $value:expr;)+) => {$(
+        pub fn $method(self, name: &str) -> Result<Option<$type>> {
+            match self.values.get(name) {
+                None => Ok(None),
+                Some($pattern) => Ok(Some($value)),
+                Some(other) => Err(error!(
+                    InvalidArgument,
+                    "attribute {name} is {other:?}; expected {}", $expected
+                )),
+            }
+        }
+    )+};
+}
+
+impl<'a> Attributes<'a> {
+    getters! {
+        int -> i64, "an integer", Attribute::Int(value) => *value;
+        ints -> &'a [i64], "a list of integers", Attribute::Ints(values) => values;
+        float -> f32, "a float", Attribute::Float(value) => *value;
+        floats -> &'a [f32], "a list of floats", Attribute::Floats(values) => values;
+        string -> &'a str, "a string", Attribute::String(text) => text;
+        tensor -> &'a Tensor, "a tensor", Attribute::Tensor(tensor) => tensor;
+    }
+
+    pub fn required_int(self, name: &str) -> Result<i64> {
+        self.int(name)?.ok_or_else(|| error!(InvalidArgument, "attribute {name} is missing"))
+    }
+
+    pub fn flag(self, name: &str, default: bool) -> Result<bool> {
+        Ok(self.int(name)?.map_or(default, |value| value != 0))
+    }
+}

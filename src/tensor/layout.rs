@@ -1,0 +1,195 @@
+//! Shapes, and where each element of one sits in memory.
+
+use std::ops::Range;
+
+use crate::error::{Result, ensure, error};
+
+/// The most axes that a tensor may have.
+pub const MAX_RANK: usize = 32;
+
+/// Tensors span at most 2^56 elements. That is more than any address space holds, and leaves room
+/// to multiply by an element's size, or to add a few such counts, without overflow.
+const MAX_ELEMENTS: usize = 1 << 56;
+
+/// The number of elements in a shape, if its rank and size are within the limits.
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
+    let rank = shape.len();
+    ensure!(rank <= MAX_RANK, InvalidArgument, "the rank is {rank}; expected at most {MAX_RANK}");
+    // Strides and partial products ignore empty axes, so those must not hide an overflow.
+    let span = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1)));
+    ensure!(
+        span.is_some_and(|span| span <= MAX_ELEMENTS),
+        InvalidArgument,
+        "shape {shape:?} is too large: its size overflows"
+    );
+    Ok(shape.iter().product())
+}
+
+/// Converts sizes that came from a file or from C, and checks them as [`element_count`] does.
+pub(crate) fn checked_shape(sizes: &[i64]) -> Result<Vec<usize>> {
+    let shape = sizes.iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>();
+    let shape =
+        shape.map_err(|_| error!(InvalidArgument, "shape {sizes:?} has a negative size"))?;
+    element_count(&shape)?;
+    Ok(shape)
+}
+
+/// A shape with strides, which count elements and may be zero or negative.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub shape: Vec<usize>,
+    pub strides: Vec<isize>,
+}
+
+impl Layout {
+    /// Checks a shape and strides that came from outside. No strides means row-major.
+    pub fn checked(shape: &[usize], strides: Option<&[isize]>) -> Result<Self> {
+        element_count(shape)?;
+        let Some(strides) = strides else { return Ok(Self::row_major(shape)) };
+        ensure!(
+            strides.len() == shape.len(),
+            InvalidArgument,
+            "shape {shape:?} and strides {strides:?} differ in rank"
+        );
+        let reach = shape.iter().zip(strides).try_fold(0_usize, |reach, (size, stride)| {
+            reach.checked_add(size.saturating_sub(1).checked_mul(stride.unsigned_abs())?)
+        });
+        ensure!(
+            reach.is_some_and(|reach| reach <= MAX_ELEMENTS),
+            InvalidArgument,
+            "strides {strides:?} are too large for shape {shape:?}: the offsets overflow"
+        );
+        Ok(Self { shape: shape.to_vec(), strides: strides.to_vec() })
+    }
+
+    /// No gaps, with the last axis innermost.
+    pub fn row_major(shape: &[usize]) -> Self {
+        Self::dense(shape, &Vec::from_iter(0..shape.len()))
+    }
+
+    /// No gaps, with the axes nested in `order`, outermost first.
+    pub fn dense(shape: &[usize], order: &[usize]) -> Self {
+        let mut strides = vec![0; shape.len()];
+        let mut stride = 1;
+        for &axis in order.iter().rev() {
+            strides[axis] = stride;
+            stride *= shape[axis].max(1) as isize;
+        }
+        Self { shape: shape.to_vec(), strides }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether both put every element in the same place. An axis of one element has no stride.
+    pub fn matches(&self, other: &Self) -> bool {
+        let same = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];
+        self.shape == other.shape && (self.count() == 0 || (0..self.rank()).all(same))
+    }
+
+    pub fn is_row_major(&self) -> bool {
+        self.matches(&Self::row_major(&self.shape))
+    }
+
+    /// Whether it has no gaps or repeats, with the axes nested in `order`.
+    pub fn is_dense_in(&self, order: &[usize]) -> bool {
+        self.matches(&Self::dense(&self.shape, order))
+    }
+
+    /// The axes from the outermost in memory to the innermost. Those that have no say, being
+    /// broadcast or of one element, keep their places.
+    pub fn order(&self) -> Vec<usize> {
+        let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;
+        let mut sorted: Vec<usize> = (0..self.rank()).filter(moves).collect();
+        sorted.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        let mut order = Vec::from_iter(0..self.rank());
+        for (place, axis) in (0..self.rank()).filter(moves).zip(sorted) {
+            order[place] = axis;
+        }
+        order
+    }
+
+    /// The offsets between which all elements lie, relative to the first element.
+    pub fn extent(&self) -> Range<isize> {
+        if self.count() == 0 {
+            return 0..0;
+        }
+        let reaches = self.shape.iter().zip(&self.strides);
+        let reaches = reaches.map(|(&size, stride)| (size as isize - 1) * stride);
+        reaches.fold(0..1, |extent, reach| extent.start + reach.min(0)..extent.end + reach.max(0))
+    }
+
+    /// The same elements with only `axes`, in that order.
+    pub fn select(&self, axes: &[usize]) -> Self {
+        Self {
+            shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
+        }
+    }
+
+    /// The same memory repeated to fill `shape`, which it must broadcast to.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Self {
+        let mut strides = vec![0; shape.len() - self.rank()];
+        let own = self.shape.iter().zip(&self.strides);
+        strides.extend(own.map(|(&size, &stride)| if size == 1 { 0 } else { stride }));
+        Self { shape: shape.to_vec(), strides }
+    }
+
+    /// The same elements in row-major order under `shape`, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut reshaped = Self::row_major(shape);
+        if self.count() == 0 {
+            return Some(reshaped);
+        }
+        // New axes are carved, innermost first, out of runs of old axes that are evenly spaced.
+        let mut old_axes =
+            self.shape.iter().zip(&self.strides).rev().filter(|(size, _)| **size > 1);
+        let (mut left, mut stride) = (1, 1);
+        for axis in (0..shape.len()).rev() {
+            while left % shape[axis] != 0 {
+                let (&size, &old_stride) = old_axes.next()?;
+                if left == 1 {
+                    stride = old_stride;
+                } else if old_stride != stride * left as isize {
+                    return None;
+                }
+                left *= size;
+            }
+            reshaped.strides[axis] = stride;
+            left /= shape[axis];
+            stride *= shape[axis] as isize;
+        }
+        Some(reshaped)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_that_overflow_are_refused_even_beside_an_empty_axis() {
+        assert_eq!(element_count(&[2, 0, 3]).unwrap(), 0);
+        assert!(element_count(&[1 << 40, 1 << 40]).is_err());
+        assert!(element_count(&[0, 1 << 40, 1 << 40]).is_err());
+        assert!(element_count(&[1; MAX_RANK + 1]).is_err());
+        assert!(checked_shape(&[2, -1]).is_err());
+        assert!(Layout::checked(&[3], Some(&[isize::MIN])).is_err());
+    }
+
+    #[test]
+    fn a_reshape_is_a_view_exactly_when_strides_allow() {
+        let channels_last = Layout::dense(&[2, 6, 4, 5], &[0, 2, 3, 1]);
+        let strides = |shape: &[usize]| channels_last.reshape(shape).map(|layout| layout.strides);
+        assert_eq!(strides(&[2, 6, 20]), Some(vec![120, 1, 6]));
+        assert_eq!(strides(&[2, 2, 3, 10, 2]), Some(vec![120, 3, 1, 12, 6]));
+        assert_eq!(strides(&[2, 120]), None);
+        assert_eq!(channels_last.order(), [0, 2, 3, 1]);
+    }
+}

@@ -1,0 +1,256 @@
+//! Tensors: a dtype, a shape and strides over memory that Tenon owns or borrows.
+
+mod copy;
+mod dtype;
+mod layout;
+mod map;
+mod walk;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use copy::StridedCopy;
+pub(crate) use dtype::with_element;
+pub use dtype::{Bool, DType, Element, Scalar};
+pub use layout::MAX_RANK;
+pub(crate) use layout::{Layout, checked_shape, element_count};
+pub use map::TensorMap;
+pub(crate) use walk::{Patch, Walk};
+
+use crate::context::Context;
+use crate::device::Device;
+use crate::error::{Result, ensure, error};
+use crate::memory::{Buffer, MappedFile};
+
+/// Whatever keeps a tensor's memory alive. It is dropped with the last tensor that uses it.
+pub type Owner = Arc<dyn Any + Send + Sync>;
+
+/// Memory that belongs to someone else, for [`Tensor::from_raw_parts`].
+#[derive(Clone, Copy, Debug)]
+pub struct RawParts<'a> {
+    /// The address of the first element. It need not be aligned.
+    pub data: *mut u8,
+    /// The type of the elements.
+    pub dtype: DType,
+    /// The size of each axis.
+    pub shape: &'a [usize],
+    /// The distance in elements between neighbours along each axis, or `None` for row-major.
+    pub strides: Option<&'a [isize]>,
+    /// Whether the memory must not be written.
+    pub read_only: bool,
+}
+
+/// An array of any rank. A clone is another view of the same memory.
+#[derive(Clone)]
+pub struct Tensor {
+    data: *mut u8,
+    dtype: DType,
+    layout: Layout,
+    read_only: bool,
+    owner: Owner,
+}
+
+// SAFETY: safe code only reads shared memory, and `owner` keeps it alive on any thread.
+unsafe impl Send for Tensor {}
+// SAFETY: as above.
+unsafe impl Sync for Tensor {}
+
+impl Tensor {
+    /// Allocates a row-major tensor of zeros.
+    pub fn zeros(context: &Context, dtype: DType, shape: &[usize]) -> Result<Self> {
+        Self::zeros_in(context, dtype, Layout::checked(shape, None)?)
+    }
+
+    /// Allocates a tensor of zeros in a layout that has no gaps.
+    pub(crate) fn zeros_in(context: &Context, dtype: DType, layout: Layout) -> Result<Self> {
+        let buffer = context.allocate(layout.count() * dtype.size());
+        let buffer = buffer.map_err(|e| e.about(format_args!("{dtype} {:?}", layout.shape)))?;
+        Ok(Self { data: buffer.as_ptr(), dtype, layout, read_only: false, owner: Arc::new(buffer) })
+    }
+
+    /// Makes a row-major tensor of `values`, without a copy.
+    pub fn from_vec<T: Element>(shape: &[usize], mut values: Vec<T>) -> Result<Self> {
+        let layout = Layout::checked(shape, None)?;
+        let (needed, given) = (layout.count(), values.len());
+        ensure!(
+            needed == given,
+            InvalidArgument,
+            "shape {shape:?} has {needed} elements, but {given} values were given"
+        );
+        let data = values.as_mut_ptr().cast();
+        Ok(Self { data, dtype: T::DTYPE, layout, read_only: false, owner: Arc::new(values) })
+    }
+
+    /// Wraps host memory without a copy.
+    ///
+    /// # Safety
+    /// Every element must stay readable while `owner` lives, and not change while Tenon reads it.
+    pub unsafe fn from_raw_parts(parts: RawParts<'_>, owner: Owner) -> Result<Self> {
+        let RawParts { data, dtype, shape, strides, read_only } = parts;
+        let layout = Layout::checked(shape, strides)?;
+        ensure!(
+            !data.is_null() || layout.count() == 0,
+            InvalidArgument,
+            "data is NULL, but shape {shape:?} has elements"
+        );
+        // Slices may not start at NULL even when they are empty.
+        let data = if data.is_null() { std::ptr::dangling_mut::<u64>().cast() } else { data };
+        Ok(Self { data, dtype, layout, read_only, owner })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// The distance in elements between neighbours along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.layout.strides
+    }
+
+    /// The number of elements.
+    pub fn element_count(&self) -> usize {
+        self.layout.count()
+    }
+
+    /// Where the memory is.
+    pub fn device(&self) -> Device {
+        Device::CPU
+    }
+
+    /// Whether the memory must not be written, as that of a mapped file.
+    pub fn is_read_only(&self) -> bool {
+        self.read_only
+    }
+
+    /// The address of the first element.
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.data
+    }
+
+    /// Whether it is row-major, without gaps, and aligned for its dtype.
+    pub fn is_contiguous(&self) -> bool {
+        self.is_aligned() && self.layout.is_row_major()
+    }
+
+    /// The elements' bytes, if the tensor is row-major without gaps.
+    pub fn as_bytes(&self) -> Option<&[u8]> {
+        let size = self.element_count() * self.dtype.size();
+        // SAFETY: a row-major tensor's elements are the `size` bytes at `data`.
+        self.layout.is_row_major().then(|| unsafe { std::slice::from_raw_parts(self.data, size) })
+    }
+
+    /// The elements, if the tensor is contiguous and holds `T`.
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
+        bytemuck::try_cast_slice(bytes).ok()
+    }
+
+    /// Copies the elements out in row-major order. The tensor must hold `T`.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let (dtype, count) = (self.dtype, self.element_count());
+        ensure!(dtype == T::DTYPE, InvalidArgument, "the dtype is {dtype}; expected {}", T::DTYPE);
+        let mut values = Vec::new();
+        values
+            .try_reserve_exact(count)
+            .map_err(|_| error!(OutOfMemory, "cannot allocate {count} values of {dtype}"))?;
+        values.resize(count, T::zeroed());
+        let copy = StridedCopy::new(dtype, &Layout::row_major(self.shape()), &self.layout);
+        // SAFETY: `values` is new and holds every element.
+        unsafe { copy.run_here(values.as_mut_ptr().cast(), self.data) };
+        Ok(values)
+    }
+
+    /// Copies the elements into a new contiguous tensor.
+    pub fn copy(&self, context: &Context) -> Result<Self> {
+        self.copy_in(context, Layout::row_major(self.shape()))
+    }
+
+    /// This tensor if it is contiguous, and else a copy that is.
+    pub fn to_contiguous(&self, context: &Context) -> Result<Self> {
+        if self.is_contiguous() { Ok(self.clone()) } else { self.copy(context) }
+    }
+
+    /// Copies the elements into a new tensor whose layout has no gaps.
+    pub(crate) fn copy_in(&self, context: &Context, layout: Layout) -> Result<Self> {
+        let target = Self::zeros_in(context, self.dtype, layout)?;
+        let copy = StridedCopy::new(self.dtype, &target.layout, &self.layout);
+        // SAFETY: the target is new, and each tensor is valid for its layout.
+        unsafe { copy.run(context.pool(), target.data, self.data) }?;
+        Ok(target)
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub(crate) fn is_aligned(&self) -> bool {
+        self.data.addr().is_multiple_of(self.dtype.size())
+    }
+
+    /// Whether its memory is a buffer of Tenon's that nothing else can reach.
+    pub(crate) fn is_private(&self) -> bool {
+        self.owner.is::<Buffer>() && Arc::strong_count(&self.owner) == 1
+    }
+
+    /// Another view of this tensor's elements, which starts `offset` elements further on.
+    pub(crate) fn view(&self, layout: Layout, offset: isize) -> Self {
+        let (own, new) = (self.layout.extent(), layout.extent());
+        let inside = own.start <= new.start + offset && new.end + offset <= own.end;
+        assert!(new.is_empty() || inside, "a view must lie within its tensor");
+        let offset = if new.is_empty() { 0 } else { offset };
+        let data = self.data.wrapping_offset(offset * self.dtype.size() as isize);
+        Self { data, layout, owner: self.owner.clone(), ..*self }
+    }
+
+    /// Says that the elements will not be read again soon. If they are in a mapped file, they stop
+    /// counting towards the process's memory.
+    pub(crate) fn evict(&self) {
+        if let Some(file) = self.owner.downcast_ref::<MappedFile>() {
+            let size = self.dtype.size() as isize;
+            let address = |offset: isize| self.data.wrapping_offset(offset * size).addr();
+            let extent = self.layout.extent();
+            file.evict(address(extent.start)..address(extent.end));
+        }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({} {:?})", self.dtype, self.shape())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_strides_are_read_in_row_major_order() {
+        let base = Tensor::from_vec(&[2, 3], vec![0_i16, 1, 2, 3, 4, 5]).unwrap();
+        let read = |shape: &[usize], strides: &[isize], offset| {
+            let view = base.view(Layout::checked(shape, Some(strides)).unwrap(), offset);
+            view.to_vec::<i16>().unwrap()
+        };
+        assert_eq!(read(&[3, 2], &[1, 3], 0), [0, 3, 1, 4, 2, 5]);
+        assert_eq!(read(&[2, 3], &[-3, -1], 5), [5, 4, 3, 2, 1, 0]);
+        assert_eq!(read(&[2, 2], &[0, 2], 3), [3, 5, 3, 5]);
+        assert_eq!(read(&[], &[], 4), [4]);
+        assert_eq!(read(&[0, 2], &[1, 1], 0), []);
+    }
+
+    #[test]
+    fn a_large_transposing_copy_is_right_on_several_threads() {
+        let context = &Context::for_each_isa(3)[0];
+        let base = Tensor::from_vec(&[37, 41, 43], (0..37 * 41 * 43).collect()).unwrap();
+        let copy = base.view(base.layout().select(&[2, 0, 1]), 0).copy(context).unwrap();
+        let expected = (0..43).flat_map(|c| (0..37 * 41).map(move |pixel| pixel * 43 + c));
+        assert_eq!(copy.as_slice::<i32>().unwrap(), Vec::from_iter(expected));
+    }
+}

@@ -24,6 +24,8 @@ mod ops;
 
 pub mod graph;
 
+pub mod formats;
+
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};

@@ -1,0 +1,59 @@
+//! What a file seems to be, going by its first bytes. Only error messages rely on it.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Npy,
+    Onnx,
+    Safetensors,
+    /// Something that Tenon does not read, as a message describes it.
+    Foreign(&'static str),
+}
+
+pub const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+
+const FOREIGN: &[(&[u8], &str)] = &[
+    (b"\x89PNG", "a PNG image"),
+    (b"\xff\xd8\xff", "a JPEG image"),
+    (b"PK\x03\x04", "a zip archive, such as an npz file or a PyTorch checkpoint"),
+    (b"\x80\x02\x8a\x0a", "a pickled PyTorch checkpoint"),
+    (b"\x1f\x8b\x08", "a gzip archive"),
+    (b"\x89HDF", "an HDF5 file"),
+    (b"GGUF", "a GGUF file"),
+    (b"version https://git-lfs", "a Git LFS pointer, whose file `git lfs pull` fetches"),
+];
+
+impl Format {
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        if let Some((_, name)) = FOREIGN.iter().find(|(magic, _)| bytes.starts_with(magic)) {
+            return Some(Self::Foreign(name));
+        }
+        match bytes {
+            [] => Some(Self::Foreign("empty")),
+            _ if bytes.starts_with(NPY_MAGIC) => Some(Self::Npy),
+            _ if is_html(bytes) => Some(Self::Foreign("an HTML page")),
+            // The length of a JSON object, and its start.
+            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors),
+            // The IR version, then the producer's name or the graph.
+            [0x08, 1..=31, 0x12 | 0x3a, ..] => Some(Self::Onnx),
+            _ => None,
+        }
+    }
+}
+
+fn is_html(bytes: &[u8]) -> bool {
+    let start = bytes[..bytes.len().min(256)].trim_ascii_start().to_ascii_lowercase();
+    start.starts_with(b"<!doctype html") || start.starts_with(b"<html")
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Npy => "an npy file",
+            Self::Onnx => "an ONNX model",
+            Self::Safetensors => "a safetensors file",
+            Self::Foreign(description) => description,
+        })
+    }
+}

@@ -242,7 +242,7 @@ mod tests {
         assert_eq!(read(&[2, 3], &[-3, -1], 5), [5, 4, 3, 2, 1, 0]);
         assert_eq!(read(&[2, 2], &[0, 2], 3), [3, 5, 3, 5]);
         assert_eq!(read(&[], &[], 4), [4]);
-        assert_eq!(read(&[0, 2], &[1, 1], 0), []);
+        assert!(read(&[0, 2], &[1, 1], 0).is_empty());
     }
 
     #[test]

@@ -122,3 +122,90 @@ fn file_dtype(dtype: DType) -> Dtype {
         DType::F64 => Dtype::F64,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use safetensors::SafeTensors;
+
+    use super::*;
+    use crate::ErrorKind::{InvalidArgument, InvalidData, Unsupported};
+    use crate::formats::contents::new_tensor;
+    use crate::formats::testing::{
+        Scratch, assert_refused, assert_survives_bad_files, bytes_of, context,
+    };
+
+    fn file(header: &str, data: &[u8]) -> Vec<u8> {
+        [&header.len().to_le_bytes(), header.as_bytes(), data].concat()
+    }
+
+    /// A transposed tensor of each dtype, a scalar and an empty one.
+    fn sample() -> TensorMap {
+        let mut tensors = TensorMap::new();
+        for &dtype in DType::ALL {
+            let fill = |bytes: &mut [u8]| fastrand::Rng::with_seed(dtype as u64).fill(bytes);
+            let tensor = new_tensor(&context(), dtype, Layout::dense(&[3, 5], &[1, 0]), fill);
+            tensors.insert(dtype.name(), tensor.unwrap());
+        }
+        tensors.insert("\"é\\\n", Tensor::from_vec(&[], vec![7_u8]).unwrap());
+        tensors.insert("empty", Tensor::from_vec::<f32>(&[2, 0], vec![]).unwrap());
+        tensors.metadata_mut().insert("note \"1\"".into(), "{\"a\": 1}\0".into());
+        tensors
+    }
+
+    #[test]
+    fn a_saved_file_reads_the_same_here_and_in_the_reference_reader() {
+        let scratch = Scratch::new();
+        let path = scratch.path("weights");
+        for saved in [sample(), TensorMap::new()] {
+            save(&path, &saved).unwrap();
+            let bytes = std::fs::read(&path).unwrap();
+            let reference = SafeTensors::deserialize(&bytes).unwrap();
+            for access in [Access::Copy, Access::Map] {
+                let loaded = load(&context(), &path, access).unwrap();
+                assert_eq!((loaded.len(), loaded.metadata()), (saved.len(), saved.metadata()));
+                for (name, expected) in saved.iter() {
+                    let found = loaded.get(name).unwrap();
+                    assert_eq!(
+                        (found.dtype(), found.shape()),
+                        (expected.dtype(), expected.shape())
+                    );
+                    assert_eq!(found.as_bytes().unwrap(), bytes_of(expected));
+                    assert_eq!(reference.tensor(name).unwrap().data(), bytes_of(expected));
+                    assert!(found.is_contiguous());
+                    assert_eq!(found.is_read_only(), access == Access::Map);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn refusals_name_their_cause() {
+        let scratch = Scratch::new();
+        for (dtype, shape, end, kind, phrase) in [
+            ("F8_E4M3", "[4]", 4, Unsupported, "tensor \"w\": its dtype is F8_E4M3"),
+            ("F32", "[2]", 4, InvalidData, "invalid shape"),
+            ("F32", "[2]", 8, InvalidData, "truncated: its tensors take 8 bytes, but 4 follow"),
+            ("F32", "[4294967296,4294967296]", 4, InvalidData, "overflow"),
+        ] {
+            let header = format!(
+                r#"{{"w":{{"dtype":"{dtype}","shape":{shape},"data_offsets":[0,{end}]}}}}"#
+            );
+            let path = scratch.write("weights", &file(&header, &[0; 4]));
+            assert_refused(load(&context(), &path, Access::Map), kind, phrase);
+        }
+        let tensor = Tensor::from_vec(&[], vec![1_u8]).unwrap();
+        let reserved = TensorMap::from_iter([(METADATA_KEY, tensor)]);
+        assert_refused(save(&scratch.path("new"), &reserved), InvalidArgument, "reserves the name");
+    }
+
+    #[test]
+    fn bad_files_are_refused() {
+        let header = r#"{"__metadata__":{"format":"pt"},
+            "a":{"dtype":"U8","shape":[3],"data_offsets":[0,3]},
+            "b":{"dtype":"F32","shape":[2,2],"data_offsets":[3,19]}}"#;
+        assert_survives_bad_files(&file(header, &[1; 19]), |path| {
+            let tensors = load(&context(), path, Access::Map)?;
+            Ok(tensors.iter().map(|(_, tensor)| tensor.clone()).collect())
+        });
+    }
+}

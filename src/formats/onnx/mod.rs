@@ -5,6 +5,8 @@ mod proto;
 mod tensors;
 
 #[cfg(test)]
+mod test_encoding;
+#[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;

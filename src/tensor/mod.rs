@@ -1,6 +1,7 @@
 //! Tensors: a dtype, a shape and strides over memory that Tenon owns or borrows.
 
 mod copy;
+mod dlpack;
 mod dtype;
 mod layout;
 mod map;
@@ -11,6 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use copy::StridedCopy;
+pub use dlpack::{DLManagedTensor, DLManagedTensorVersioned};
 pub(crate) use dtype::with_element;
 pub use dtype::{Bool, DType, Element, Scalar};
 pub use layout::MAX_RANK;

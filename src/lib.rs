@@ -26,6 +26,8 @@ pub mod graph;
 
 pub mod formats;
 
+mod capi;
+
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};

@@ -1,0 +1,636 @@
+// Tenon: neural-network inference. This header is C99 and C++; link with -ltenon.
+// It is generated from src/capi by `make header`.
+//
+// This program runs an ONNX model on an input of zeros:
+//
+//     #include <stdio.h>
+//     #include <tenon.h>
+//
+//     int main(void) {
+//         const int64_t shape[] = {1, 3, 224, 224};
+//         tenon_graph *graph = NULL;
+//         tenon_session *session = NULL;
+//         tenon_tensor *image = NULL, *scores = NULL;
+//         tenon_tensor_map *inputs = NULL, *outputs = NULL;
+//         void *data = NULL;
+//         size_t count = 0;
+//
+//         int failed = tenon_graph_load_onnx(NULL, "model.onnx", &graph)
+//             || tenon_session_create(NULL, graph, NULL, &session)
+//             || tenon_tensor_create(NULL, TENON_DTYPE_F32, shape, 4, &image)
+//             || tenon_tensor_map_create(&inputs)
+//             || tenon_tensor_map_set(inputs, "input", image)
+//             || tenon_session_run(session, inputs, &outputs)
+//             || tenon_tensor_map_get_at(outputs, 0, &scores)
+//             || tenon_tensor_data(scores, TENON_DTYPE_F32, &data, &count);
+//         if (failed) fprintf(stderr, "%s\n", tenon_last_error());
+//         for (size_t i = 0; i < count; i++) printf("%g\n", ((float *)data)[i]);
+//
+//         tenon_tensor_destroy(scores);
+//         tenon_tensor_map_destroy(outputs);
+//         tenon_tensor_map_destroy(inputs);
+//         tenon_tensor_destroy(image);
+//         tenon_session_destroy(session);
+//         tenon_graph_destroy(graph);
+//         return failed;
+//     }
+//
+// These rules hold for every function:
+//
+// Arguments.  The object comes first (for a function that makes one, the context, if it needs
+//     one), then the inputs, then the out-pointers. An array is followed by its count, and may be
+//     NULL if that is 0. A NULL context is the process's shared one, and NULL options are the
+//     defaults. Any other NULL is an error unless its comment allows it. Strings end with a NUL
+//     and are UTF-8, except that a path is whatever bytes the system takes.
+//
+// Failure.  A function that can fail returns a tenon_status, and tenon_last_error says why. A
+//     call that fails changes nothing, except that it sets an out-handle to NULL.
+//
+// Ownership.  Every handle that comes through an out-pointer is yours, to pass to its _destroy
+//     function, which accepts NULL. A handle that you pass in stays yours. Handles keep alive
+//     whatever they need, so destroy them in any order. Strings, arrays and structs that you pass
+//     in are copied if they are needed later. Those that Tenon gives out are borrowed, for as long
+//     as their comment says.
+//
+// Threads.  Any thread may use any handle. Calls that take it as const may overlap; a call that
+//     takes it without const must be the only one that is using it. Handles work in a child made
+//     by fork, unless another thread was changing them at that moment.
+//
+// Structs.  Each begins with struct_size, so that later versions can add fields at its end. Before
+//     you fill one in, or have Tenon fill it in, call its _init function with your sizeof, which
+//     sets the defaults. Fields that your program is too old to know keep their defaults. Fields
+//     that the library is too old to know must stay zero, and are not filled in.
+//
+// Callbacks.  They may be called on any thread, and on several at once. They must return: no C++
+//     exception or longjmp may leave one.
+
+#ifndef TENON_H
+#define TENON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// The version of this header. tenon_version gives that of the library.
+#define TENON_VERSION_MAJOR 0
+#define TENON_VERSION_MINOR 1
+#define TENON_VERSION_PATCH 0
+
+// Makes the compiler warn when a status is ignored.
+#if defined(__GNUC__)
+#define TENON_NODISCARD __attribute__((warn_unused_result))
+#else
+#define TENON_NODISCARD
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Defined in dlpack.h, which may be included before this header, after it, or not at all.
+struct DLManagedTensor;
+struct DLManagedTensorVersioned;
+
+// -------------------------------------------------------------------------------------------------
+// Statuses and error messages
+// -------------------------------------------------------------------------------------------------
+
+/// What became of a call. Later versions may add failures, so compare with TENON_OK.
+typedef int32_t tenon_status;
+#define TENON_OK 0
+/// A NULL pointer, or a wrong shape, name, dtype or option.
+#define TENON_INVALID_ARGUMENT 1
+/// The request is valid, but Tenon or this machine cannot do it.
+#define TENON_UNSUPPORTED 2
+/// An allocation failed.
+#define TENON_OUT_OF_MEMORY 3
+/// The system refused to read or write a file.
+#define TENON_IO_ERROR 4
+/// A file or byte string is truncated, damaged or of another format.
+#define TENON_INVALID_DATA 5
+/// A device is absent, or it or its driver failed.
+#define TENON_DEVICE_ERROR 6
+/// A bug in Tenon.
+#define TENON_INTERNAL_ERROR 7
+
+/// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
+/// string is never freed.
+const char *tenon_status_name(tenon_status status);
+
+/// Why this thread's latest failed call failed, or "" if none has. It is never NULL, and is valid
+/// until this thread's next failure or its exit. Calls that succeed leave it as it is.
+const char *tenon_last_error(void);
+
+// -------------------------------------------------------------------------------------------------
+// What this build of the library has
+// -------------------------------------------------------------------------------------------------
+
+/// The library's version, such as "1.2.3". The string is never freed.
+const char *tenon_version(void);
+
+// -------------------------------------------------------------------------------------------------
+// User data
+//
+// Wherever Tenon keeps something of yours past the end of a call, it takes a `user_data` pointer
+// and a `release` function. Either may be NULL. Each callback gets `user_data` first.
+// -------------------------------------------------------------------------------------------------
+
+/// Called once, when Tenon has finished with `user_data` and all that came with it. If the call
+/// that was given it fails, it is never called.
+typedef void (*tenon_release_fn)(void *user_data);
+
+// -------------------------------------------------------------------------------------------------
+// Logging
+//
+// Tenon prints nothing. Its messages go to one callback for the whole process, or nowhere.
+// -------------------------------------------------------------------------------------------------
+
+/// How much a message matters. A larger number matters more.
+typedef int32_t tenon_log_level;
+/// Detail, such as the kernel chosen for each node.
+#define TENON_LOG_DEBUG 1
+/// A summary of work done, such as a new plan's size.
+#define TENON_LOG_INFO 2
+/// Something works, but not as was asked.
+#define TENON_LOG_WARNING 3
+
+/// Receives one message, which is valid until it returns.
+typedef void (*tenon_log_fn)(void *user_data, tenon_log_level level, const char *message);
+
+/// Sends messages of at least `level` to `callback`, or nowhere if that is NULL. The previous
+/// callback's user data is released once the calls to it that are under way have returned.
+TENON_NODISCARD
+tenon_status tenon_log_set_callback(tenon_log_level level,
+                                    tenon_log_fn callback,
+                                    void *user_data,
+                                    tenon_release_fn release);
+
+// -------------------------------------------------------------------------------------------------
+// Devices and instruction sets
+// -------------------------------------------------------------------------------------------------
+
+/// A family of devices, numbered as in DLPack. A device is a type and an index from 0.
+typedef int32_t tenon_device_type;
+#define TENON_DEVICE_CPU 1
+#define TENON_DEVICE_CUDA 2
+
+/// Counts the devices of a type. There is one CPU, and without a driver there is no CUDA device.
+TENON_NODISCARD
+tenon_status tenon_device_count(tenon_device_type device_type, size_t *out_count);
+
+/// Gives the maker's name for a device. The string is never freed.
+TENON_NODISCARD
+tenon_status tenon_device_name(tenon_device_type device_type,
+                               int32_t device_index,
+                               const char **out_name);
+
+/// An instruction set with CPU kernels of its own. They are numbered from 1 without gaps.
+typedef int32_t tenon_isa;
+/// The one that the environment variable TENON_ISA names, or else the fastest available.
+#define TENON_ISA_DEFAULT 0
+#define TENON_ISA_PORTABLE 1
+#define TENON_ISA_AVX2 2
+#define TENON_ISA_AVX512 3
+#define TENON_ISA_NEON 4
+
+/// An instruction set's name, such as "avx2", or NULL for any other number, TENON_ISA_DEFAULT
+/// included. The string is never freed.
+const char *tenon_isa_name(tenon_isa isa);
+
+/// Whether this machine can run an instruction set.
+bool tenon_isa_is_available(tenon_isa isa);
+
+// -------------------------------------------------------------------------------------------------
+// Your own threads and memory
+//
+// Both are optional, and are given to a context. Tensors and sessions go on using them after the
+// context is destroyed; `release` tells you when the last has gone.
+// -------------------------------------------------------------------------------------------------
+
+/// One share of a kernel's work.
+typedef void (*tenon_job_fn)(void *job_data, size_t index);
+
+/// Calls `job(job_data, index)` exactly once for each index below `count`, on any threads and in
+/// any order, and returns when all have returned. Jobs never wait for one another.
+typedef void (*tenon_parallel_for_fn)(void *user_data,
+                                      size_t count,
+                                      tenon_job_fn job,
+                                      void *job_data);
+
+/// Threads to use in place of Tenon's, which then starts none.
+typedef struct {
+    size_t struct_size;
+    /// Its `count` is at most the context's `threads`.
+    tenon_parallel_for_fn parallel_for;
+    void *user_data;
+    tenon_release_fn release;
+} tenon_thread_pool;
+void tenon_thread_pool_init(tenon_thread_pool *pool, size_t struct_size);
+
+/// Returns `size` bytes at a multiple of `alignment`, or NULL if there is no room. `size` is never
+/// 0, and need not be a multiple of `alignment`, which is a power of two.
+typedef void *(*tenon_allocate_fn)(void *user_data, size_t size, size_t alignment);
+
+/// Takes back a block, with the size that it was allocated with.
+typedef void (*tenon_deallocate_fn)(void *user_data, void *block, size_t size);
+
+/// The source of memory for tensors, weights and arenas. Small records still come from malloc.
+typedef struct {
+    size_t struct_size;
+    tenon_allocate_fn allocate;
+    tenon_deallocate_fn deallocate;
+    void *user_data;
+    tenon_release_fn release;
+} tenon_allocator;
+void tenon_allocator_init(tenon_allocator *allocator, size_t struct_size);
+
+// -------------------------------------------------------------------------------------------------
+// Contexts
+// -------------------------------------------------------------------------------------------------
+
+/// A device with its threads and allocator, which any number of sessions may share. Most programs
+/// need none of their own: NULL stands for a shared one with the default options.
+typedef struct tenon_context tenon_context;
+
+/// What a context is made of.
+typedef struct {
+    size_t struct_size;
+    /// Where tensors live and kernels run. The default, and the only one with kernels, is the CPU.
+    tenon_device_type device_type;
+    int32_t device_index;
+    /// How many threads share a kernel's work, the calling one included. The default, 0, means as
+    /// many as the process's affinity mask and CPU quota allow.
+    size_t threads;
+    tenon_isa isa;
+    /// Must stay 0.
+    int32_t reserved;
+    /// NULL, the default, for Tenon's own threads.
+    const tenon_thread_pool *thread_pool;
+    /// NULL, the default, for the system's memory.
+    const tenon_allocator *allocator;
+} tenon_context_options;
+void tenon_context_options_init(tenon_context_options *options, size_t struct_size);
+
+/// Makes a context. No thread starts until there is work for it, and idle threads sleep.
+TENON_NODISCARD
+tenon_status tenon_context_create(const tenon_context_options *options,
+                                  tenon_context **out_context);
+
+/// Frees a context.
+void tenon_context_destroy(tenon_context *context);
+
+/// What a context's options came to, with each default replaced by its value.
+typedef struct {
+    size_t struct_size;
+    tenon_device_type device_type;
+    int32_t device_index;
+    size_t threads;
+    tenon_isa isa;
+    int32_t reserved;
+} tenon_context_info;
+void tenon_context_info_init(tenon_context_info *info, size_t struct_size);
+
+/// Describes a context.
+TENON_NODISCARD
+tenon_status tenon_context_describe(const tenon_context *context, tenon_context_info *out_info);
+
+// -------------------------------------------------------------------------------------------------
+// Element types
+// -------------------------------------------------------------------------------------------------
+
+/// The type of a tensor's elements, numbered as in ONNX.
+typedef int32_t tenon_dtype;
+#define TENON_DTYPE_UNKNOWN 0
+#define TENON_DTYPE_F32 1
+#define TENON_DTYPE_U8 2
+#define TENON_DTYPE_I8 3
+#define TENON_DTYPE_U16 4
+#define TENON_DTYPE_I16 5
+#define TENON_DTYPE_I32 6
+#define TENON_DTYPE_I64 7
+#define TENON_DTYPE_BOOL 9
+#define TENON_DTYPE_F16 10
+#define TENON_DTYPE_F64 11
+#define TENON_DTYPE_U32 12
+#define TENON_DTYPE_U64 13
+#define TENON_DTYPE_BF16 16
+
+/// The bytes in one element, or 0 if the dtype is unknown.
+size_t tenon_dtype_size(tenon_dtype dtype);
+
+/// A dtype's name as numpy spells it, such as "float32", or NULL if it is unknown. The string is
+/// never freed.
+const char *tenon_dtype_name(tenon_dtype dtype);
+
+// -------------------------------------------------------------------------------------------------
+// Tensors
+// -------------------------------------------------------------------------------------------------
+
+/// An array of up to 32 axes. Several handles, maps and graphs may share its memory, which lives
+/// as long as any of them does. Do not write to that memory while a call is reading it.
+///
+/// A tensor is contiguous if it is row-major, has no gaps, and is aligned for its dtype.
+typedef struct tenon_tensor tenon_tensor;
+
+/// Where a tensor's elements are, and what they are.
+typedef struct {
+    size_t struct_size;
+    /// The element whose indices are all 0. It need not be aligned. With no elements, NULL will do.
+    void *data;
+    /// The size of each axis.
+    const int64_t *shape;
+    /// The distance between neighbours along each axis, in elements; it may be 0 or negative. You
+    /// may give NULL for row-major order without gaps. Tenon always gives an array.
+    const int64_t *strides;
+    /// The number of axes. A scalar has none.
+    size_t rank;
+    tenon_dtype dtype;
+    /// Not 0 if the memory must not be written.
+    int32_t read_only;
+    /// The default is the CPU.
+    tenon_device_type device_type;
+    int32_t device_index;
+} tenon_tensor_info;
+void tenon_tensor_info_init(tenon_tensor_info *info, size_t struct_size);
+
+/// Allocates a contiguous tensor of zeros.
+TENON_NODISCARD
+tenon_status tenon_tensor_create(const tenon_context *context,
+                                 tenon_dtype dtype,
+                                 const int64_t *shape,
+                                 size_t rank,
+                                 tenon_tensor **out_tensor);
+
+/// Makes a tensor of your memory, without a copy. Keep the memory valid until `release` is called,
+/// which is when the tensor and all that share it are gone.
+TENON_NODISCARD
+tenon_status tenon_tensor_wrap(const tenon_tensor_info *info,
+                               void *user_data,
+                               tenon_release_fn release,
+                               tenon_tensor **out_tensor);
+
+/// Copies the elements of `source` into a new tensor that is contiguous and writable.
+TENON_NODISCARD
+tenon_status tenon_tensor_copy(const tenon_context *context,
+                               const tenon_tensor *source,
+                               tenon_tensor **out_tensor);
+
+/// Frees a handle, and the memory too if nothing else shares it.
+void tenon_tensor_destroy(tenon_tensor *tensor);
+
+/// Describes a tensor. The pointers are valid until this handle is destroyed.
+TENON_NODISCARD
+tenon_status tenon_tensor_describe(const tenon_tensor *tensor, tenon_tensor_info *out_info);
+
+/// Gives the elements as a plain array, with their count. It fails unless the tensor is contiguous
+/// and holds `dtype`. The array is valid until this handle is destroyed, and you may write to it
+/// unless the tensor is read-only.
+TENON_NODISCARD
+tenon_status tenon_tensor_data(const tenon_tensor *tensor,
+                               tenon_dtype dtype,
+                               void **out_data,
+                               size_t *out_count);
+
+// -------------------------------------------------------------------------------------------------
+// DLPack: tensors to and from other libraries, without a copy
+// -------------------------------------------------------------------------------------------------
+
+/// Takes over a DLPack 1.x tensor in CPU memory. On success Tenon calls its deleter, on any thread,
+/// when the new tensor and all that share it are gone. On failure it is still yours.
+TENON_NODISCARD
+tenon_status tenon_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
+                                      tenon_tensor **out_tensor);
+
+/// Shares a tensor's memory as a DLPack 1.x tensor. That is yours: call its deleter once, or hand
+/// it to a library that will.
+TENON_NODISCARD
+tenon_status tenon_tensor_to_dlpack(const tenon_tensor *tensor,
+                                    struct DLManagedTensorVersioned **out_managed);
+
+/// As tenon_tensor_from_dlpack, for the struct of DLPack 0.x.
+TENON_NODISCARD
+tenon_status tenon_tensor_from_dlpack_legacy(struct DLManagedTensor *managed,
+                                             tenon_tensor **out_tensor);
+
+/// As tenon_tensor_to_dlpack, for the struct of DLPack 0.x. That has no read-only flag, so a
+/// read-only tensor is refused.
+TENON_NODISCARD
+tenon_status tenon_tensor_to_dlpack_legacy(const tenon_tensor *tensor,
+                                           struct DLManagedTensor **out_managed);
+
+// -------------------------------------------------------------------------------------------------
+// Tensor maps
+// -------------------------------------------------------------------------------------------------
+
+/// Named tensors in the order they were added: a run's inputs or outputs, or a file of weights.
+/// Its metadata is pairs of strings that travel with them in a safetensors file.
+///
+/// A string that a map gives out is valid until the map is changed or destroyed.
+typedef struct tenon_tensor_map tenon_tensor_map;
+
+/// Makes an empty map.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_create(tenon_tensor_map **out_map);
+
+/// Frees a map. Tensors that you got from it stay valid.
+void tenon_tensor_map_destroy(tenon_tensor_map *map);
+
+/// Adds a tensor, or replaces the one of that name in its place. The map shares its memory.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_set(tenon_tensor_map *map,
+                                  const char *name,
+                                  const tenon_tensor *tensor);
+
+/// Gives a new handle to the tensor of that name, without a copy. It fails if there is none.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_get(const tenon_tensor_map *map,
+                                  const char *name,
+                                  tenon_tensor **out_tensor);
+
+/// Counts the tensors.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_count(const tenon_tensor_map *map, size_t *out_count);
+
+/// Gives the name at a position.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_name_at(const tenon_tensor_map *map,
+                                      size_t index,
+                                      const char **out_name);
+
+/// Gives a new handle to the tensor at a position, without a copy.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_get_at(const tenon_tensor_map *map,
+                                     size_t index,
+                                     tenon_tensor **out_tensor);
+
+/// Adds a pair to the metadata, or replaces the value of that key.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_set_metadata(tenon_tensor_map *map,
+                                           const char *key,
+                                           const char *value);
+
+/// Gives the metadata's value for a key. It fails if there is none.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_get_metadata(const tenon_tensor_map *map,
+                                           const char *key,
+                                           const char **out_value);
+
+/// Counts the metadata's pairs.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_metadata_count(const tenon_tensor_map *map, size_t *out_count);
+
+/// Gives the metadata's key at a position.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_metadata_key_at(const tenon_tensor_map *map,
+                                              size_t index,
+                                              const char **out_key);
+
+// -------------------------------------------------------------------------------------------------
+// Files of tensors: npy and safetensors
+//
+// A file is saved under a temporary name and then renamed, so a failure leaves the old one whole.
+// -------------------------------------------------------------------------------------------------
+
+/// How a file's elements reach a tensor.
+typedef int32_t tenon_access;
+/// They are read into memory of the tensor's own, which is writable.
+#define TENON_ACCESS_COPY 0
+/// The tensor is a read-only view of the mapped file, which must not be changed in place meanwhile.
+#define TENON_ACCESS_MAP 1
+
+/// Loads a file of numpy's.
+TENON_NODISCARD
+tenon_status tenon_tensor_load_npy(const tenon_context *context,
+                                   const char *path,
+                                   tenon_access access,
+                                   tenon_tensor **out_tensor);
+
+/// Saves a tensor as a file of numpy's.
+TENON_NODISCARD
+tenon_status tenon_tensor_save_npy(const tenon_tensor *tensor, const char *path);
+
+/// Loads the tensors and metadata of a safetensors file.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_load_safetensors(const tenon_context *context,
+                                               const char *path,
+                                               tenon_access access,
+                                               tenon_tensor_map **out_map);
+
+/// Saves a map's tensors and metadata as a safetensors file.
+TENON_NODISCARD
+tenon_status tenon_tensor_map_save_safetensors(const tenon_tensor_map *map, const char *path);
+
+// -------------------------------------------------------------------------------------------------
+// Nodes, for building a graph by hand
+// -------------------------------------------------------------------------------------------------
+
+/// One use of an operator. ONNX defines each operator's inputs, outputs and attributes. Setting any
+/// of them again replaces what was set before.
+typedef struct tenon_node tenon_node;
+
+/// Makes a node of an operator type such as "Conv". Messages and profiles call it `name`, or, if
+/// that is NULL, by the name of its first output.
+TENON_NODISCARD
+tenon_status tenon_node_create(const char *op_type, const char *name, tenon_node **out_node);
+
+/// Frees a node.
+void tenon_node_destroy(tenon_node *node);
+
+/// Names the values that the node reads. "" leaves an optional input out.
+TENON_NODISCARD
+tenon_status tenon_node_set_inputs(tenon_node *node, const char *const *names, size_t count);
+
+/// Names the values that the node defines. "" leaves an optional output out.
+TENON_NODISCARD
+tenon_status tenon_node_set_outputs(tenon_node *node, const char *const *names, size_t count);
+
+/// Sets an attribute to an integer.
+TENON_NODISCARD
+tenon_status tenon_node_set_int(tenon_node *node, const char *name, int64_t value);
+
+/// Sets an attribute to a list of integers.
+TENON_NODISCARD
+tenon_status tenon_node_set_ints(tenon_node *node,
+                                 const char *name,
+                                 const int64_t *values,
+                                 size_t count);
+
+/// Sets an attribute to a float.
+TENON_NODISCARD
+tenon_status tenon_node_set_float(tenon_node *node, const char *name, float value);
+
+/// Sets an attribute to a list of floats.
+TENON_NODISCARD
+tenon_status tenon_node_set_floats(tenon_node *node,
+                                   const char *name,
+                                   const float *values,
+                                   size_t count);
+
+/// Sets an attribute to a string.
+TENON_NODISCARD
+tenon_status tenon_node_set_string(tenon_node *node, const char *name, const char *value);
+
+/// Sets an attribute to a tensor. The node shares its memory.
+TENON_NODISCARD
+tenon_status tenon_node_set_tensor(tenon_node *node, const char *name, const tenon_tensor *value);
+
+// -------------------------------------------------------------------------------------------------
+// Graphs
+// -------------------------------------------------------------------------------------------------
+
+/// A network: nodes joined by the names of their values. Its parts may be added in any order, and
+/// their connections, attributes and shapes are checked when a session is made from it.
+typedef struct tenon_graph tenon_graph;
+/// In the shape of a graph's input or output, an axis whose size may change from run to run.
+#define TENON_ANY_SIZE -1
+
+/// Makes an empty graph, whose nodes mean what that version of ONNX's operator set, such as 17,
+/// says.
+TENON_NODISCARD
+tenon_status tenon_graph_create(int64_t opset, tenon_graph **out_graph);
+
+/// Loads an ONNX model. Its weights stay in the mapped file, which must not be changed in place
+/// while the graph lives. If Tenon lacks some of its operators, the message lists them all.
+TENON_NODISCARD
+tenon_status tenon_graph_load_onnx(const tenon_context *context,
+                                   const char *path,
+                                   tenon_graph **out_graph);
+
+/// Loads an ONNX model from memory, and copies what it keeps.
+TENON_NODISCARD
+tenon_status tenon_graph_load_onnx_bytes(const tenon_context *context,
+                                         const void *bytes,
+                                         size_t size,
+                                         tenon_graph **out_graph);
+
+/// Frees a graph.
+void tenon_graph_destroy(tenon_graph *graph);
+
+/// Declares a value that each run supplies. Any of its sizes may be TENON_ANY_SIZE.
+TENON_NODISCARD
+tenon_status tenon_graph_add_input(tenon_graph *graph,
+                                   const char *name,
+                                   tenon_dtype dtype,
+                                   const int64_t *shape,
+                                   size_t rank);
+
+/// Defines a value that never changes, such as a layer's weights. The graph shares the tensor's
+/// memory.
+TENON_NODISCARD
+tenon_status tenon_graph_add_constant(tenon_graph *graph,
+                                      const char *name,
+                                      const tenon_tensor *tensor);
+
+/// Adds a copy of a node, which defines its outputs. It fails if Tenon lacks the operator.
+TENON_NODISCARD
+tenon_status tenon_graph_add_node(tenon_graph *graph, const tenon_node *node);
+
+/// Marks a value as a result of each run.
+TENON_NODISCARD
+tenon_status tenon_graph_add_output(tenon_graph *graph, const char *name);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+
+#endif  // TENON_H

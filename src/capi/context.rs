@@ -1,0 +1,155 @@
+//! Contexts
+
+use std::ptr;
+
+use super::device::{self, TENON_DEVICE_CPU, TENON_ISA_DEFAULT, tenon_device_type, tenon_isa};
+use super::ffi;
+use super::host::{ForeignAllocator, ForeignPool, tenon_allocator, tenon_thread_pool};
+use super::sized::{self, Growable};
+use super::status::{guard, tenon_status};
+use crate::error::{Result, ensure};
+use crate::{Context, ContextOptions};
+
+/// A device with its threads and allocator, which any number of sessions may share. Most programs
+/// need none of their own: NULL stands for a shared one with the default options.
+pub struct tenon_context(Context);
+
+/// What a context is made of.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct tenon_context_options {
+    pub struct_size: usize,
+    /// Where tensors live and kernels run. The default, and the only one with kernels, is the CPU.
+    pub device_type: tenon_device_type,
+    pub device_index: i32,
+    /// How many threads share a kernel's work, the calling one included. The default, 0, means as
+    /// many as the process's affinity mask and CPU quota allow.
+    pub threads: usize,
+    pub isa: tenon_isa,
+    /// Must stay 0.
+    pub reserved: i32,
+    /// NULL, the default, for Tenon's own threads.
+    pub thread_pool: *const tenon_thread_pool,
+    /// NULL, the default, for the system's memory.
+    pub allocator: *const tenon_allocator,
+}
+
+// SAFETY: it holds only integers and pointers, without padding.
+unsafe impl Growable for tenon_context_options {}
+
+impl Default for tenon_context_options {
+    fn default() -> Self {
+        Self {
+            struct_size: size_of::<Self>(),
+            device_type: TENON_DEVICE_CPU,
+            device_index: 0,
+            threads: 0,
+            isa: TENON_ISA_DEFAULT,
+            reserved: 0,
+            thread_pool: ptr::null(),
+            allocator: ptr::null(),
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_options_init(
+    options: *mut tenon_context_options,
+    struct_size: usize,
+) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { sized::init(options, struct_size) }
+}
+
+/// Makes a context. No thread starts until there is work for it, and idle threads sleep.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_create(
+    options: *const tenon_context_options,
+    out_context: *mut *mut tenon_context,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, given, pool, allocator) = unsafe {
+            let out = ffi::out_handle(out_context, "out_context")?;
+            let given = sized::read_optional(options, "options")?.unwrap_or_default();
+            let pool = sized::read_optional(given.thread_pool, "thread_pool")?;
+            (out, given, pool, sized::read_optional(given.allocator, "allocator")?)
+        };
+        let reserved = given.reserved;
+        ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
+        let pool = pool.map(ForeignPool::new).transpose()?;
+        let allocator = allocator.map(ForeignAllocator::new).transpose()?;
+        let context = Context::new(ContextOptions {
+            device: device::device(given.device_type, given.device_index)?,
+            threads: Some(given.threads).filter(|&threads| threads != 0),
+            isa: device::chosen_isa(given.isa)?,
+            pool: pool.clone().map(|pool| pool as _),
+            allocator: allocator.clone().map(|allocator| allocator as _),
+        })?;
+        pool.inspect(|pool| pool.user_data.adopt());
+        allocator.inspect(|allocator| allocator.user_data.adopt());
+        out.give(tenon_context(context));
+        Ok(())
+    })
+}
+
+/// Frees a context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_destroy(context: *mut tenon_context) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { ffi::destroy(context) }
+}
+
+/// What a context's options came to, with each default replaced by its value.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct tenon_context_info {
+    pub struct_size: usize,
+    pub device_type: tenon_device_type,
+    pub device_index: i32,
+    pub threads: usize,
+    pub isa: tenon_isa,
+    pub reserved: i32,
+}
+
+// SAFETY: it holds only integers, without padding.
+unsafe impl Growable for tenon_context_info {}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_info_init(
+    info: *mut tenon_context_info,
+    struct_size: usize,
+) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { sized::init(info, struct_size) }
+}
+
+/// Describes a context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_describe(
+    context: *const tenon_context,
+    out_info: *mut tenon_context_info,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context) = unsafe { (sized::out(out_info, "out_info")?, or_shared(context)?) };
+        let (device_type, device_index) = device::device_codes(context.device());
+        out.set(tenon_context_info {
+            device_type,
+            device_index,
+            threads: context.threads(),
+            isa: device::isa_code(context.isa()),
+            ..Default::default()
+        });
+        Ok(())
+    })
+}
+
+/// The context that an argument stands for.
+pub(super) unsafe fn or_shared(context: *const tenon_context) -> Result<Context> {
+    if context.is_null() {
+        return Context::shared();
+    }
+    // SAFETY: the caller vouches for the pointer.
+    Ok(unsafe { ffi::borrow(context, "context") }?.0.clone())
+}

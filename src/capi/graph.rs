@@ -1,0 +1,150 @@
+//! Graphs
+
+use std::ffi::{c_char, c_void};
+
+use super::context::{self, tenon_context};
+use super::dtype::{self, tenon_dtype};
+use super::ffi;
+use super::node::tenon_node;
+use super::status::{guard, tenon_status};
+use super::tensor::tenon_tensor;
+use crate::error::ensure;
+use crate::formats::onnx;
+use crate::{Graph, ValueInfo};
+
+/// A network: nodes joined by the names of their values. Its parts may be added in any order, and
+/// their connections, attributes and shapes are checked when a session is made from it.
+pub struct tenon_graph(pub(super) Graph);
+
+/// In the shape of a graph's input or output, an axis whose size may change from run to run.
+pub const TENON_ANY_SIZE: i64 = -1;
+
+/// Makes an empty graph, whose nodes mean what that version of ONNX's operator set, such as 17,
+/// says.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_create(
+    opset: i64,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let out = unsafe { ffi::out_handle(out_graph, "out_graph") }?;
+        out.give(tenon_graph(Graph::new(opset)?));
+        Ok(())
+    })
+}
+
+/// Loads an ONNX model. Its weights stay in the mapped file, which must not be changed in place
+/// while the graph lives. If Tenon lacks some of its operators, the message lists them all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_load_onnx(
+    context: *const tenon_context,
+    path: *const c_char,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, path) = unsafe {
+            let out = ffi::out_handle(out_graph, "out_graph")?;
+            (out, context::or_shared(context)?, ffi::path(path)?)
+        };
+        out.give(tenon_graph(onnx::load(&context, path)?));
+        Ok(())
+    })
+}
+
+/// Loads an ONNX model from memory, and copies what it keeps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
+    context: *const tenon_context,
+    bytes: *const c_void,
+    size: usize,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, bytes) = unsafe {
+            let out = ffi::out_handle(out_graph, "out_graph")?;
+            (out, context::or_shared(context)?, ffi::array(bytes.cast::<u8>(), size, "bytes")?)
+        };
+        out.give(tenon_graph(onnx::load_bytes(&context, bytes)?));
+        Ok(())
+    })
+}
+
+/// Frees a graph.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_destroy(graph: *mut tenon_graph) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { ffi::destroy(graph) }
+}
+
+/// Declares a value that each run supplies. Any of its sizes may be TENON_ANY_SIZE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_add_input(
+    graph: *mut tenon_graph,
+    name: *const c_char,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, name, shape) = unsafe {
+            let graph = ffi::borrow_mut(graph, "graph")?;
+            (graph, ffi::text(name, "name")?, ffi::axes(shape, rank, "shape")?)
+        };
+        ensure!(
+            shape.iter().all(|&size| size >= TENON_ANY_SIZE),
+            InvalidArgument,
+            "input {name:?} has shape {shape:?}; expected sizes from 0, or -1 for any size"
+        );
+        let shape = shape.iter().map(|&size| usize::try_from(size).ok()).collect();
+        graph.0.add_input(ValueInfo::new(name, Some(dtype::dtype(dtype)?), Some(shape)))
+    })
+}
+
+/// Defines a value that never changes, such as a layer's weights. The graph shares the tensor's
+/// memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_add_constant(
+    graph: *mut tenon_graph,
+    name: *const c_char,
+    tensor: *const tenon_tensor,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, name, tensor) = unsafe {
+            let graph = ffi::borrow_mut(graph, "graph")?;
+            (graph, ffi::text(name, "name")?, ffi::borrow(tensor, "tensor")?)
+        };
+        graph.0.add_constant(name, tensor.0.clone())
+    })
+}
+
+/// Adds a copy of a node, which defines its outputs. It fails if Tenon lacks the operator.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_add_node(
+    graph: *mut tenon_graph,
+    node: *const tenon_node,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, node) =
+            unsafe { (ffi::borrow_mut(graph, "graph")?, ffi::borrow(node, "node")?) };
+        graph.0.add_node(node.0.clone())
+    })
+}
+
+/// Marks a value as a result of each run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_add_output(
+    graph: *mut tenon_graph,
+    name: *const c_char,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, name) = unsafe { (ffi::borrow_mut(graph, "graph")?, ffi::text(name, "name")?) };
+        graph.0.add_output(ValueInfo::new(name, None, None))
+    })
+}

@@ -1,0 +1,23 @@
+//! The C ABI. Each function checks its arguments, calls down, and turns an error into a status.
+//!
+//! A file's opening comment and the comments of its `tenon_` items become a section of `tenon.h`,
+//! so they are written for C programmers; `build.rs` lists the files. What callers must promise is
+//! stated once, in `tenon.h.in`, and the `SAFETY` comments here call that "the header's rules".
+#![allow(non_camel_case_types)]
+
+mod context;
+mod device;
+mod dlpack;
+mod dtype;
+mod ffi;
+mod files;
+mod graph;
+mod host;
+mod log;
+mod node;
+mod sized;
+mod status;
+mod tensor;
+mod tensor_map;
+mod user_data;
+mod version;

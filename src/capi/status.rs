@@ -1,0 +1,129 @@
+//! Statuses and error messages
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::ptr;
+
+use super::ffi;
+use crate::error::{ErrorKind, Result};
+use crate::panic;
+
+/// What became of a call. Later versions may add failures, so compare with TENON_OK.
+pub type tenon_status = i32;
+pub const TENON_OK: tenon_status = 0;
+/// A NULL pointer, or a wrong shape, name, dtype or option.
+pub const TENON_INVALID_ARGUMENT: tenon_status = 1;
+/// The request is valid, but Tenon or this machine cannot do it.
+pub const TENON_UNSUPPORTED: tenon_status = 2;
+/// An allocation failed.
+pub const TENON_OUT_OF_MEMORY: tenon_status = 3;
+/// The system refused to read or write a file.
+pub const TENON_IO_ERROR: tenon_status = 4;
+/// A file or byte string is truncated, damaged or of another format.
+pub const TENON_INVALID_DATA: tenon_status = 5;
+/// A device is absent, or it or its driver failed.
+pub const TENON_DEVICE_ERROR: tenon_status = 6;
+/// A bug in Tenon.
+pub const TENON_INTERNAL_ERROR: tenon_status = 7;
+
+thread_local! {
+    static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
+}
+
+/// Runs the body of an entry point. An error or a panic becomes a status and the thread's message.
+pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> tenon_status {
+    let Err(error) = panic::catch(body) else { return TENON_OK };
+    let message = ffi::readable_string(&error.to_string());
+    // The slot is gone only while the thread exits; the status still reaches the caller.
+    let _ = LAST_ERROR.try_with(|slot| slot.replace(Some(message)));
+    match error.kind() {
+        ErrorKind::InvalidArgument => TENON_INVALID_ARGUMENT,
+        ErrorKind::Unsupported => TENON_UNSUPPORTED,
+        ErrorKind::OutOfMemory => TENON_OUT_OF_MEMORY,
+        ErrorKind::Io => TENON_IO_ERROR,
+        ErrorKind::InvalidData => TENON_INVALID_DATA,
+        ErrorKind::Device => TENON_DEVICE_ERROR,
+        ErrorKind::Internal => TENON_INTERNAL_ERROR,
+    }
+}
+
+/// As [`guard`], for an entry point that returns an answer. The default stands for "none".
+pub(super) fn guard_answer<T: Default>(body: impl FnOnce() -> Option<T>) -> T {
+    let mut answer = None;
+    guard(|| {
+        answer = body();
+        Ok(())
+    });
+    answer.unwrap_or_default()
+}
+
+/// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
+/// string is never freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_status_name(status: tenon_status) -> *const c_char {
+    guard_answer(|| {
+        Some(match status {
+            TENON_OK => c"TENON_OK".as_ptr(),
+            TENON_INVALID_ARGUMENT => c"TENON_INVALID_ARGUMENT".as_ptr(),
+            TENON_UNSUPPORTED => c"TENON_UNSUPPORTED".as_ptr(),
+            TENON_OUT_OF_MEMORY => c"TENON_OUT_OF_MEMORY".as_ptr(),
+            TENON_IO_ERROR => c"TENON_IO_ERROR".as_ptr(),
+            TENON_INVALID_DATA => c"TENON_INVALID_DATA".as_ptr(),
+            TENON_DEVICE_ERROR => c"TENON_DEVICE_ERROR".as_ptr(),
+            TENON_INTERNAL_ERROR => c"TENON_INTERNAL_ERROR".as_ptr(),
+            _ => ptr::null(),
+        })
+    })
+}
+
+/// Why this thread's latest failed call failed, or "" if none has. It is never NULL, and is valid
+/// until this thread's next failure or its exit. Calls that succeed leave it as it is.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_last_error() -> *const c_char {
+    guard_answer(|| {
+        let message = LAST_ERROR.try_with(|slot| slot.borrow().as_deref().unwrap_or(c"").as_ptr());
+        Some(message.unwrap_or(c"no message is kept while a thread exits".as_ptr()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::CStr;
+
+    use super::*;
+    use crate::error::bail;
+
+    fn last_error() -> String {
+        // SAFETY: the message is a C string, and is copied before any other call.
+        unsafe { CStr::from_ptr(tenon_last_error()) }.to_str().unwrap().to_owned()
+    }
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_message() {
+        assert_eq!(guard(|| panic!("lost {}", 7)), TENON_INTERNAL_ERROR);
+        assert!(last_error().contains("lost 7"));
+        assert_eq!(guard_answer::<usize>(|| panic!("lost {}", 8)), 0);
+        assert!(last_error().contains("lost 8"));
+    }
+
+    #[test]
+    fn a_panic_in_a_destructor_stops_at_the_guard() {
+        struct Faulty;
+        impl Drop for Faulty {
+            fn drop(&mut self) {
+                panic!("in a destructor");
+            }
+        }
+        // SAFETY: the box is made as a handle's is.
+        unsafe { ffi::destroy(Box::into_raw(Box::new(Faulty))) };
+        assert!(last_error().contains("in a destructor"));
+    }
+
+    #[test]
+    fn a_message_is_whole_and_belongs_to_its_thread() {
+        assert_eq!(guard(|| bail!(Io, "before\0after")), TENON_IO_ERROR);
+        assert_eq!(guard(|| Ok(())), TENON_OK);
+        assert_eq!(last_error(), "before\\0after");
+        assert_eq!(std::thread::spawn(last_error).join().unwrap(), "");
+    }
+}

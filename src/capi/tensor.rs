@@ -1,0 +1,210 @@
+//! Tensors
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+
+use super::context::{self, tenon_context};
+use super::device::{self, TENON_DEVICE_CPU, tenon_device_type};
+use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
+use super::ffi;
+use super::sized::{self, Growable};
+use super::status::{guard, tenon_status};
+use super::user_data::{UserData, tenon_release_fn};
+use crate::device::Device;
+use crate::error::ensure;
+use crate::tensor::{RawParts, Tensor, checked_shape};
+
+/// An array of up to 32 axes. Several handles, maps and graphs may share its memory, which lives
+/// as long as any of them does. Do not write to that memory while a call is reading it.
+///
+/// A tensor is contiguous if it is row-major, has no gaps, and is aligned for its dtype.
+pub struct tenon_tensor(pub(super) Tensor);
+
+/// Where a tensor's elements are, and what they are.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct tenon_tensor_info {
+    pub struct_size: usize,
+    /// The element whose indices are all 0. It need not be aligned. With no elements, NULL will do.
+    pub data: *mut c_void,
+    /// The size of each axis.
+    pub shape: *const i64,
+    /// The distance between neighbours along each axis, in elements; it may be 0 or negative. You
+    /// may give NULL for row-major order without gaps. Tenon always gives an array.
+    pub strides: *const i64,
+    /// The number of axes. A scalar has none.
+    pub rank: usize,
+    pub dtype: tenon_dtype,
+    /// Not 0 if the memory must not be written.
+    pub read_only: i32,
+    /// The default is the CPU.
+    pub device_type: tenon_device_type,
+    pub device_index: i32,
+}
+
+// SAFETY: it holds only integers and pointers, without padding.
+unsafe impl Growable for tenon_tensor_info {}
+
+impl Default for tenon_tensor_info {
+    fn default() -> Self {
+        Self {
+            struct_size: size_of::<Self>(),
+            data: ptr::null_mut(),
+            shape: ptr::null(),
+            strides: ptr::null(),
+            rank: 0,
+            dtype: TENON_DTYPE_UNKNOWN,
+            read_only: 0,
+            device_type: TENON_DEVICE_CPU,
+            device_index: 0,
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_info_init(info: *mut tenon_tensor_info, struct_size: usize) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { sized::init(info, struct_size) }
+}
+
+/// Allocates a contiguous tensor of zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_create(
+    context: *const tenon_context,
+    dtype: tenon_dtype,
+    shape: *const i64,
+    rank: usize,
+    out_tensor: *mut *mut tenon_tensor,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, shape) = unsafe {
+            let out = ffi::out_handle(out_tensor, "out_tensor")?;
+            (out, context::or_shared(context)?, ffi::axes(shape, rank, "shape")?)
+        };
+        let tensor = Tensor::zeros(&context, dtype::dtype(dtype)?, &checked_shape(shape)?)?;
+        out.give(tenon_tensor(tensor));
+        Ok(())
+    })
+}
+
+/// Makes a tensor of your memory, without a copy. Keep the memory valid until `release` is called,
+/// which is when the tensor and all that share it are gone.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_wrap(
+    info: *const tenon_tensor_info,
+    user_data: *mut c_void,
+    release: tenon_release_fn,
+    out_tensor: *mut *mut tenon_tensor,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, info, shape, strides) = unsafe {
+            let out = ffi::out_handle(out_tensor, "out_tensor")?;
+            let info = sized::read(info, "info")?;
+            let axes = |first, name| ffi::axes(first, info.rank, name);
+            let strides = (!info.strides.is_null()).then(|| axes(info.strides, "info->strides"));
+            (out, info, axes(info.shape, "info->shape")?, strides.transpose()?)
+        };
+        let device = device::device(info.device_type, info.device_index)?;
+        ensure!(device == Device::CPU, Unsupported, "the memory is on {device}; expected cpu:0");
+        let parts = RawParts {
+            data: info.data.cast(),
+            dtype: dtype::dtype(info.dtype)?,
+            shape: &checked_shape(shape)?,
+            strides: strides.map(bytemuck::cast_slice),
+            read_only: info.read_only != 0,
+        };
+        let owner = Arc::new(UserData::new(user_data, release));
+        // SAFETY: the caller keeps the memory valid until the owner releases it.
+        let tensor = unsafe { Tensor::from_raw_parts(parts, owner.clone()) }?;
+        owner.adopt();
+        out.give(tenon_tensor(tensor));
+        Ok(())
+    })
+}
+
+/// Copies the elements of `source` into a new tensor that is contiguous and writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_copy(
+    context: *const tenon_context,
+    source: *const tenon_tensor,
+    out_tensor: *mut *mut tenon_tensor,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, source) = unsafe {
+            let out = ffi::out_handle(out_tensor, "out_tensor")?;
+            (out, context::or_shared(context)?, ffi::borrow(source, "source")?)
+        };
+        out.give(tenon_tensor(source.0.copy(&context)?));
+        Ok(())
+    })
+}
+
+/// Frees a handle, and the memory too if nothing else shares it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_destroy(tensor: *mut tenon_tensor) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { ffi::destroy(tensor) }
+}
+
+/// Describes a tensor. The pointers are valid until this handle is destroyed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_describe(
+    tensor: *const tenon_tensor,
+    out_info: *mut tenon_tensor_info,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (tensor, out) =
+            unsafe { (&ffi::borrow(tensor, "tensor")?.0, sized::out(out_info, "out_info")?) };
+        let (device_type, device_index) = device::device_codes(tensor.device());
+        out.set(tenon_tensor_info {
+            data: tensor.as_ptr().cast(),
+            shape: tensor.shape().as_ptr().cast(),
+            strides: tensor.strides().as_ptr().cast(),
+            rank: tensor.shape().len(),
+            dtype: tensor.dtype() as tenon_dtype,
+            read_only: tensor.is_read_only().into(),
+            device_type,
+            device_index,
+            ..Default::default()
+        });
+        Ok(())
+    })
+}
+
+/// Gives the elements as a plain array, with their count. It fails unless the tensor is contiguous
+/// and holds `dtype`. The array is valid until this handle is destroyed, and you may write to it
+/// unless the tensor is read-only.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_data(
+    tensor: *const tenon_tensor,
+    dtype: tenon_dtype,
+    out_data: *mut *mut c_void,
+    out_count: *mut usize,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (tensor, out_data, out_count) = unsafe {
+            let tensor = &ffi::borrow(tensor, "tensor")?.0;
+            (tensor, ffi::out(out_data, "out_data")?, ffi::out(out_count, "out_count")?)
+        };
+        let (held, wanted) = (tensor.dtype(), dtype::dtype(dtype)?);
+        ensure!(held == wanted, InvalidArgument, "the tensor holds {held}; expected {wanted}");
+        ensure!(
+            tensor.is_contiguous(),
+            InvalidArgument,
+            "the tensor of shape {:?} has strides {:?} and starts at {:p}; \
+             expected a contiguous one, such as its copy",
+            tensor.shape(),
+            tensor.strides(),
+            tensor.as_ptr()
+        );
+        out_data.set(tensor.as_ptr().cast());
+        out_count.set(tensor.element_count());
+        Ok(())
+    })
+}

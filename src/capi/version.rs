@@ -1,0 +1,12 @@
+//! What this build of the library has
+
+use std::ffi::c_char;
+
+use super::ffi;
+use super::status::guard_answer;
+
+/// The library's version, such as "1.2.3". The string is never freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_version() -> *const c_char {
+    guard_answer(|| Some(ffi::permanent_string(env!("CARGO_PKG_VERSION"))))
+}

@@ -87,6 +87,22 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    /// The size and stride of an axis.
+    pub fn axis(&self, axis: usize) -> (usize, isize) {
+        (self.shape[axis], self.strides[axis])
+    }
+
+    /// The offset of the element that is `index` from the first in row-major order.
+    #[inline]
+    pub fn offset_of(&self, mut index: usize) -> isize {
+        let mut offset = 0;
+        for (&size, &stride) in self.shape.iter().zip(&self.strides).rev() {
+            offset += (index % size) as isize * stride;
+            index /= size;
+        }
+        offset
+    }
+
     /// Whether both put every element in the same place. An axis of one element has no stride.
     pub fn matches(&self, other: &Self) -> bool {
         let same = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];
@@ -131,6 +147,20 @@ impl Layout {
             shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
             strides: axes.iter().map(|&axis| self.strides[axis]).collect(),
         }
+    }
+
+    /// Part of one axis, and the offset at which it starts.
+    pub fn slice(&self, axis: usize, range: Range<usize>) -> (Self, isize) {
+        let mut slice = self.clone();
+        slice.shape[axis] = range.len();
+        (slice, if range.is_empty() { 0 } else { range.start as isize * self.strides[axis] })
+    }
+
+    /// The distance between rows along the last axis, if they are contiguous and evenly spaced.
+    pub fn row_stride(&self) -> Option<isize> {
+        let (&columns, others) = self.shape.split_last()?;
+        let matrix = self.reshape(&[others.iter().product(), columns])?;
+        (columns <= 1 || matrix.strides[1] == 1).then_some(matrix.strides[0])
     }
 
     /// The same memory repeated to fill `shape`, which it must broadcast to.

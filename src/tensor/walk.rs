@@ -73,11 +73,6 @@ impl<const N: usize> Walk<N> {
         Self { axes, count: layouts[0].count() }
     }
 
-    /// The distance in each tensor between the elements of a patch's row.
-    pub fn column_strides(&self) -> [isize; N] {
-        self.axes[0].strides
-    }
-
     /// Covers all elements with patches, on the pool's threads.
     pub fn in_parallel(&self, pool: &ThreadPool, visit: impl Fn(Patch<N>) + Sync) -> Result<()> {
         self.spread(pool, &visit)
@@ -89,7 +84,7 @@ impl<const N: usize> Walk<N> {
     }
 
     fn spread(&self, pool: &ThreadPool, visit: &(dyn Fn(Patch<N>) + Sync)) -> Result<()> {
-        pool.for_ranges(self.count, GRAIN, |range| self.cover(range, visit))
+        pool.for_ranges(self.count, GRAIN, |range, _| self.cover(range, visit))
     }
 
     fn cover(&self, mut range: Range<usize>, visit: &dyn Fn(Patch<N>)) {

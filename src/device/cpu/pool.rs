@@ -67,18 +67,18 @@ impl ThreadPool {
         self.spread(tasks, &body)
     }
 
-    /// Calls `body` on ranges that cover `0..count`, of about `grain` items or more each.
+    /// Calls `body(range, slot)` on ranges that cover `0..count`, of about `grain` items or more each.
     pub fn for_ranges(
         &self,
         count: usize,
         grain: usize,
-        body: impl Fn(Range<usize>) + Sync,
+        body: impl Fn(Range<usize>, usize) + Sync,
     ) -> Result<()> {
         /// Enough pieces that a thread which falls behind can be helped.
         const TASKS_PER_THREAD: usize = 8;
         let most = if self.threads == 1 { 1 } else { self.threads * TASKS_PER_THREAD };
         let tasks = (count / grain.max(1)).clamp(1, most).min(count);
-        self.for_each(tasks, |task, _| body(share(count, tasks, task)))
+        self.for_each(tasks, |task, slot| body(share(count, tasks, task), slot))
     }
 
     fn spread(&self, tasks: usize, body: &(dyn Fn(usize, usize) + Sync)) -> Result<()> {

@@ -68,6 +68,42 @@ pub trait Simd: Copy {
         }
     }
 
+    /// Folds `values` into one vector, each of whose lanes begins as `start`.
+    #[inline(always)]
+    fn fold(
+        self,
+        values: &[f32],
+        start: f32,
+        step: impl Fn(Self::Vector, Self::Vector) -> Self::Vector,
+    ) -> Self::Vector {
+        const LANE_NUMBERS: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        let (mut result, whole) = (self.splat(start), values.chunks_exact(Self::LANES));
+        let rest = whole.remainder();
+        // SAFETY: each load reads no more than its slice holds.
+        unsafe {
+            for chunk in whole {
+                result = step(result, self.load(chunk.as_ptr()));
+            }
+            if !rest.is_empty() {
+                let stepped = step(result, self.load_partial(rest.as_ptr(), rest.len()));
+                result = self.load(LANE_NUMBERS.as_ptr()).if_less(
+                    self.splat(rest.len() as f32),
+                    stepped,
+                    result,
+                );
+            }
+        }
+        result
+    }
+
+    /// The greatest lane, or NaN if any is.
+    #[inline(always)]
+    fn greatest(self, vector: Self::Vector) -> f32 {
+        let keep = |most: f32, &lane: &f32| if lane > most || lane.is_nan() { lane } else { most };
+        vector.lanes()[..Self::LANES].iter().fold(f32::NEG_INFINITY, keep)
+    }
+
     /// Starts moving a line into the level-1 cache. Any address will do.
     #[inline(always)]
     fn prefetch_l1(self, address: *const f32) {
@@ -112,8 +148,9 @@ pub trait Vector:
     /// `target` must be writable for `count` values.
     #[inline(always)]
     unsafe fn store_partial(self, target: *mut f32, count: usize) {
+        let lanes = self.lanes();
         // SAFETY: the caller vouches for `target`.
-        unsafe { self.lanes().as_ptr().copy_to_nonoverlapping(target, count) }
+        unsafe { lanes.as_ptr().copy_to_nonoverlapping(target, count) }
     }
 
     /// Stores the whole vector if `count` is at least `LANES`, and else `count` lanes.
@@ -130,6 +167,11 @@ pub trait Vector:
                 self.store_partial(target, count)
             }
         }
+    }
+
+    #[inline(always)]
+    fn sum(self) -> f32 {
+        self.lanes()[..Self::LANES].iter().sum()
     }
 
     /// The lanes, followed by zeros.

@@ -1,0 +1,203 @@
+//! Functions of one `f32`, which run alone or at the end of another kernel.
+
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use crate::device::cpu::simd::{Routine, Simd, Vector, math};
+
+/// A function applied to each element. NaN stays NaN in all of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Activation {
+    #[default]
+    Identity,
+    Clamp {
+        low: f32,
+        high: f32,
+    },
+    LeakyRelu {
+        slope: f32,
+    },
+    Elu {
+        scale: f32,
+    },
+    Sigmoid,
+    /// `x * sigmoid(x)`.
+    Silu,
+    HardSigmoid {
+        slope: f32,
+        offset: f32,
+    },
+    /// `x * hard_sigmoid(x)`.
+    HardSwish {
+        slope: f32,
+        offset: f32,
+    },
+    Tanh,
+    Gelu,
+    GeluTanh,
+    Erf,
+    Exp,
+    Sqrt,
+    Square,
+    Reciprocal,
+    Neg,
+    Abs,
+}
+
+impl Activation {
+    pub const RELU: Self = Self::Clamp { low: 0.0, high: f32::INFINITY };
+
+    /// Splits it into a clamp, which kernels apply in registers, and the rest, which they apply to
+    /// what they have just stored. The rest's constants would not fit beside a tile's accumulators.
+    pub fn split(self) -> (Option<[f32; 2]>, Self) {
+        match self {
+            Self::Clamp { low, high } => (Some([low, high]), Self::Identity),
+            other => (None, other),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Identity => "Identity",
+            Self::Clamp { .. } if self == Self::RELU => "Relu",
+            Self::Clamp { .. } => "Clip",
+            Self::LeakyRelu { .. } => "LeakyRelu",
+            Self::Elu { .. } => "Elu",
+            Self::Sigmoid => "Sigmoid",
+            Self::Silu => "Silu",
+            Self::HardSigmoid { .. } => "HardSigmoid",
+            Self::HardSwish { .. } => "HardSwish",
+            Self::Tanh => "Tanh",
+            Self::Gelu | Self::GeluTanh => "Gelu",
+            Self::Erf => "Erf",
+            Self::Exp => "Exp",
+            Self::Sqrt => "Sqrt",
+            Self::Square => "Pow",
+            Self::Reciprocal => "Reciprocal",
+            Self::Neg => "Neg",
+            Self::Abs => "Abs",
+        }
+    }
+}
+
+/// Applies an activation to a matrix whose rows are contiguous. `source` may be `target`.
+#[derive(Clone, Copy)]
+pub struct Activate {
+    pub activation: Activation,
+    pub rows: usize,
+    pub columns: usize,
+    pub source: *const f32,
+    pub source_stride: isize,
+    pub target: *mut f32,
+    pub target_stride: isize,
+}
+
+impl Activate {
+    /// Applies `activation` in place, unless it is the identity.
+    ///
+    /// # Safety
+    /// `data` must be valid for `[rows, columns]`, with `stride` between rows.
+    #[inline(always)]
+    pub unsafe fn in_place<S: Simd>(
+        simd: S,
+        activation: Activation,
+        data: *mut f32,
+        [rows, columns]: [usize; 2],
+        stride: isize,
+    ) {
+        if !matches!(activation, Activation::Identity) {
+            let (source, source_stride, target, target_stride) = (data, stride, data, stride);
+            let job =
+                Self { activation, rows, columns, source, source_stride, target, target_stride };
+            // SAFETY: the caller vouches for the matrix.
+            unsafe { simd.run(job) }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn map<S: Simd>(mut self, simd: S, function: impl Fn(S::Vector) -> S::Vector) {
+        if [self.source_stride, self.target_stride] == [self.columns as isize; 2] {
+            (self.rows, self.columns) = (1, self.rows * self.columns);
+        }
+        for row in 0..self.rows as isize {
+            // SAFETY: every access is to the first `columns` elements of a row.
+            unsafe {
+                let source = self.source.offset(row * self.source_stride);
+                let target = self.target.offset(row * self.target_stride);
+                let mut done = 0;
+                while done + S::LANES <= self.columns {
+                    function(simd.load(source.add(done))).store(target.add(done));
+                    done += S::LANES;
+                }
+                let left = self.columns - done;
+                if left > 0 {
+                    let values = simd.load_partial(source.add(done), left);
+                    function(values).store_partial(target.add(done), left);
+                }
+            }
+        }
+    }
+}
+
+impl Routine for Activate {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        // Each function gets a loop of its own, with nothing left to decide inside it.
+        macro_rules! map {
+            (|$x:ident| $body:expr) => {
+                // SAFETY: the caller vouches for the matrices.
+                unsafe {
+                    self.map(
+                        simd,
+                        #[inline(always)]
+                        |$x: S::Vector| $body,
+                    )
+                }
+            };
+        }
+        let (zero, one) = (simd.splat(0.0), simd.splat(1.0));
+        match self.activation {
+            Activation::Identity => map!(|x| x),
+            Activation::Clamp { low, high } => {
+                map!(|x| x.at_least(simd.splat(low)).at_most(simd.splat(high)));
+            }
+            Activation::LeakyRelu { slope } => map!(|x| x.if_less(zero, x * simd.splat(slope), x)),
+            Activation::Elu { scale } => {
+                map!(|x| x.if_less(zero, math::exp_minus_one(simd, x) * simd.splat(scale), x));
+            }
+            Activation::Sigmoid => map!(|x| math::scaled_sigmoid(simd, x, one)),
+            Activation::Silu => map!(|x| math::scaled_sigmoid(simd, x, x)),
+            Activation::HardSigmoid { slope, offset } => map!(|x| ramp(simd, x, slope, offset)),
+            Activation::HardSwish { slope, offset } => map!(|x| x * ramp(simd, x, slope, offset)),
+            Activation::Tanh => map!(|x| math::tanh(simd, x)),
+            Activation::Gelu => map!(|x| gelu(simd, x)),
+            Activation::GeluTanh => map!(|x| gelu_tanh(simd, x)),
+            Activation::Erf => map!(|x| math::erf(simd, x)),
+            Activation::Exp => map!(|x| math::exp(simd, x)),
+            Activation::Sqrt => map!(|x| x.sqrt()),
+            Activation::Square => map!(|x| x * x),
+            Activation::Reciprocal => map!(|x| one / x),
+            Activation::Neg => map!(|x| x * simd.splat(-1.0)),
+            Activation::Abs => map!(|x| x.abs()),
+        }
+    }
+}
+
+#[inline(always)]
+fn ramp<S: Simd>(simd: S, x: S::Vector, slope: f32, offset: f32) -> S::Vector {
+    let line = x.mul_add(simd.splat(slope), simd.splat(offset));
+    line.at_least(simd.splat(0.0)).at_most(simd.splat(1.0))
+}
+
+#[inline(always)]
+fn gelu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    let half = simd.splat(0.5);
+    x * math::erf(simd, x * simd.splat(FRAC_1_SQRT_2)).mul_add(half, half)
+}
+
+/// Uses `(1 + tanh(y)) / 2 = sigmoid(2y)`, with `y = sqrt(2 / pi) (x + 0.044715 x^3)`.
+#[inline(always)]
+fn gelu_tanh<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    const LINEAR: f32 = 2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    let twice_y = x * (x * x).mul_add(simd.splat(0.044715 * LINEAR), simd.splat(LINEAR));
+    math::scaled_sigmoid(simd, twice_y, x)
+}

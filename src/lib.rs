@@ -20,16 +20,28 @@ mod context;
 
 pub mod tensor;
 
+mod gemm;
+
+mod conv;
+
 mod ops;
 
 pub mod graph;
 
+mod schedule;
+
 pub mod formats;
 
+pub mod session;
+
 mod capi;
+
+#[cfg(test)]
+mod testing;
 
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};
-pub use ops::Attribute;
+pub use ops::{Attribute, operators};
+pub use session::{Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};

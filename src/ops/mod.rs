@@ -1,11 +1,42 @@
-//! Operators.
-#![allow(dead_code)]
+//! Operators: for each, its shape rule, the layouts that it works in, and its kernel.
+//!
+//! Each file holds one family and lists its members in `DEFINITIONS`.
 
+mod activation;
+mod arithmetic;
 mod attributes;
+mod batch_norm;
+mod cast;
+mod concat;
+mod constant;
+mod conv;
+mod elementwise;
+mod evaluate;
+mod gather;
+mod image;
+mod inputs;
+mod matmul;
+mod normalize;
+mod operator;
+mod pad;
+mod pool;
+mod reduce;
+mod reshape;
+mod scalar;
+mod table;
+mod view;
 
 pub use attributes::Attribute;
+pub use table::operators;
 
-/// Fails, naming every operator type that Tenon lacks and how often it occurs.
-pub(crate) fn ensure_supported<'a>(_: impl IntoIterator<Item = &'a str>) -> crate::Result<()> {
-    Ok(())
-}
+pub(crate) use activation::Unary;
+pub(crate) use arithmetic::Arithmetic;
+pub(crate) use attributes::Attributes;
+pub(crate) use batch_norm::BatchNorm;
+pub(crate) use cast::Relayout;
+pub(crate) use conv::Conv;
+pub(crate) use evaluate::evaluate;
+pub(crate) use inputs::{Inputs, Operand, TensorType};
+pub(crate) use operator::{Io, Kernel, Operator, Placement, Site, View};
+pub(crate) use pad::Pad;
+pub(crate) use table::{NodeSpec, build, ensure_supported};

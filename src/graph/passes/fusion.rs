@@ -1,0 +1,72 @@
+//! Merges cheap operations into the kernels beside them, which saves a trip through memory each.
+
+use std::sync::Arc;
+
+use super::matcher::{Matcher, rewrite};
+use crate::context::Context;
+use crate::error::Result;
+use crate::gemm::Activation;
+use crate::graph::{Operation, Program, ValueId};
+use crate::ops::{Arithmetic, Conv, Pad};
+use crate::tensor::DType;
+
+/// Has a convolution add the zeros that a `Pad` before it did.
+pub fn fuse_padding(_: &Context, program: &mut Program) -> Result<()> {
+    rewrite(program, |matcher, operation| {
+        let (conv, pad) =
+            (operation.operator_as::<Conv>()?, matcher.sole_producer(operation.input(0)?)?);
+        let zeros = pad.operator_as::<Pad>()?.zeros_added(&matcher.program.operands(pad))?;
+        let mut fused =
+            Operation { operator: Arc::new(conv.after_padding(&zeros)?), ..operation.clone() };
+        fused.inputs[0] = pad.inputs[0];
+        Some(fused)
+    });
+    Ok(())
+}
+
+/// Has a kernel do the `Add` and then the activation that follow it.
+pub fn fuse_epilogues(_: &Context, program: &mut Program) -> Result<()> {
+    rewrite(program, |matcher, operation| {
+        let mut fused =
+            with_addend(matcher, operation).or_else(|| with_activation(matcher, operation))?;
+        fused.op_type = format!("{}+{}", fused.op_type, operation.op_type).into();
+        fused.outputs.clone_from(&operation.outputs);
+        Some(fused)
+    });
+    Ok(())
+}
+
+/// The operation that makes `value`, if its result can still be changed into `follower`'s.
+fn open_producer<'a>(
+    matcher: &Matcher<'a>,
+    value: ValueId,
+    follower: &Operation,
+) -> Option<&'a Operation> {
+    let result = matcher.program.operand(value);
+    let fits = result.dtype == DType::F32 && result.shape() == matcher.shape(follower.outputs[0]);
+    matcher
+        .sole_producer(value)
+        .filter(|producer| fits && producer.activation == Activation::Identity)
+}
+
+fn with_addend(matcher: &Matcher, add: &Operation) -> Option<Operation> {
+    add.operator_as::<Arithmetic>().filter(|&&arithmetic| arithmetic == Arithmetic::Add)?;
+    // The later operand is tried first: its producer then stays next to its own input's.
+    let mut operands = [add.input(0)?, add.input(1)?];
+    operands.sort_by_key(|&value| matcher.time_of(value));
+    let [earlier, later] = operands;
+    [(later, earlier), (earlier, later)].into_iter().find_map(|(result, addend)| {
+        let producer = open_producer(matcher, result, add)?;
+        let place =
+            producer.operator.addend_input().filter(|&place| producer.input(place).is_none())?;
+        let mut fused = producer.clone();
+        fused.set_input(place, Some(addend));
+        Some(fused)
+    })
+}
+
+fn with_activation(matcher: &Matcher, follower: &Operation) -> Option<Operation> {
+    let activation = follower.operator.as_activation(&matcher.program.operands(follower))?;
+    let producer = open_producer(matcher, follower.input(0)?, follower)?;
+    producer.operator.takes_activation().then(|| Operation { activation, ..producer.clone() })
+}

@@ -1,0 +1,41 @@
+//! Moves the constants into memory of the program's own, packed where a kernel wants that.
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::graph::Program;
+use crate::graph::program::Content;
+
+pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
+    let mut use_counts = program.use_counts();
+    for mut operation in std::mem::take(&mut program.operations) {
+        let constants =
+            Vec::from_iter(operation.inputs.iter().map(|&input| program.constant(input?)));
+        let prepared = operation.operator.prepare(context, &constants);
+        if let Some(prepared) = prepared.map_err(|error| operation.blame(error))? {
+            operation.operator = prepared.operator;
+            for &index in prepared.absorbed {
+                if let Some(value) = operation.inputs.get_mut(index).and_then(Option::take) {
+                    program.release(value, &mut use_counts);
+                }
+            }
+        }
+        program.operations.push(operation);
+    }
+    Ok(())
+}
+
+/// Copies the constants that are still in a file or in the caller's memory, either of which may
+/// change once the session is made.
+pub fn own_constants(context: &Context, program: &mut Program) -> Result<()> {
+    for value in &mut program.values {
+        if let Content::Constant(tensor) = &mut value.content
+            && !tensor.is_private()
+        {
+            let copy = tensor
+                .copy(context)
+                .map_err(|error| error.about(format_args!("constant {:?}", value.name)))?;
+            std::mem::replace(tensor, copy).evict();
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Arithmetic on two tensors with broadcasting, vectorised for `f32`.
+
+use super::elementwise::{self, Addresses, map_patch};
+use super::inputs::ensure_fits;
+use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::scalar::{self, ScalarKernel, combine};
+use super::table::{Definition, built};
+use super::{Inputs, TensorType};
+use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::error::Result;
+use crate::gemm::Activation;
+use crate::tensor::{DType, Layout, Patch, Scalar, Walk};
+
+pub const DEFINITIONS: &[Definition] = &[
+    Definition::new("Add", 2..=2, |_| built(Arithmetic::Add)),
+    Definition::new("Div", 2..=2, |_| built(Arithmetic::Div)),
+    Definition::new("Max", 2..=2, |_| built(Arithmetic::Max)),
+    Definition::new("Min", 2..=2, |_| built(Arithmetic::Min)),
+    Definition::new("Mul", 2..=2, |_| built(Arithmetic::Mul)),
+    Definition::new("PRelu", 2..=2, |_| built(Arithmetic::PRelu)),
+    Definition::new("Pow", 2..=2, |_| built(Power)),
+    Definition::new("Sub", 2..=2, |_| built(Arithmetic::Sub)),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    Max,
+    Min,
+    PRelu,
+}
+
+impl Arithmetic {
+    fn on_scalars(self) -> scalar::Function {
+        match self {
+            Self::Add => |[x, y, _]| combine(x, y, i128::checked_add, |x, y| x + y),
+            Self::Sub => |[x, y, _]| combine(x, y, i128::checked_sub, |x, y| x - y),
+            Self::Mul => |[x, y, _]| product(x, y),
+            Self::Div => |[x, y, _]| combine(x, y, i128::checked_div, |x, y| x / y),
+            Self::Max => |[x, y, _]| Some(scalar::maximum(x, y)),
+            Self::Min => |[x, y, _]| Some(scalar::minimum(x, y)),
+            Self::PRelu => {
+                |[x, slope, _]| if x.to_f64() < 0.0 { product(x, slope) } else { Some(x) }
+            }
+        }
+    }
+}
+
+fn product(x: Scalar, y: Scalar) -> Option<Scalar> {
+    combine(x, y, |x, y| Some(x.wrapping_mul(y)), |x, y| x * y)
+}
+
+impl Operator for Arithmetic {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        if *self == Self::PRelu {
+            ensure_fits("the slope", inputs[1].shape(), inputs[0].shape())?;
+        }
+        TensorType::single(inputs.common_dtype()?, inputs.broadcast_shape()?)
+    }
+
+    fn takes_activation(&self) -> bool {
+        true
+    }
+
+    fn required_layout(
+        &self,
+        inputs: &Inputs,
+        index: usize,
+        output: &TensorType,
+    ) -> Option<Layout> {
+        elementwise::required_for_vectors(inputs, index, &output.shape)
+            .filter(|_| output.dtype == DType::F32)
+    }
+
+    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(elementwise::output_layout(inputs, &output.shape)))
+    }
+
+    fn can_overwrite(&self, _: usize) -> bool {
+        true
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let (x, y) = (site.inputs[0], site.inputs[1]);
+        if x.dtype != DType::F32 {
+            return Ok(Box::new(ScalarKernel::new(site, x.dtype, self.on_scalars())));
+        }
+        let walk = Walk::new([site.output, x.layout, y.layout]);
+        Ok(Box::new(ArithmeticKernel { operation: *self, activation: site.activation, walk }))
+    }
+}
+
+struct ArithmeticKernel {
+    operation: Arithmetic,
+    activation: Activation,
+    walk: Walk<3>,
+}
+
+impl Kernel for ArithmeticKernel {
+    fn name(&self) -> &'static str {
+        "elementwise"
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        self.walk.in_parallel(io.context.pool(), |patch| {
+            let addresses = [io.output::<f32>().cast_const(), io.input(0), io.input(1)];
+            // SAFETY: the patch lies within the tensors, whose layouts were required to suit.
+            unsafe { io.context.cpu().run(Combine { kernel: self, operands: (addresses, patch) }) }
+        })
+    }
+}
+
+struct Combine<'a> {
+    kernel: &'a ArithmeticKernel,
+    operands: (Addresses<3>, Patch<3>),
+}
+
+impl Routine for Combine<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        macro_rules! map {
+            (|$x:ident, $y:ident| $body:expr) => {
+                // SAFETY: the caller vouches for the patch.
+                unsafe {
+                    map_patch(
+                        simd,
+                        self.operands,
+                        self.kernel.activation,
+                        #[inline(always)]
+                        |[_, $x, $y]| $body,
+                    )
+                }
+            };
+        }
+        let minus_one = simd.splat(-1.0);
+        match self.kernel.operation {
+            Arithmetic::Add => map!(|x, y| x + y),
+            Arithmetic::Sub => map!(|x, y| x - y),
+            Arithmetic::Mul => map!(|x, y| x * y),
+            Arithmetic::Div => map!(|x, y| x / y),
+            Arithmetic::Max => map!(|x, y| x.maximum(y)),
+            Arithmetic::Min => map!(|x, y| (x * minus_one).maximum(y * minus_one) * minus_one),
+            Arithmetic::PRelu => map!(|x, slope| x.if_less(simd.splat(0.0), x * slope, x)),
+        }
+    }
+}
+
+/// `Pow`, whose exponent may have another dtype than its base.
+#[derive(Debug)]
+struct Power;
+
+impl Operator for Power {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        TensorType::single(inputs[0].dtype, inputs.broadcast_shape()?)
+    }
+
+    fn as_activation(&self, inputs: &Inputs) -> Option<Activation> {
+        let (base, exponent) = (inputs[0], inputs[1]);
+        let squares = base.dtype == DType::F32
+            && exponent.rank() <= base.rank()
+            && exponent.float() == Some(2.0);
+        squares.then_some(Activation::Square)
+    }
+
+    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(elementwise::output_layout(inputs, &output.shape)))
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        Ok(Box::new(ScalarKernel::new(site, site.inputs[0].dtype, |[x, y, _]| {
+            combine(x, y, integer_power, f64::powf)
+        })))
+    }
+}
+
+fn integer_power(base: i128, exponent: i128) -> Option<i128> {
+    let rounded = || (base as f64).powf(exponent as f64) as i128;
+    Some(u32::try_from(exponent).map_or_else(|_| rounded(), |exponent| base.wrapping_pow(exponent)))
+}

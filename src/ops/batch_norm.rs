@@ -1,0 +1,153 @@
+//! Batch normalisation with stored statistics, where no convolution has absorbed it.
+
+use super::elementwise::{self, Addresses, map_patch};
+use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::table::{Built, Definition, NodeSpec, built};
+use super::{Inputs, TensorType};
+use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::error::{Result, ensure};
+use crate::gemm::Activation;
+use crate::tensor::{DType, Layout, Patch, Walk};
+
+pub const DEFINITIONS: &[Definition] = &[Definition::new("BatchNormalization", 5..=5, batch_norm)
+    .attributes(&["epsilon", "momentum", "spatial", "training_mode"])];
+
+fn batch_norm(spec: &NodeSpec) -> Built {
+    ensure!(
+        !spec.attributes.flag("training_mode", false)?,
+        Unsupported,
+        "training_mode is not supported"
+    );
+    ensure!(spec.attributes.flag("spatial", true)?, Unsupported, "spatial = 0 is not supported");
+    built(BatchNorm { epsilon: spec.attributes.float("epsilon")?.unwrap_or(1e-5) })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct BatchNorm {
+    epsilon: f32,
+}
+
+impl BatchNorm {
+    /// The `[factor, shift]` that it amounts to for one channel, from that channel's inputs.
+    pub fn line(self, [scale, bias, mean, variance]: [f32; 4]) -> [f32; 2] {
+        let factor = scale / (variance + self.epsilon).sqrt();
+        [factor, bias - mean * factor]
+    }
+}
+
+impl Operator for BatchNorm {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        inputs.ensure_f32()?;
+        let shape = inputs[0].shape();
+        ensure!(
+            shape.len() >= 2,
+            InvalidArgument,
+            "the input has shape {shape:?}; expected [N, C, ...]"
+        );
+        for (name, input) in
+            ["scale", "bias", "mean", "variance"].iter().zip(inputs.present().skip(1))
+        {
+            let (given, expected) = (input.shape(), [shape[1]]);
+            ensure!(
+                given == expected,
+                InvalidArgument,
+                "the {name} has shape {given:?}; expected {expected:?}"
+            );
+        }
+        TensorType::single(DType::F32, shape)
+    }
+
+    fn takes_activation(&self) -> bool {
+        true
+    }
+
+    fn required_layout(
+        &self,
+        inputs: &Inputs,
+        index: usize,
+        output: &TensorType,
+    ) -> Option<Layout> {
+        (index == 0)
+            .then(|| elementwise::required_for_vectors(&inputs.first(), 0, &output.shape))?
+    }
+
+    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(elementwise::output_layout(&inputs.first(), &output.shape)))
+    }
+
+    fn can_overwrite(&self, index: usize) -> bool {
+        index == 0
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let input = site.inputs[0];
+        let mut per_channel = vec![1; input.rank() - 1];
+        per_channel[0] = input.shape()[1];
+        let per_channel = Layout::row_major(&per_channel);
+        Ok(Box::new(BatchNormKernel {
+            norm: *self,
+            channels: input.shape()[1],
+            strides: [1, 2, 3, 4].map(|index| site.inputs[index].layout.strides[0]),
+            activation: site.activation,
+            walk: Walk::new([site.output, input.layout, &per_channel, &per_channel]),
+        }))
+    }
+}
+
+struct BatchNormKernel {
+    norm: BatchNorm,
+    channels: usize,
+    /// Those of the four inputs that have a value for each channel.
+    strides: [isize; 4],
+    activation: Activation,
+    walk: Walk<4>,
+}
+
+impl Kernel for BatchNormKernel {
+    fn name(&self) -> &'static str {
+        "batch_norm"
+    }
+
+    /// The factors, and then the shifts.
+    fn workspace_bytes(&self) -> usize {
+        2 * self.channels * size_of::<f32>()
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        let lines = || (io.workspace::<f32>(), io.workspace::<f32>().wrapping_add(self.channels));
+        let (factors, shifts) = lines();
+        for channel in 0..self.channels {
+            // SAFETY: each of these six arrays has a value for each channel.
+            unsafe {
+                let read =
+                    |i: usize| *io.input::<f32>(i + 1).offset(channel as isize * self.strides[i]);
+                [*factors.add(channel), *shifts.add(channel)] =
+                    self.norm.line([0, 1, 2, 3].map(read));
+            }
+        }
+        self.walk.in_parallel(io.context.pool(), |patch| {
+            let (factors, shifts) = lines();
+            let addresses = [io.output::<f32>().cast_const(), io.input(0), factors, shifts];
+            // SAFETY: the patch lies within the tensors, whose layouts were required to suit.
+            unsafe { io.context.cpu().run(Normalize(self.activation, (addresses, patch))) }
+        })
+    }
+}
+
+struct Normalize(Activation, (Addresses<4>, Patch<4>));
+
+impl Routine for Normalize {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        // SAFETY: the caller vouches for the patch.
+        unsafe {
+            map_patch(
+                simd,
+                self.1,
+                self.0,
+                #[inline(always)]
+                |[_, x, factor, shift]| x.mul_add(factor, shift),
+            )
+        }
+    }
+}

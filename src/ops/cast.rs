@@ -1,0 +1,106 @@
+//! Copies: to another dtype, or to another layout.
+
+use super::operator::{Io, Kernel, Operator, Placement, Site, View};
+use super::table::{Built, Definition, NodeSpec, built};
+use super::{Inputs, TensorType, elementwise};
+use crate::error::{Result, bail};
+use crate::tensor::{DType, Element, Patch, StridedCopy, Walk, with_element};
+
+// `saturate` and `round_mode` concern only 8-bit floats, which are refused as dtypes.
+pub const DEFINITIONS: &[Definition] = &[
+    Definition::new("Cast", 1..=1, cast).attributes(&["to", "saturate", "round_mode"]),
+    Definition::new("CastLike", 2..=2, |_| built(Cast(None)))
+        .attributes(&["saturate", "round_mode"]),
+];
+
+fn cast(spec: &NodeSpec) -> Built {
+    let code = spec.attributes.required_int("to")?;
+    match DType::from_code(code) {
+        Some(dtype) => built(Cast(Some(dtype))),
+        None => bail!(Unsupported, "it casts to ONNX type {code}, which is not supported"),
+    }
+}
+
+/// Converts to a dtype, or else to that of its second input.
+#[derive(Debug)]
+struct Cast(Option<DType>);
+
+impl Cast {
+    fn target(&self, inputs: &Inputs) -> DType {
+        self.0.unwrap_or_else(|| inputs[1].dtype)
+    }
+}
+
+impl Operator for Cast {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        TensorType::single(self.target(inputs), inputs[0].shape())
+    }
+
+    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
+        if output.dtype == inputs[0].dtype {
+            return Ok(Placement::Views(vec![View {
+                layout: inputs[0].layout.clone(),
+                offset: 0,
+            }]));
+        }
+        Ok(Placement::Fresh(elementwise::output_layout(&inputs.first(), &output.shape)))
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let (input, target) = (site.inputs[0], self.target(site.inputs));
+        let convert = with_element!(input.dtype, From => with_element!(target, To => convert::<From, To> as _));
+        Ok(Box::new(CastKernel { walk: Walk::new([site.output, input.layout]), convert }))
+    }
+}
+
+struct CastKernel {
+    walk: Walk<2>,
+    convert: unsafe fn(Patch<2>, Io),
+}
+
+unsafe fn convert<From: Element, To: Element>(patch: Patch<2>, io: Io) {
+    let (target, source) = (io.output::<To>(), io.input::<From>(0));
+    // SAFETY: the caller vouches for the patch and the dtypes.
+    patch.for_each(|[to, from]| unsafe {
+        *target.offset(to) = To::from_scalar((*source.offset(from)).to_scalar())
+    });
+}
+
+impl Kernel for CastKernel {
+    fn name(&self) -> &'static str {
+        "cast"
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        // SAFETY: patches lie within both tensors, and the function was chosen for their dtypes.
+        self.walk.in_parallel(io.context.pool(), |patch| unsafe { (self.convert)(patch, io) })
+    }
+}
+
+/// Moves a value into the layout that an operator or the caller needs.
+#[derive(Debug)]
+pub struct Relayout;
+
+impl Operator for Relayout {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].tensor_type()])
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let input = site.inputs[0];
+        Ok(Box::new(CopyKernel(StridedCopy::new(input.dtype, site.output, input.layout))))
+    }
+}
+
+struct CopyKernel(StridedCopy);
+
+impl Kernel for CopyKernel {
+    fn name(&self) -> &'static str {
+        "copy"
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        // SAFETY: the caller vouches for both addresses.
+        unsafe { self.0.run(io.context.pool(), io.output(), io.input(0)) }
+    }
+}

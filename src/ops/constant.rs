@@ -1,0 +1,139 @@
+//! Operators whose output is known as soon as shapes are, so they never run in a plan.
+
+use std::fmt;
+
+use super::operator::Operator;
+use super::table::{Built, Definition, NodeSpec, built};
+use super::{Inputs, TensorType};
+use crate::error::{Result, bail, ensure, error};
+use crate::tensor::{Element, Layout, Scalar, Tensor, checked_shape, element_count, with_element};
+
+pub const DEFINITIONS: &[Definition] = &[
+    Definition::new("Constant", 0..=0, constant).attributes(&[
+        "value",
+        "value_float",
+        "value_floats",
+        "value_int",
+        "value_ints",
+    ]),
+    Definition::new("ConstantOfShape", 1..=1, constant_of_shape).attributes(&["value"]),
+    Definition::new("Range", 3..=3, |_| known(range)).attributes(&["stash_type"]),
+    Definition::new("Shape", 1..=1, shape).attributes(&["start", "end"]),
+    Definition::new("Size", 1..=1, |_| {
+        known(|inputs| Tensor::from_vec(&[], vec![inputs[0].layout.count() as i64]))
+    }),
+];
+
+type Rule = dyn Fn(&Inputs) -> Result<Tensor> + Send + Sync;
+
+struct Known(Box<Rule>);
+
+fn known(rule: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static) -> Built {
+    built(Known(Box::new(rule)))
+}
+
+impl fmt::Debug for Known {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Known")
+    }
+}
+
+impl Operator for Known {
+    fn constant(&self, inputs: &Inputs) -> Result<Option<Tensor>> {
+        self.0(inputs).map(Some)
+    }
+
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::of(&self.0(inputs)?)])
+    }
+}
+
+fn list<T: Element>(values: &[T]) -> Result<Tensor> {
+    Tensor::from_vec(&[values.len()], values.to_vec())
+}
+
+fn constant(spec: &NodeSpec) -> Built {
+    let attributes = spec.attributes;
+    let values = [
+        attributes.tensor("value")?.cloned().map(Ok),
+        attributes.float("value_float")?.map(|value| Tensor::from_vec(&[], vec![value])),
+        attributes.int("value_int")?.map(|value| Tensor::from_vec(&[], vec![value])),
+        attributes.floats("value_floats")?.map(list),
+        attributes.ints("value_ints")?.map(list),
+    ];
+    let count = attributes.values.len();
+    let Some(value) = values.into_iter().flatten().next().filter(|_| count == 1) else {
+        bail!(InvalidArgument, "it has {count} values; expected one");
+    };
+    known(move |_| value.clone())
+}
+
+fn constant_of_shape(spec: &NodeSpec) -> Built {
+    let value = spec.attributes.tensor("value")?.cloned().map_or_else(|| list(&[0.0_f32]), Ok)?;
+    ensure!(
+        value.element_count() == 1,
+        InvalidArgument,
+        "value has shape {:?}; expected one element",
+        value.shape()
+    );
+    // Its own copy, so that a session does not keep the model's file mapped.
+    let value = with_element!(value.dtype(), T => Tensor::from_vec(&[], value.to_vec::<T>()?))?;
+    known(move |inputs| {
+        let shape = checked_shape(&inputs.ints(0, "the shape")?.unwrap_or_default())?;
+        Ok(value.view(Layout::row_major(&[]).broadcast_to(&shape), 0))
+    })
+}
+
+fn shape(spec: &NodeSpec) -> Built {
+    let start = spec.attributes.int("start")?.unwrap_or(0);
+    let end = spec.attributes.int("end")?.unwrap_or(i64::MAX);
+    known(move |inputs| {
+        let rank = inputs[0].rank() as i64;
+        let position =
+            |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;
+        let sizes = inputs[0].shape().get(position(start)..position(end)).unwrap_or_default();
+        list(&Vec::from_iter(sizes.iter().map(|&size| size as i64)))
+    })
+}
+
+fn range(inputs: &Inputs) -> Result<Tensor> {
+    with_element!(inputs.common_dtype()?, T => {
+        let scalar = |index, name| -> Result<Scalar> {
+            let tensor = inputs.known(index, name)?.filter(|tensor| tensor.element_count() == 1);
+            let tensor = tensor.ok_or_else(|| error!(InvalidArgument, "{name} is not a scalar"))?;
+            Ok(tensor.to_vec::<T>()?[0].to_scalar())
+        };
+        let range = Progression { start: scalar(0, "start")?, step: scalar(2, "delta")? };
+        let count = range.count_before(scalar(1, "limit")?)?;
+        let mut values = Vec::new();
+        values.try_reserve_exact(count).map_err(|_| error!(OutOfMemory, "cannot allocate a range of {count}"))?;
+        values.extend((0..count).map(|index| T::from_scalar(range.term(index))));
+        Tensor::from_vec(&[count], values)
+    })
+}
+
+struct Progression {
+    start: Scalar,
+    step: Scalar,
+}
+
+impl Progression {
+    fn count_before(&self, limit: Scalar) -> Result<usize> {
+        ensure!(self.step.to_f64() != 0.0, InvalidArgument, "delta is 0");
+        let count = match (self.start, limit, self.step) {
+            (Scalar::Int(start), Scalar::Int(limit), Scalar::Int(step)) => {
+                ((limit - start + step - step.signum()) / step).clamp(0, usize::MAX as i128)
+                    as usize
+            }
+            _ => ((limit.to_f64() - self.start.to_f64()) / self.step.to_f64()).ceil() as usize,
+        };
+        element_count(&[count])
+    }
+
+    fn term(&self, index: usize) -> Scalar {
+        match (self.start, self.step) {
+            (Scalar::Int(start), Scalar::Int(step)) => Scalar::Int(start + index as i128 * step),
+            _ => Scalar::Float(self.start.to_f64() + index as f64 * self.step.to_f64()),
+        }
+    }
+}

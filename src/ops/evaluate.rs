@@ -1,0 +1,85 @@
+//! Runs one operator on constants, with the kernel that a plan would use.
+
+use super::{Inputs, Io, Operand, Operator, Placement, Site};
+use crate::context::Context;
+use crate::error::Result;
+use crate::gemm::Activation;
+use crate::tensor::{Layout, Tensor, element_count};
+
+/// Computes an operator's outputs, which may be views of its first input.
+pub fn evaluate(
+    context: &Context,
+    operator: &dyn Operator,
+    mut inputs: Vec<Option<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    if let Some(constant) = operator.constant(&operands(&inputs))? {
+        return Ok(vec![constant]);
+    }
+    let types = operator.infer(&operands(&inputs))?;
+    for output in &types {
+        element_count(&output.shape)?;
+    }
+    let output = &types[0];
+    for index in 0..inputs.len() {
+        if let Some(input) = &inputs[index]
+            && let Some(layout) = operator.required_layout(&operands(&inputs), index, output)
+        {
+            inputs[index] = Some(input.copy_in(context, layout)?);
+        }
+    }
+    match operator.placement(&operands(&inputs), output)? {
+        Placement::Views(views) => {
+            let base = inputs[0].as_ref().expect("a view has an input");
+            Ok(views.into_iter().map(|view| base.view(view.layout, view.offset)).collect())
+        }
+        Placement::Fresh(layout) => {
+            let result = Tensor::zeros_in(context, output.dtype, layout)?;
+            if result.element_count() > 0 {
+                run(context, operator, &inputs, &result)?;
+            }
+            Ok(vec![result])
+        }
+    }
+}
+
+fn operands(tensors: &[Option<Tensor>]) -> Inputs<'_> {
+    Inputs(tensors.iter().map(|tensor| tensor.as_ref().map(Operand::constant)).collect())
+}
+
+fn run(
+    context: &Context,
+    operator: &dyn Operator,
+    inputs: &[Option<Tensor>],
+    output: &Tensor,
+) -> Result<()> {
+    let aligned =
+        inputs.iter().map(|input| input.as_ref().map(|input| align(context, input)).transpose());
+    let inputs = aligned.collect::<Result<Vec<_>>>()?;
+    let site = Site {
+        context,
+        inputs: &operands(&inputs),
+        output: output.layout(),
+        activation: Activation::Identity,
+    };
+    let kernel = operator.kernel(&site)?;
+    let workspace = context.allocate(kernel.workspace_bytes())?;
+    let address = |input: &Option<Tensor>| {
+        input.as_ref().map_or(std::ptr::null(), |input| input.as_ptr().cast_const())
+    };
+    let inputs = &Vec::from_iter(inputs.iter().map(address));
+    // SAFETY: the site describes these aligned tensors, and the output and workspace are new.
+    unsafe {
+        kernel.run(Io { context, inputs, output: output.as_ptr(), workspace: workspace.as_ptr() })
+    }
+}
+
+/// Model files put weights at any offset. This moves them, keeping the strides already agreed on.
+fn align(context: &Context, tensor: &Tensor) -> Result<Tensor> {
+    if tensor.is_aligned() {
+        return Ok(tensor.clone());
+    }
+    let extent = tensor.layout().extent();
+    let whole = tensor.view(Layout::row_major(&[extent.len()]), extent.start).copy(context)?;
+    tensor.evict();
+    Ok(whole.view(tensor.layout().clone(), -extent.start))
+}

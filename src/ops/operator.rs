@@ -1,0 +1,158 @@
+//! What the planner asks of an operator, in the order that it asks.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::{Inputs, TensorType};
+use crate::context::Context;
+use crate::error::{Result, bail};
+use crate::gemm::Activation;
+use crate::tensor::{Layout, Tensor};
+
+/// An operator with its attributes. Only [`Self::infer`] need check its inputs: the methods after
+/// it are called with inputs that it has accepted.
+pub trait Operator: Any + Debug + Send + Sync {
+    /// A version of itself that holds some of its constant inputs, packed for its kernel. This
+    /// happens once for all input shapes, and before any is known.
+    fn prepare(&self, _: &Context, _constants: &[Option<&Tensor>]) -> Result<Option<Prepared>> {
+        Ok(None)
+    }
+
+    /// The memory of the weights that it has packed.
+    fn weight_bytes(&self) -> usize {
+        0
+    }
+
+    /// Its output, if that is known without running anything, as a tensor's shape is.
+    fn constant(&self, _: &Inputs) -> Result<Option<Tensor>> {
+        Ok(None)
+    }
+
+    /// Checks the inputs, and gives the outputs' dtypes and shapes.
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>>;
+
+    /// The function of its first input that it amounts to, if it is one.
+    fn as_activation(&self, _: &Inputs) -> Option<Activation> {
+        None
+    }
+
+    /// Whether its kernel can apply [`Site::activation`] to an `f32` result.
+    fn takes_activation(&self) -> bool {
+        false
+    }
+
+    /// The place for an optional input that it broadcasts and adds to its result.
+    fn addend_input(&self) -> Option<usize> {
+        None
+    }
+
+    /// The layout that an input must be copied to, if it cannot be read as it is. That layout has
+    /// no gaps, and may have a shape that the input broadcasts to.
+    fn required_layout(&self, _: &Inputs, _index: usize, _output: &TensorType) -> Option<Layout> {
+        None
+    }
+
+    /// Where its outputs go, once its inputs have the required layouts.
+    fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(Layout::row_major(&output.shape)))
+    }
+
+    /// Whether its kernel can also write to `layout`, a slice of some larger value.
+    fn can_write(&self, _layout: &Layout) -> bool {
+        false
+    }
+
+    /// Whether its output may take the place of that input, where their layouts match.
+    fn can_overwrite(&self, _index: usize) -> bool {
+        false
+    }
+
+    /// The axis along which its output is just its inputs side by side.
+    fn joins_along(&self, _: &Inputs) -> Option<usize> {
+        None
+    }
+
+    /// Makes the kernel for a [`Placement::Fresh`] output that has elements.
+    fn kernel(&self, _: &Site) -> Result<Box<dyn Kernel>> {
+        bail!(Internal, "{self:?} has no kernel")
+    }
+}
+
+pub struct Prepared {
+    pub operator: Arc<dyn Operator>,
+    /// The inputs that it holds, and no longer reads.
+    pub absorbed: &'static [usize],
+}
+
+pub enum Placement {
+    /// The outputs are views of the first input, and nothing runs.
+    Views(Vec<View>),
+    /// The output gets memory of its own, in a layout without gaps.
+    Fresh(Layout),
+}
+
+pub struct View {
+    pub layout: Layout,
+    /// From the first element of the input, in elements.
+    pub offset: isize,
+}
+
+/// One place where an operator runs, with everything settled but the addresses.
+pub struct Site<'a> {
+    pub context: &'a Context,
+    pub inputs: &'a Inputs<'a>,
+    pub output: &'a Layout,
+    pub activation: Activation,
+}
+
+/// An operator's code for one [`Site`]. Any number of threads may run it at once.
+pub trait Kernel: Send + Sync {
+    /// What profiles call it.
+    fn name(&self) -> &'static str;
+
+    /// Two for each multiply-add of a convolution or matrix product.
+    fn flops(&self) -> u64 {
+        0
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        0
+    }
+
+    /// # Safety
+    /// The addresses must be aligned and valid for the site's layouts and this workspace, and the
+    /// context the site's. The output may share memory with an input only as the operator allows.
+    unsafe fn run(&self, io: Io) -> Result<()>;
+}
+
+/// The addresses for one run of a kernel.
+#[derive(Clone, Copy)]
+pub struct Io<'a> {
+    pub context: &'a Context,
+    /// Null where an optional input is left out.
+    pub inputs: &'a [*const u8],
+    pub output: *mut u8,
+    pub workspace: *mut u8,
+}
+
+// SAFETY: addresses are harmless to share; each use of one is an `unsafe` block of its own.
+unsafe impl Sync for Io<'_> {}
+
+impl Io<'_> {
+    pub fn input<T>(&self, index: usize) -> *const T {
+        self.inputs[index].cast()
+    }
+
+    pub fn optional_input<T>(&self, index: usize) -> Option<*const T> {
+        self.inputs.get(index).filter(|input| !input.is_null()).map(|input| input.cast())
+    }
+
+    pub fn output<T>(&self) -> *mut T {
+        self.output.cast()
+    }
+
+    pub fn workspace<T>(&self) -> *mut T {
+        self.workspace.cast()
+    }
+}

@@ -1,0 +1,250 @@
+//! Maximum and average pooling over windows, with vectors running across channels.
+
+use std::ops::Range;
+
+use super::image::{self, WindowAttributes};
+use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::table::{Built, Definition, NodeSpec, built};
+use super::{Inputs, TensorType};
+use crate::conv::{ImageStrides, Sweep, Window};
+use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::error::{Result, ensure, error};
+use crate::tensor::{DType, Layout};
+
+// `storage_order` concerns only the indices, which are refused as an output.
+pub const DEFINITIONS: &[Definition] = &[
+    Definition::new("AveragePool", 1..=1, |spec| {
+        pool(
+            spec,
+            Mode::Average { counts_padding: spec.attributes.flag("count_include_pad", false)? },
+        )
+    })
+    .attributes(&[
+        "auto_pad",
+        "ceil_mode",
+        "count_include_pad",
+        "dilations",
+        "kernel_shape",
+        "pads",
+        "strides",
+    ]),
+    Definition::new("MaxPool", 1..=1, |spec| pool(spec, Mode::Maximum)).attributes(&[
+        "auto_pad",
+        "ceil_mode",
+        "dilations",
+        "kernel_shape",
+        "pads",
+        "storage_order",
+        "strides",
+    ]),
+];
+
+/// Values read that are worth a task: a few microseconds.
+const TASK_WORK: usize = 1 << 15;
+
+/// Vectors reduced side by side, which hides the latency of each one's chain.
+const CHAINS: usize = 4;
+
+fn pool(spec: &NodeSpec, mode: Mode) -> Built {
+    let window = WindowAttributes::new(spec.attributes)?;
+    ensure!(!window.size.is_empty(), InvalidArgument, "attribute kernel_shape is missing");
+    built(Pool { window, mode })
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mode {
+    Maximum,
+    Average { counts_padding: bool },
+}
+
+#[derive(Debug)]
+struct Pool {
+    window: WindowAttributes,
+    mode: Mode,
+}
+
+impl Operator for Pool {
+    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
+        inputs.ensure_f32()?;
+        let shape = inputs[0].shape();
+        let sweep = self.window.sweep(shape, &self.window.size)?;
+        TensorType::single(DType::F32, image::output_shape(&sweep, shape[1], shape.len()))
+    }
+
+    fn required_layout(&self, inputs: &Inputs, _: usize, _: &TensorType) -> Option<Layout> {
+        image::require_adjacent_channels(inputs[0].layout)
+    }
+
+    fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(image::channels_last(&output.shape)))
+    }
+
+    fn can_write(&self, layout: &Layout) -> bool {
+        image::pixel_stride(layout).is_some()
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let input = site.inputs[0];
+        Ok(Box::new(PoolKernel {
+            mode: self.mode,
+            channels: input.shape()[1],
+            sweep: self.window.sweep(input.shape(), &self.window.size)?,
+            strides: image::strides(input.layout),
+            output_stride: image::pixel_stride(site.output)
+                .ok_or_else(|| error!(Internal, "the pixels are not evenly spaced"))?,
+        }))
+    }
+}
+
+struct PoolKernel {
+    mode: Mode,
+    channels: usize,
+    sweep: Sweep,
+    strides: ImageStrides,
+    output_stride: isize,
+}
+
+impl PoolKernel {
+    /// How many of a window's elements along an axis an average divides by.
+    #[inline(always)]
+    fn counted(&self, axis: usize, output: usize) -> usize {
+        let (window, input) = (self.sweep.windows[axis], self.sweep.input[axis]);
+        match self.mode {
+            Mode::Average { counts_padding: true } => {
+                let padded = input + window.padding[0] + window.padding[1];
+                Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
+            }
+            _ => window.taps_inside(output, input).len(),
+        }
+    }
+}
+
+impl Kernel for PoolKernel {
+    fn name(&self) -> &'static str {
+        "pool"
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        let Sweep { batch, output: [height, width], windows: [down, across], .. } = self.sweep;
+        let grain = TASK_WORK / (width * self.channels).saturating_mul(down.size * across.size);
+        io.context.pool().for_ranges(batch * height, grain, |rows, _| {
+            // SAFETY: the caller vouches for the tensors, and tasks write separate rows.
+            unsafe { io.context.cpu().run(PoolRows { kernel: self, io, rows }) }
+        })
+    }
+}
+
+struct PoolRows<'a> {
+    kernel: &'a PoolKernel,
+    io: Io<'a>,
+    /// Output rows, counted through the whole batch.
+    rows: Range<usize>,
+}
+
+impl Routine for PoolRows<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        // SAFETY: the caller vouches for the tensors.
+        unsafe {
+            match self.kernel.mode {
+                Mode::Maximum => self.pool::<S, true>(simd),
+                Mode::Average { .. } => self.pool::<S, false>(simd),
+            }
+        }
+    }
+}
+
+impl PoolRows<'_> {
+    #[inline(always)]
+    unsafe fn pool<S: Simd, const MAXIMUM: bool>(&self, simd: S) {
+        let kernel = self.kernel;
+        let Sweep { input, output: [height, width], windows: [down, across], .. } = kernel.sweep;
+        for row in self.rows.clone() {
+            let (image, y) = (row / height, row % height);
+            let rows = down.taps_inside(y, input[0]);
+            for x in 0..width {
+                let columns = across.taps_inside(x, input[1]);
+                let corner = kernel.strides.offset(
+                    image,
+                    down.position(y, rows.start),
+                    across.position(x, columns.start),
+                );
+                let window = Region::<MAXIMUM> {
+                    corner: self.io.input::<f32>(0).wrapping_offset(corner),
+                    size: [rows.len(), columns.len()],
+                    steps: [
+                        kernel.strides.offset(0, down.dilation as isize, 0),
+                        kernel.strides.offset(0, 0, across.dilation as isize),
+                    ],
+                    scale: if MAXIMUM {
+                        1.0
+                    } else {
+                        1.0 / (kernel.counted(0, y) * kernel.counted(1, x)) as f32
+                    },
+                    output: self
+                        .io
+                        .output::<f32>()
+                        .wrapping_offset((row * width + x) as isize * kernel.output_stride),
+                };
+                // SAFETY: the region holds only pixels inside the image.
+                unsafe { window.reduce(simd, kernel.channels) };
+            }
+        }
+    }
+}
+
+/// The part of one window that is inside the image, and the pixel that it reduces to.
+struct Region<const MAXIMUM: bool> {
+    corner: *const f32,
+    size: [usize; 2],
+    steps: [isize; 2],
+    scale: f32,
+    output: *mut f32,
+}
+
+impl<const MAXIMUM: bool> Region<MAXIMUM> {
+    #[inline(always)]
+    unsafe fn reduce<S: Simd>(&self, simd: S, channels: usize) {
+        let mut channel = 0;
+        // SAFETY: each call stays within `channels`.
+        unsafe {
+            while channel + CHAINS * S::LANES <= channels {
+                self.reduce_vectors::<S, CHAINS>(simd, channel, S::LANES);
+                channel += CHAINS * S::LANES;
+            }
+            while channel < channels {
+                self.reduce_vectors::<S, 1>(simd, channel, channels - channel);
+                channel += S::LANES;
+            }
+        }
+    }
+
+    /// Reduces `N` vectors, each of up to `count` channels.
+    #[inline(always)]
+    unsafe fn reduce_vectors<S: Simd, const N: usize>(
+        &self,
+        simd: S,
+        channel: usize,
+        count: usize,
+    ) {
+        let mut results = [simd.splat(if MAXIMUM { f32::NEG_INFINITY } else { 0.0 }); N];
+        for row in 0..self.size[0] as isize {
+            for column in 0..self.size[1] as isize {
+                for (i, result) in results.iter_mut().enumerate() {
+                    let offset = row * self.steps[0]
+                        + column * self.steps[1]
+                        + (channel + i * S::LANES) as isize;
+                    // SAFETY: these are channels of a pixel in the region.
+                    let values =
+                        unsafe { simd.load_up_to(self.corner.wrapping_offset(offset), count) };
+                    *result = if MAXIMUM { result.maximum(values) } else { *result + values };
+                }
+            }
+        }
+        for (i, &result) in results.iter().enumerate() {
+            let result = if MAXIMUM { result } else { result * simd.splat(self.scale) };
+            // SAFETY: these are the same channels of the output pixel.
+            unsafe { result.store_up_to(self.output.add(channel + i * S::LANES), count) };
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! The table of operators, by their names in ONNX.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::*;
+use crate::error::{Result, bail, ensure};
+
+const FAMILIES: &[&[Definition]] = &[
+    activation::DEFINITIONS,
+    arithmetic::DEFINITIONS,
+    batch_norm::DEFINITIONS,
+    cast::DEFINITIONS,
+    concat::DEFINITIONS,
+    constant::DEFINITIONS,
+    conv::DEFINITIONS,
+    gather::DEFINITIONS,
+    matmul::DEFINITIONS,
+    normalize::DEFINITIONS,
+    pad::DEFINITIONS,
+    pool::DEFINITIONS,
+    reduce::DEFINITIONS,
+    reshape::DEFINITIONS,
+    scalar::DEFINITIONS,
+    view::DEFINITIONS,
+];
+
+/// The upper end of a range of inputs or outputs that has none.
+pub const ANY_NUMBER: usize = usize::MAX;
+
+pub type Built = Result<Arc<dyn Operator>>;
+
+pub fn built(operator: impl Operator) -> Built {
+    Ok(Arc::new(operator))
+}
+
+/// A row of the table.
+pub struct Definition {
+    op_type: &'static str,
+    inputs: RangeInclusive<usize>,
+    outputs: usize,
+    attributes: &'static [&'static str],
+    build: fn(&NodeSpec) -> Built,
+}
+
+impl Definition {
+    /// An operator with one output and no attributes. The least number of inputs are required.
+    pub const fn new(
+        op_type: &'static str,
+        inputs: RangeInclusive<usize>,
+        build: fn(&NodeSpec) -> Built,
+    ) -> Self {
+        Self { op_type, inputs, outputs: 1, attributes: &[], build }
+    }
+
+    /// Names its attributes. Any other is refused, lest a misspelt one be ignored.
+    pub const fn attributes(self, attributes: &'static [&'static str]) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Says that it has as many outputs as its node does.
+    pub const fn any_outputs(self) -> Self {
+        Self { outputs: ANY_NUMBER, ..self }
+    }
+
+    fn check(&self, spec: &NodeSpec) -> Result<()> {
+        let (least, most, given) = (*self.inputs.start(), *self.inputs.end(), spec.inputs.len());
+        ensure!(given <= most, InvalidArgument, "it has {given} inputs; expected at most {most}");
+        let required = if most == ANY_NUMBER { given.max(least) } else { least };
+        if let Some(missing) = (0..required).find(|&index| !spec.has_input(index)) {
+            bail!(InvalidArgument, "input {missing} is missing; it needs {required}");
+        }
+        ensure!(spec.outputs > 0, InvalidArgument, "it has no output");
+        let extra = spec.used_outputs > self.outputs;
+        ensure!(
+            !extra,
+            Unsupported,
+            "output {} is used; only the first is supported",
+            spec.used_outputs - 1
+        );
+        let known = self.attributes;
+        match spec.attributes.values.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => {
+                bail!(InvalidArgument, "unknown attribute {name:?}; expected one of {known:?}")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// What a node says of its operator.
+pub struct NodeSpec<'a> {
+    pub attributes: Attributes<'a>,
+    /// The inputs' names, empty for those left out.
+    pub inputs: &'a [String],
+    pub outputs: usize,
+    /// How many outputs there are up to the last that anything reads.
+    pub used_outputs: usize,
+}
+
+impl NodeSpec<'_> {
+    pub fn has_input(&self, index: usize) -> bool {
+        self.inputs.get(index).is_some_and(|name| !name.is_empty())
+    }
+}
+
+fn definitions() -> impl Iterator<Item = &'static Definition> {
+    FAMILIES.iter().copied().flatten()
+}
+
+fn find(op_type: &str) -> Option<&'static Definition> {
+    definitions().find(|definition| definition.op_type == op_type)
+}
+
+/// The operator types that graphs may use, in alphabetical order.
+pub fn operators() -> impl Iterator<Item = &'static str> {
+    let mut names = Vec::from_iter(definitions().map(|definition| definition.op_type));
+    names.sort_unstable();
+    names.into_iter()
+}
+
+/// Fails, naming every operator type that Tenon lacks and how often it occurs.
+pub fn ensure_supported<'a>(op_types: impl IntoIterator<Item = &'a str>) -> Result<()> {
+    let mut missing = BTreeMap::new();
+    for op_type in op_types.into_iter().filter(|op_type| find(op_type).is_none()) {
+        *missing.entry(op_type).or_insert(0) += 1;
+    }
+    let describe = |(op_type, count): (&&str, &usize)| match count {
+        1 => op_type.escape_debug().to_string(),
+        _ => format!("{} ({count} nodes)", op_type.escape_debug()),
+    };
+    let list = Vec::from_iter(missing.iter().map(describe)).join(", ");
+    ensure!(missing.is_empty(), Unsupported, "unsupported operators: {list}");
+    Ok(())
+}
+
+/// Checks a node's attributes and its numbers of inputs and outputs, and makes its operator.
+pub fn build(op_type: &str, spec: &NodeSpec) -> Built {
+    let Some(definition) = find(op_type) else { bail!(Unsupported, "there is no such operator") };
+    definition.check(spec)?;
+    (definition.build)(spec)
+}

@@ -1,11 +1,13 @@
 //! Turns a photo into the tensor that an image model takes: `tenon image`, and inputs of others.
 
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use image::imageops::FilterType;
 use image::{
-    DynamicImage, ImageDecoder, ImageError, ImageReader, ImageResult, Limits, Rgb32FImage,
+    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, ImageResult, Limits,
+    Rgb32FImage,
 };
 use tenon::formats::npy;
 use tenon::{Tensor, ValueInfo};
@@ -144,7 +146,12 @@ impl Preparation {
 
 /// The photo as a viewer shows it: upright, and over white where it is transparent.
 fn decode(path: &Path) -> ImageResult<DynamicImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let reader = ImageReader::open(path)?.with_guessed_format()?;
+    // The JPEG decoder would fill in the missing part with grey, and say nothing.
+    if reader.format() == Some(ImageFormat::Jpeg) && is_truncated_jpeg(&fs::read(path)?) {
+        return Err(io::Error::other("it is truncated").into());
+    }
+    let mut decoder = reader.into_decoder()?;
     Limits::default().reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation()?;
     let mut photo = DynamicImage::from_decoder(decoder)?;
@@ -158,6 +165,18 @@ fn decode(path: &Path) -> ImageResult<DynamicImage> {
         pixel.0 = pixel.0.map(|value| value * alpha + (1.0 - alpha));
     }
     Ok(pixels.into())
+}
+
+/// Whether the marker that ends a JPEG image is missing.
+fn is_truncated_jpeg(file: &[u8]) -> bool {
+    const START_OF_IMAGE: &[u8] = &[0xff, 0xd8];
+    const END_OF_IMAGE: &[u8] = &[0xff, 0xd9];
+    let Some(mut rest) = file.strip_prefix(START_OF_IMAGE) else { return false };
+    // Application segments are skipped, since a thumbnail in one has such a marker of its own.
+    while let &[0xff, 0xe0..=0xef, high, low, ..] = rest {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    !rest.windows(2).any(|pair| pair == END_OF_IMAGE)
 }
 
 fn explain(error: ImageError) -> anyhow::Error {

@@ -111,9 +111,14 @@ fn bad_photos_and_options_are_refused() {
     RgbImage::new(30, 20).save(folder.path("small.png")).unwrap();
     RgbImage::new(20000, 1).save(folder.path("thread.png")).unwrap();
     folder.write("short.png", &folder.read("small.png")[..50]);
+    RgbImage::new(300, 200).save(folder.path("whole.jpg")).unwrap();
+    let jpeg = folder.read("whole.jpg");
+    let thumbnail = b"\xff\xe2\0\x06\xff\xd8\xff\xd9";
+    folder.write("short.jpg", [&jpeg[..2], thumbnail, &jpeg[2..jpeg.len() - 100]].concat());
     for (arguments, phrase) in [
         ("absent.png", "absent.png: cannot read the image"),
         ("short.png", "short.png: cannot read the image"),
+        ("short.jpg", "short.jpg: cannot read the image: it is truncated"),
         ("scale.onnx", "scale.onnx: cannot read it as a JPEG, PNG"),
         ("thread.png", "too large"),
         ("small.png --resize 100", "resized to 100x150, it is smaller than the crop of 224x224"),

@@ -150,6 +150,19 @@ fn external_data_stays_within_its_folder_and_its_file() {
 }
 
 #[test]
+fn every_unsupported_operator_is_listed_before_any_other_fault() {
+    let body = attribute("body", 5, message(6, &[node("Nested", &[], "inner", &[])]));
+    let source = model(&[
+        tensor("text", 8, &[], bytes(6, "a")),
+        node("Outer", &["text"], "a", &[body]),
+        node("Relu", &["a"], "b", &[bytes(7, "com.example")]),
+    ]);
+    for op_type in ["Nested", "Outer", "com.example.Relu"] {
+        assert_refused(load_bytes(&context(), &source), Unsupported, op_type);
+    }
+}
+
+#[test]
 fn refusals_name_their_cause() {
     let sequence = message(11, &[bytes(1, "x"), bytes(2, bytes(4, []))]);
     let strings = attribute("value_strings", 8, bytes(9, "a"));

@@ -25,6 +25,8 @@ const SECTIONS: &[&str] = &[
     "files",
     "node",
     "graph",
+    "session",
+    "profile",
 ];
 
 fn main() -> Result<()> {

@@ -128,6 +128,13 @@ const char *tenon_last_error(void);
 /// The library's version, such as "1.2.3". The string is never freed.
 const char *tenon_version(void);
 
+/// How many of ONNX's operator types Tenon runs.
+size_t tenon_operator_count(void);
+
+/// The operator type at a position in their sorted list, such as "Conv", or NULL past its end. The
+/// string is never freed.
+const char *tenon_operator_name(size_t index);
+
 // -------------------------------------------------------------------------------------------------
 // User data
 //
@@ -628,6 +635,134 @@ tenon_status tenon_graph_add_node(tenon_graph *graph, const tenon_node *node);
 /// Marks a value as a result of each run.
 TENON_NODISCARD
 tenon_status tenon_graph_add_output(tenon_graph *graph, const char *name);
+
+// -------------------------------------------------------------------------------------------------
+// Sessions
+// -------------------------------------------------------------------------------------------------
+
+/// A graph made ready to run: optimised, with its weights packed. Many threads may run it at once.
+typedef struct tenon_session tenon_session;
+
+/// How a session works.
+typedef struct {
+    size_t struct_size;
+    /// Each set of input shapes needs a plan. This many are kept, at least 1 and by default 16; the
+    /// one that was used longest ago makes way.
+    size_t plan_cache_size;
+} tenon_session_options;
+void tenon_session_options_init(tenon_session_options *options, size_t struct_size);
+
+/// Makes a session. It keeps nothing of the graph or of its tensors, so destroy those to get their
+/// memory back.
+TENON_NODISCARD
+tenon_status tenon_session_create(const tenon_context *context,
+                                  const tenon_graph *graph,
+                                  const tenon_session_options *options,
+                                  tenon_session **out_session);
+
+/// Frees a session. The outputs of its runs stay valid.
+void tenon_session_destroy(tenon_session *session);
+
+/// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
+/// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
+TENON_NODISCARD
+tenon_status tenon_session_run(const tenon_session *session,
+                               const tenon_tensor_map *inputs,
+                               tenon_tensor_map **out_outputs);
+
+/// What is known of an input or output before a run.
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    /// The size of each axis, or TENON_ANY_SIZE.
+    const int64_t *shape;
+    size_t rank;
+    /// That of an output may be TENON_DTYPE_UNKNOWN.
+    tenon_dtype dtype;
+    /// 0 if not even the rank is known; `rank` is then 0 too.
+    int32_t has_shape;
+} tenon_value_info;
+void tenon_value_info_init(tenon_value_info *info, size_t struct_size);
+
+/// Counts the inputs.
+TENON_NODISCARD
+tenon_status tenon_session_input_count(const tenon_session *session, size_t *out_count);
+
+/// Describes the input at a position. The pointers are valid until the session is destroyed.
+TENON_NODISCARD
+tenon_status tenon_session_input_at(const tenon_session *session,
+                                    size_t index,
+                                    tenon_value_info *out_info);
+
+/// Counts the outputs.
+TENON_NODISCARD
+tenon_status tenon_session_output_count(const tenon_session *session, size_t *out_count);
+
+/// Describes the output at a position. The pointers are valid until the session is destroyed.
+TENON_NODISCARD
+tenon_status tenon_session_output_at(const tenon_session *session,
+                                     size_t index,
+                                     tenon_value_info *out_info);
+
+/// The memory that one run needs.
+typedef struct {
+    size_t struct_size;
+    /// The size of the arena that holds the values between the inputs and the outputs.
+    size_t peak_bytes;
+    /// The greatest sum of those values that are live at once.
+    size_t lower_bound_bytes;
+    /// The kernels' scratch memory, which is counted in neither.
+    size_t workspace_bytes;
+    /// The packed weights and other constants, which all runs share.
+    size_t weight_bytes;
+} tenon_memory_plan;
+void tenon_memory_plan_init(tenon_memory_plan *plan, size_t struct_size);
+
+/// Gives the memory plan of the latest run. Before any run it fails, unless every input has a fixed
+/// shape.
+TENON_NODISCARD
+tenon_status tenon_session_memory_plan(const tenon_session *session, tenon_memory_plan *out_plan);
+
+// -------------------------------------------------------------------------------------------------
+// Profiles
+// -------------------------------------------------------------------------------------------------
+
+/// The steps of one run, in order, with the time that each took.
+typedef struct tenon_profile tenon_profile;
+
+/// Runs the network once, as tenon_session_run does, and gives its times instead of its outputs.
+TENON_NODISCARD
+tenon_status tenon_session_profile(const tenon_session *session,
+                                   const tenon_tensor_map *inputs,
+                                   tenon_profile **out_profile);
+
+/// Frees a profile.
+void tenon_profile_destroy(tenon_profile *profile);
+
+/// One step: a node, with any that were fused into it.
+typedef struct {
+    size_t struct_size;
+    /// The name of its first node, or for a change of layout, of the value.
+    const char *name;
+    /// The types of the nodes that it does the work of, as in "Conv+Add+Relu", or "Copy".
+    const char *op_type;
+    /// Which code ran it. These names are for people, and may change between versions.
+    const char *kernel;
+    /// Two for each multiply-add of a convolution or matrix product, and else 0.
+    uint64_t flops;
+    double seconds;
+} tenon_step_info;
+void tenon_step_info_init(tenon_step_info *info, size_t struct_size);
+
+/// Counts the steps.
+TENON_NODISCARD
+tenon_status tenon_profile_step_count(const tenon_profile *profile, size_t *out_count);
+
+/// Describes the step at a position. The strings are valid until the profile is destroyed.
+TENON_NODISCARD
+tenon_status tenon_profile_step_at(const tenon_profile *profile,
+                                   size_t index,
+                                   tenon_step_info *out_info);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -15,6 +15,8 @@ mod graph;
 mod host;
 mod log;
 mod node;
+mod profile;
+mod session;
 mod sized;
 mod status;
 mod tensor;

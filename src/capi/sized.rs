@@ -105,6 +105,8 @@ mod tests {
 
     use crate::capi::context::{tenon_context_info, tenon_context_options};
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
+    use crate::capi::profile::tenon_step_info;
+    use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
     use crate::capi::tensor::tenon_tensor_info;
 
     /// Checks that the fields are at these offsets, with no padding between or after them.
@@ -131,5 +133,10 @@ mod tests {
             reserved 28);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
+        pin!(tenon_session_options, 16: plan_cache_size 8);
+        pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
+        pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
+            weight_bytes 32);
+        pin!(tenon_step_info, 48: name 8, op_type 16, kernel 24, flops 32, seconds 40);
     }
 }

@@ -10,3 +10,16 @@ use super::status::guard_answer;
 pub extern "C" fn tenon_version() -> *const c_char {
     guard_answer(|| Some(ffi::permanent_string(env!("CARGO_PKG_VERSION"))))
 }
+
+/// How many of ONNX's operator types Tenon runs.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_operator_count() -> usize {
+    guard_answer(|| Some(crate::operators().count()))
+}
+
+/// The operator type at a position in their sorted list, such as "Conv", or NULL past its end. The
+/// string is never freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_operator_name(index: usize) -> *const c_char {
+    guard_answer(|| crate::operators().nth(index).map(ffi::permanent_string))
+}

@@ -1,0 +1,123 @@
+"""Networks, read from ONNX or built by hand."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import threading
+from collections.abc import Sequence
+from ctypes import c_int64
+from typing import TYPE_CHECKING, Union
+
+from . import _arguments, _dtypes, _library
+from ._context import Context, context_handle
+from ._tensor import TensorLike, tensor_handle
+from ._types import TENON_ANY_SIZE, GraphHandle, NodeHandle
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Model = Union[str, "os.PathLike[str]", "os.PathLike[bytes]", bytes, bytearray, memoryview]
+Attribute = Union[int, float, str, Sequence[int], Sequence[float], TensorLike]
+
+
+class Graph:
+    """A network: nodes joined by the names of their values, which may be added in any order.
+
+    Its nodes mean what version `opset` of ONNX's operator set says. Their connections, attributes
+    and shapes are checked when a session is made.
+    """
+
+    def __init__(self, opset: int = 17) -> None:
+        handle = GraphHandle()
+        _library.graph_create(_arguments.integer(opset, c_int64, "opset"), handle)
+        self._adopt(handle)
+
+    @classmethod
+    def load_onnx(cls, model: Model, *, context: Context | None = None) -> Graph:
+        """Loads a model from a path or from its bytes.
+
+        A file stays mapped, and must not be changed in place, while the graph lives.
+        """
+        handle, c_context = GraphHandle(), context_handle(context)
+        if isinstance(model, (bytes, bytearray, memoryview)):
+            contents = bytes(model)
+            _library.graph_load_onnx_bytes(c_context, contents, len(contents), handle)
+        elif isinstance(model, (str, os.PathLike)):
+            _library.graph_load_onnx(c_context, _arguments.path(model), handle)
+        else:
+            raise _arguments.wrong_type(model, "the model", "a path, or an ONNX model's bytes")
+        graph = cls.__new__(cls)
+        graph._adopt(handle)
+        return graph
+
+    def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None]) -> None:
+        """Declares a value that each run supplies. A size of None may change from run to run."""
+        c_name, code = _arguments.text(name, "name"), _dtypes.code_of(dtype, f"input {name!r}")
+        sizes = [TENON_ANY_SIZE if s is None else s for s in _arguments.items(shape, "shape")]
+        c_shape = _arguments.int64s(sizes, "shape")
+        with self._lock:
+            _library.graph_add_input(self._handle, c_name, code, c_shape, len(c_shape))
+
+    def add_constant(self, name: str, tensor: TensorLike) -> None:
+        """Defines a value such as a layer's weights. The graph shares the tensor's memory."""
+        c_name, handle = _arguments.text(name, "name"), tensor_handle(tensor, f"constant {name!r}")
+        with self._lock:
+            _library.graph_add_constant(self._handle, c_name, handle)
+            self._handle.keeps.append(handle)
+
+    def add_node(
+        self,
+        op_type: str,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        name: str = "",
+        **attributes: Attribute,
+    ) -> None:
+        """Adds a node, as in `add_node("Conv", ["x", "w"], ["y"], strides=[2, 2])`.
+
+        An attribute's Python type decides its ONNX type, so write a float as 1.0. "" leaves an
+        optional input or output out.
+        """
+        node = NodeHandle()
+        node.keeps = []
+        c_op_type, c_name = _arguments.text(op_type, "op_type"), _arguments.text(name, "name")
+        _library.node_create(c_op_type, c_name, node)
+        reads, defines = _arguments.texts(inputs, "inputs"), _arguments.texts(outputs, "outputs")
+        _library.node_set_inputs(node, reads, len(reads))
+        _library.node_set_outputs(node, defines, len(defines))
+        for key, value in attributes.items():
+            _set_attribute(node, key, value)
+        with self._lock:
+            _library.graph_add_node(self._handle, node)
+            self._handle.keeps.extend(node.keeps)
+
+    def add_output(self, name: str) -> None:
+        """Marks a value as a result of each run."""
+        with self._lock:
+            _library.graph_add_output(self._handle, _arguments.text(name, "name"))
+
+    def _adopt(self, handle: GraphHandle) -> None:
+        handle.keeps = []
+        self._handle = handle
+        # The library's graph must not change while another thread is making a session of it.
+        self._lock = threading.Lock()
+
+
+def _set_attribute(node: NodeHandle, key: str, value: object) -> None:
+    name, what = _arguments.text(key, "an attribute's name"), f"attribute {key}"
+    if isinstance(value, numbers.Integral):
+        _library.node_set_int(node, name, _arguments.integer(value, c_int64, what))
+    elif isinstance(value, numbers.Real):
+        _library.node_set_float(node, name, _arguments.real(value, what))
+    elif isinstance(value, str):
+        _library.node_set_string(node, name, _arguments.text(value, what))
+    elif hasattr(value, "__dlpack__"):
+        node.keeps.append(tensor_handle(value, what))
+        _library.node_set_tensor(node, name, node.keeps[-1])
+    elif not isinstance(value, Sequence):
+        raise _arguments.wrong_type(value, what, "a number, a str, a list of numbers or a tensor")
+    elif all(isinstance(item, numbers.Integral) for item in value):
+        _library.node_set_ints(node, name, _arguments.int64s(value, what), len(value))
+    else:
+        _library.node_set_floats(node, name, _arguments.floats(value, what), len(value))

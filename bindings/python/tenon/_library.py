@@ -1,0 +1,209 @@
+"""Loads the library and declares its functions, without their prefix.
+
+A function that returns a status raises instead. A test holds the declarations to tenon.h.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from ctypes import POINTER as Ptr
+from ctypes import c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
+from pathlib import Path
+from typing import Any, Callable
+
+from . import _errors, _types
+from ._types import (
+    ContextHandle,
+    ContextInfo,
+    ContextOptions,
+    GraphHandle,
+    LogFn,
+    MemoryPlan,
+    NodeHandle,
+    ProfileHandle,
+    SessionHandle,
+    SessionOptions,
+    StepInfo,
+    TensorHandle,
+    TensorInfo,
+    TensorMapHandle,
+    ValueInfo,
+)
+
+Function = Callable[..., Any]
+
+_ERRORS: dict[int, type[_errors.Error]] = {
+    _types.TENON_INVALID_ARGUMENT: _errors.InvalidArgumentError,
+    _types.TENON_UNSUPPORTED: _errors.UnsupportedError,
+    _types.TENON_OUT_OF_MEMORY: _errors.OutOfMemoryError,
+    _types.TENON_IO_ERROR: _errors.FileError,
+    _types.TENON_INVALID_DATA: _errors.InvalidDataError,
+    _types.TENON_DEVICE_ERROR: _errors.DeviceError,
+    _types.TENON_INTERNAL_ERROR: _errors.InternalError,
+}
+
+
+def _load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
+    """The library twice: with calls that release the GIL, and with calls that keep it."""
+    packaged = Path(__file__).with_name(f"libtenon.{'dylib' if sys.platform == 'darwin' else 'so'}")
+    path = os.environ.get("TENON_LIBRARY") or str(packaged)
+    try:
+        return ctypes.CDLL(path), ctypes.PyDLL(path)
+    except OSError as error:
+        raise ImportError(
+            f"cannot load Tenon's library: {error}. "
+            "Install the package with pip, or set TENON_LIBRARY to the path of libtenon.so."
+        ) from None
+
+
+_releasing, _holding = _load()
+
+
+def _declare(library: ctypes.CDLL, name: str, result: Any, parameters: tuple[Any, ...]) -> Any:
+    try:
+        function = library[f"tenon_{name}"]
+    except AttributeError as error:
+        raise ImportError(f"Tenon's library does not match its package: {error}") from None
+    function.restype = result
+    function.argtypes = parameters
+    return function
+
+
+def _raise_on_failure(status: int, *_: object) -> None:
+    if status:
+        raise _ERRORS.get(status, _errors.Error)(last_error().decode())
+
+
+def _query(name: str, result: Any, *parameters: Any) -> Function:
+    """A function that cannot fail."""
+    function: Function = _declare(_holding, name, result, parameters)
+    return function
+
+
+def _fallible(library: ctypes.CDLL, name: str, parameters: tuple[Any, ...]) -> Function:
+    function = _declare(library, name, c_int32, parameters)
+    function.errcheck = _raise_on_failure
+    checked: Function = function
+    return checked
+
+
+def _work(name: str, *parameters: Any) -> Function:
+    """A function that may take a while, and so releases the GIL."""
+    return _fallible(_releasing, name, parameters)
+
+
+def _quick(name: str, *parameters: Any) -> Function:
+    """A function that keeps the GIL, since getting that back could take far longer than it does."""
+    return _fallible(_holding, name, parameters)
+
+
+for _library, _name, _handle in (
+    (_releasing, "context", ContextHandle),
+    (_holding, "tensor", TensorHandle),
+    (_holding, "tensor_map", TensorMapHandle),
+    (_holding, "node", NodeHandle),
+    (_releasing, "graph", GraphHandle),
+    (_releasing, "session", SessionHandle),
+    (_holding, "profile", ProfileHandle),
+):
+    _handle.destroy = _declare(_library, f"{_name}_destroy", None, (_handle,))
+
+for _name, _struct in (
+    ("context_options", ContextOptions),
+    ("context_info", ContextInfo),
+    ("tensor_info", TensorInfo),
+    ("session_options", SessionOptions),
+    ("value_info", ValueInfo),
+    ("memory_plan", MemoryPlan),
+    ("step_info", StepInfo),
+):
+    _struct.init = _query(f"{_name}_init", None, Ptr(_struct), c_size_t)
+
+last_error = _query("last_error", c_char_p)
+version = _query("version", c_char_p)
+operator_count = _query("operator_count", c_size_t)
+operator_name = _query("operator_name", c_char_p, c_size_t)
+isa_name = _query("isa_name", c_char_p, c_int32)
+isa_is_available = _query("isa_is_available", c_bool, c_int32)
+dtype_name = _query("dtype_name", c_char_p, c_int32)
+
+log_set_callback = _work("log_set_callback", c_int32, LogFn, c_void_p, c_void_p)
+device_count = _work("device_count", c_int32, Ptr(c_size_t))
+device_name = _work("device_name", c_int32, c_int32, Ptr(c_char_p))
+context_create = _work("context_create", Ptr(ContextOptions), Ptr(ContextHandle))
+context_describe = _quick("context_describe", ContextHandle, Ptr(ContextInfo))
+
+_OutTensor = Ptr(TensorHandle)
+tensor_create = _work("tensor_create", ContextHandle, c_int32, Ptr(c_int64), c_size_t, _OutTensor)
+tensor_wrap = _quick("tensor_wrap", Ptr(TensorInfo), c_void_p, c_void_p, _OutTensor)
+tensor_copy = _work("tensor_copy", ContextHandle, TensorHandle, _OutTensor)
+tensor_describe = _quick("tensor_describe", TensorHandle, Ptr(TensorInfo))
+tensor_from_dlpack = _quick("tensor_from_dlpack", c_void_p, _OutTensor)
+tensor_from_dlpack_legacy = _quick("tensor_from_dlpack_legacy", c_void_p, _OutTensor)
+tensor_to_dlpack = _quick("tensor_to_dlpack", TensorHandle, Ptr(c_void_p))
+tensor_load_npy = _work("tensor_load_npy", ContextHandle, c_char_p, c_int32, _OutTensor)
+tensor_save_npy = _work("tensor_save_npy", TensorHandle, c_char_p)
+
+_Map = TensorMapHandle
+tensor_map_create = _quick("tensor_map_create", Ptr(_Map))
+tensor_map_set = _quick("tensor_map_set", _Map, c_char_p, TensorHandle)
+tensor_map_count = _quick("tensor_map_count", _Map, Ptr(c_size_t))
+tensor_map_name_at = _quick("tensor_map_name_at", _Map, c_size_t, Ptr(c_char_p))
+tensor_map_get_at = _quick("tensor_map_get_at", _Map, c_size_t, _OutTensor)
+tensor_map_set_metadata = _quick("tensor_map_set_metadata", _Map, c_char_p, c_char_p)
+tensor_map_get_metadata = _quick("tensor_map_get_metadata", _Map, c_char_p, Ptr(c_char_p))
+tensor_map_metadata_count = _quick("tensor_map_metadata_count", _Map, Ptr(c_size_t))
+tensor_map_metadata_key_at = _quick("tensor_map_metadata_key_at", _Map, c_size_t, Ptr(c_char_p))
+tensor_map_load_safetensors = _work(
+    "tensor_map_load_safetensors", ContextHandle, c_char_p, c_int32, Ptr(_Map)
+)
+tensor_map_save_safetensors = _work("tensor_map_save_safetensors", _Map, c_char_p)
+
+node_create = _quick("node_create", c_char_p, c_char_p, Ptr(NodeHandle))
+node_set_inputs = _quick("node_set_inputs", NodeHandle, Ptr(c_char_p), c_size_t)
+node_set_outputs = _quick("node_set_outputs", NodeHandle, Ptr(c_char_p), c_size_t)
+node_set_int = _quick("node_set_int", NodeHandle, c_char_p, c_int64)
+node_set_ints = _quick("node_set_ints", NodeHandle, c_char_p, Ptr(c_int64), c_size_t)
+node_set_float = _quick("node_set_float", NodeHandle, c_char_p, c_float)
+node_set_floats = _quick("node_set_floats", NodeHandle, c_char_p, Ptr(c_float), c_size_t)
+node_set_string = _quick("node_set_string", NodeHandle, c_char_p, c_char_p)
+node_set_tensor = _quick("node_set_tensor", NodeHandle, c_char_p, TensorHandle)
+
+graph_create = _quick("graph_create", c_int64, Ptr(GraphHandle))
+graph_load_onnx = _work("graph_load_onnx", ContextHandle, c_char_p, Ptr(GraphHandle))
+graph_load_onnx_bytes = _work(
+    "graph_load_onnx_bytes", ContextHandle, c_void_p, c_size_t, Ptr(GraphHandle)
+)
+graph_add_input = _quick("graph_add_input", GraphHandle, c_char_p, c_int32, Ptr(c_int64), c_size_t)
+graph_add_constant = _quick("graph_add_constant", GraphHandle, c_char_p, TensorHandle)
+graph_add_node = _quick("graph_add_node", GraphHandle, NodeHandle)
+graph_add_output = _quick("graph_add_output", GraphHandle, c_char_p)
+
+session_create = _work(
+    "session_create", ContextHandle, GraphHandle, Ptr(SessionOptions), Ptr(SessionHandle)
+)
+session_run = _work("session_run", SessionHandle, _Map, Ptr(_Map))
+session_input_count = _quick("session_input_count", SessionHandle, Ptr(c_size_t))
+session_input_at = _quick("session_input_at", SessionHandle, c_size_t, Ptr(ValueInfo))
+session_output_count = _quick("session_output_count", SessionHandle, Ptr(c_size_t))
+session_output_at = _quick("session_output_at", SessionHandle, c_size_t, Ptr(ValueInfo))
+session_memory_plan = _work("session_memory_plan", SessionHandle, Ptr(MemoryPlan))
+session_profile = _work("session_profile", SessionHandle, _Map, Ptr(ProfileHandle))
+profile_step_count = _quick("profile_step_count", ProfileHandle, Ptr(c_size_t))
+profile_step_at = _quick("profile_step_at", ProfileHandle, c_size_t, Ptr(StepInfo))
+
+
+def get_count(function: Function, *arguments: object) -> int:
+    """Calls a function that gives a count through its last parameter."""
+    count = c_size_t()
+    function(*arguments, count)
+    return count.value
+
+
+def get_string(function: Function, *arguments: object) -> str:
+    """Calls a function that gives a string through its last parameter."""
+    string = c_char_p()
+    function(*arguments, string)
+    return (string.value or b"").decode()

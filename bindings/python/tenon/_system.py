@@ -1,0 +1,57 @@
+"""What this build of the library and this machine have, by name."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from ctypes import c_int32
+
+from . import _arguments, _library, _types
+from ._errors import InvalidArgumentError
+
+__version__: str = _library.version().decode()
+
+_DEVICE_TYPES = {"cpu": _types.TENON_DEVICE_CPU, "cuda": _types.TENON_DEVICE_CUDA}
+_ISAS: dict[str, int] = {
+    _library.isa_name(code).decode(): code
+    for code in itertools.takewhile(_library.isa_name, itertools.count(1))
+}
+
+
+def operators() -> list[str]:
+    """The ONNX operator types that Tenon runs, sorted."""
+    return [_library.operator_name(index).decode() for index in range(_library.operator_count())]
+
+
+def isas() -> list[str]:
+    """The instruction sets that this machine has kernels for. The last is the fastest."""
+    return [name for name, code in _ISAS.items() if _library.isa_is_available(code)]
+
+
+def devices() -> dict[str, str]:
+    """Each device, such as "cpu:0", with its maker's name for it."""
+    return {
+        device_label(code, index): _library.get_string(_library.device_name, code, index)
+        for code in _DEVICE_TYPES.values()
+        for index in range(_library.get_count(_library.device_count, code))
+    }
+
+
+def device_codes(device: str) -> tuple[int, int]:
+    """The type and index of a device such as "cpu" or "cuda:1"."""
+    match = re.fullmatch(r"(\w+)(?::(\d+))?", _arguments.text(device, "device").decode())
+    if match is None or match[1] not in _DEVICE_TYPES:
+        raise InvalidArgumentError(f"device is {device!r}; expected 'cpu', 'cuda' or 'cuda:N'")
+    return _DEVICE_TYPES[match[1]], _arguments.integer(int(match[2] or 0), c_int32, "device")
+
+
+def device_label(device_type: int, index: int) -> str:
+    return next(f"{name}:{index}" for name, code in _DEVICE_TYPES.items() if code == device_type)
+
+
+def isa_code(isa: str | None) -> int:
+    if isa is None:
+        return _types.TENON_ISA_DEFAULT
+    if not isinstance(isa, str) or isa not in _ISAS:
+        raise InvalidArgumentError(f"isa is {isa!r}; expected one of {list(_ISAS)}")
+    return _ISAS[isa]

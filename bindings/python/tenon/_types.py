@@ -1,0 +1,152 @@
+"""The types and constants of tenon.h. A test holds them to the header."""
+
+from __future__ import annotations
+
+import ctypes
+from ctypes import POINTER, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from typing import Any, Callable, ClassVar, NoReturn
+
+from ._errors import UnsupportedError
+
+TENON_INVALID_ARGUMENT = 1
+TENON_UNSUPPORTED = 2
+TENON_OUT_OF_MEMORY = 3
+TENON_IO_ERROR = 4
+TENON_INVALID_DATA = 5
+TENON_DEVICE_ERROR = 6
+TENON_INTERNAL_ERROR = 7
+TENON_LOG_DEBUG = 1
+TENON_LOG_INFO = 2
+TENON_LOG_WARNING = 3
+TENON_DEVICE_CPU = 1
+TENON_DEVICE_CUDA = 2
+TENON_ISA_DEFAULT = 0
+TENON_DTYPE_BF16 = 16
+TENON_ACCESS_COPY = 0
+TENON_ACCESS_MAP = 1
+TENON_ANY_SIZE = -1
+
+LogFn = ctypes.CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
+
+
+class Handle(c_void_p):
+    """Owns what a C function puts in it. A call that is using it keeps it alive."""
+
+    # On the class, it outlasts the module's globals when the interpreter exits.
+    destroy: ClassVar[Callable[[Any], None]]
+
+    keeps: Any = None
+    """The Python objects whose memory the handle points into."""
+
+    def __del__(self) -> None:
+        type(self).destroy(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise UnsupportedError("Tenon's objects cannot be pickled or deep-copied")
+
+
+class ContextHandle(Handle): ...
+
+
+class TensorHandle(Handle): ...
+
+
+class TensorMapHandle(Handle): ...
+
+
+class NodeHandle(Handle): ...
+
+
+class GraphHandle(Handle): ...
+
+
+class SessionHandle(Handle): ...
+
+
+class ProfileHandle(Handle): ...
+
+
+class Struct(ctypes.Structure):
+    """A struct that starts out with its defaults."""
+
+    init: ClassVar[Callable[[Any, int], None]]
+
+    def __init__(self) -> None:
+        type(self).init(self, ctypes.sizeof(self))
+
+
+class ContextOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("device_type", c_int32),
+        ("device_index", c_int32),
+        ("threads", c_size_t),
+        ("isa", c_int32),
+        ("reserved", c_int32),
+        ("thread_pool", c_void_p),
+        ("allocator", c_void_p),
+    )
+
+
+class ContextInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("device_type", c_int32),
+        ("device_index", c_int32),
+        ("threads", c_size_t),
+        ("isa", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class TensorInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("data", c_void_p),
+        ("shape", POINTER(c_int64)),
+        ("strides", POINTER(c_int64)),
+        ("rank", c_size_t),
+        ("dtype", c_int32),
+        ("read_only", c_int32),
+        ("device_type", c_int32),
+        ("device_index", c_int32),
+    )
+
+
+class SessionOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("plan_cache_size", c_size_t),
+    )
+
+
+class ValueInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("shape", POINTER(c_int64)),
+        ("rank", c_size_t),
+        ("dtype", c_int32),
+        ("has_shape", c_int32),
+    )
+
+
+class MemoryPlan(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("peak_bytes", c_size_t),
+        ("lower_bound_bytes", c_size_t),
+        ("workspace_bytes", c_size_t),
+        ("weight_bytes", c_size_t),
+    )
+
+
+class StepInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("op_type", c_char_p),
+        ("kernel", c_char_p),
+        ("flops", c_uint64),
+        ("seconds", c_double),
+    )

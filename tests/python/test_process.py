@@ -1,0 +1,117 @@
+"""The package in a process of its own: import, threads, fork and exit."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from onnx import TensorProto, helper
+
+import tenon
+
+PRELUDE = """
+import numpy as np, tenon
+graph = tenon.Graph()
+graph.add_input("x", "float32", [None, 256])
+graph.add_constant("w", np.eye(256, dtype=np.float32))
+graph.add_node("Gemm", ["x", "w"], ["y"])
+graph.add_output("y")
+session = tenon.Session(graph, threads=2)
+x = np.ones((256, 256), np.float32)
+"""
+
+
+def python(code, cwd=None, **environment):
+    environment = {**os.environ, "PYTHONPATH": str(Path(tenon.__file__).parents[1]), **environment}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(
+        command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def assert_quiet_success(code, cwd=None):
+    result = python(code, cwd)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_missing_library_is_explained(tmp_path):
+    result = python("import tenon", TENON_LIBRARY=str(tmp_path / "absent.so"))
+    assert re.search(r"ImportError: .*absent\.so.*TENON_LIBRARY", result.stderr)
+
+
+def test_the_import_needs_only_numpy():
+    assert_quiet_success("""
+import sys, numpy
+before = set(sys.modules)
+import tenon
+new = [sys.modules[name] for name in set(sys.modules) - before if not name.startswith("tenon")]
+others = [m for m in new if "-packages" in getattr(m, "__file__", "") and "numpy" not in m.__name__]
+assert not others, others
+""")
+
+
+def test_a_run_releases_the_gil():
+    # With so long an interval, the other thread gets a turn only when this one gives the GIL up.
+    assert_quiet_success(
+        PRELUDE
+        + """
+import sys, threading
+sys.setswitchinterval(1000)
+go, turns = threading.Event(), []
+threading.Thread(target=lambda: (go.wait(), turns.append(1))).start()
+go.set()
+for _ in range(5000):
+    if turns:
+        break
+    session.run({"x": x})
+assert turns
+"""
+    )
+
+
+def test_a_forked_child_runs_its_parents_session():
+    assert_quiet_success(
+        PRELUDE
+        + """
+import os, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+session.run({"x": x})
+child = os.fork()
+assert (session.run({"x": x})["y"] == x).all()
+assert child == 0 or os.waitpid(child, 0)[1] == 0
+"""
+    )
+
+
+def test_the_interpreter_exits_with_everything_alive_and_running():
+    assert_quiet_success(
+        PRELUDE
+        + """
+import logging, threading
+class Producer:
+    __dlpack__ = x.__dlpack__
+tenon.set_log_callback(lambda level, message: None, logging.DEBUG)
+imported = tenon.Tensor(Producer())
+cycle = [session.run({"x": imported}), imported.__dlpack__(), np.from_dlpack(imported)]
+cycle.append(cycle)
+started = threading.Event()
+def serve():
+    for turn in range(10**9):
+        session.run({"x": x[: 1 + turn % 64]})
+        started.set()
+threading.Thread(target=serve, daemon=True).start()
+started.wait()
+"""
+    )
+
+
+def test_the_manuals_code_runs(tmp_path):
+    image = helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, 3, 224, 224])
+    node = helper.make_node("Relu", ["input"], ["y"])
+    graph = helper.make_graph([node], "g", [image], [helper.make_empty_tensor_value_info("y")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    assert_quiet_success("".join(re.findall(r"```python\n(.*?)```", manual, re.S)), tmp_path)
+    assert (tmp_path / "y.safetensors").exists()

@@ -70,7 +70,7 @@ impl Tensor {
     /// `managed` must be a valid DLPack tensor, whose deleter any thread may call. Its elements
     /// must not change while Tenon reads them.
     pub unsafe fn from_dlpack(managed: NonNull<DLManagedTensorVersioned>) -> Result<Self> {
-        // SAFETY: every version begins with this field, and nothing else is read before it is known.
+        // SAFETY: every version of the struct begins with this field.
         let Version { major, minor } = unsafe { managed.cast::<Version>().read() };
         ensure!(
             major == VERSION.major,

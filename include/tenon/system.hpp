@@ -1,0 +1,50 @@
+// The version, operators, devices and log. Part of tenon.hpp.
+
+#ifndef TENON_SYSTEM_HPP
+#define TENON_SYSTEM_HPP
+
+#include <functional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base.hpp"
+
+namespace tenon {
+
+inline std::string version() { return tenon_version(); }
+
+inline std::vector<std::string> operators() {
+    std::vector<std::string> names;
+    while (const char *name = tenon_operator_name(names.size())) names.emplace_back(name);
+    return names;
+}
+
+inline size_t device_count(tenon_device_type type) {
+    return detail::result<size_t>(tenon_device_count, type);
+}
+
+inline std::string device_name(tenon_device_type type, int32_t index = 0) {
+    return detail::result<const char *>(tenon_device_name, type, index);
+}
+
+using LogCallback = std::function<void(tenon_log_level level, const char *message)>;
+
+/// An empty callback stops the messages. An exception from it loses only that message.
+inline void set_log_callback(tenon_log_level level, LogCallback callback) {
+    using Data = detail::UserData<LogCallback>;
+    const tenon_log_fn call = [](void *data, tenon_log_level of_message, const char *message) {
+        try {
+            Data::from(data)(of_message, message);
+        } catch (...) {
+        }
+    };
+    const bool is_empty = !callback;
+    Data data(std::move(callback));
+    check(tenon_log_set_callback(level, is_empty ? nullptr : call, data.pointer(), Data::release));
+    data.hand_over();
+}
+
+}  // namespace tenon
+
+#endif  // TENON_SYSTEM_HPP

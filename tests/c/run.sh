@@ -126,6 +126,7 @@ printf '#include <iostream>\n#include <tenon.hpp>\nint main() {\n%s\n}\n' \
 check_program example_in_tenon_hpp.cpp $'0\n0\n0'
 check_program "$root/examples-c/run_onnx.c" "mean: float32 [1, 3, 1, 1]" \
     model.onnx outputs.safetensors input.npy
+check_program "$root/examples-c/stripes.c" ""
 check_program "$root/examples-c/find_edges.cpp" \
     $'..........\n.########.\n.#......#.\n.########.\n..........'
 

@@ -1,0 +1,101 @@
+# make               the libraries and the command, in target/release
+# make demo          classify a photo from C; IMAGE=FILE takes your own
+# make test          the Rust, C, C++ and Python tests
+# make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
+# make lint          check formatting, warnings and types
+# make header        bring include/tenon.h up to date
+# make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
+# make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
+# make clean         remove all that was built; the demo's downloads stay
+
+CARGO ?= cargo
+PYTHON ?= python3
+CFLAGS ?= -O2
+C_WARNINGS := -std=c99 -Wall -Wextra -pedantic -Wshadow -Wconversion
+
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+COMMAND := $(RELEASE)/tenon
+SOURCES := Cargo.toml Cargo.lock build.rs cli/Cargo.toml $(shell find src cli/src -type f)
+DEMO_PROGRAMS := build/demo/classify build/demo/stripes
+
+# Has Python use this checkout's package and library.
+USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
+
+.PHONY: all demo test test-rust test-c test-python test-neon lint header bench install clean
+.DELETE_ON_ERROR:
+# Cargo uses every core by itself.
+.NOTPARALLEL:
+
+define BUILD_RELEASE
+$(CARGO) build --release --locked
+@ln -sf libtenon.so "$(RELEASE)/libtenon.so.$(MAJOR)"
+@touch "$(COMMAND)"
+endef
+
+all:
+	$(BUILD_RELEASE)
+
+# Unlike `all`, this needs no cargo after a build, as in `make && sudo make install`.
+$(COMMAND): $(SOURCES)
+	$(BUILD_RELEASE)
+
+install: $(COMMAND)
+	@packaging/install.sh "$(RELEASE)" $(VERSION)
+
+# The path travels in the environment, where neither make nor the shell interprets it.
+unexport IMAGE
+demo: export TENON_DEMO_IMAGE := $(value IMAGE)
+demo: all $(DEMO_PROGRAMS)
+	@$(PYTHON) demo/run.py --command="$(COMMAND)" --examples=build/demo --image="$$TENON_DEMO_IMAGE"
+
+$(DEMO_PROGRAMS): build/demo/%: examples-c/%.c include/tenon.h | all
+	@mkdir -p $(@D)
+	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude $< -o $@ $(LDFLAGS) \
+	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
+
+test: test-rust test-c test-python
+
+test-rust:
+	$(CARGO) test --locked
+
+test-c: all
+	tests/c/run.sh "$(RELEASE)"
+
+test-python: all $(DEMO_PROGRAMS) build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
+
+# Needs qemu-user, an aarch64 gcc and Rust's standard library for the target: either add that with
+# rustup, or set NEON_RUST to the prefix of a toolchain that has it.
+NEON_SYSROOT ?= /usr/aarch64-linux-gnu
+test-neon: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
+test-neon: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER ?= qemu-aarch64 -L $(NEON_SYSROOT)
+test-neon:
+	$(if $(NEON_RUST),PATH="$(NEON_RUST)/bin:$$PATH" )RUSTFLAGS="--cfg emulated $$RUSTFLAGS" \
+	    $(CARGO) test --locked --package tenon-rt --lib --target aarch64-unknown-linux-gnu
+
+lint: build/test-venv/ready
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c
+	build/test-venv/bin/python -m ruff format --check
+	build/test-venv/bin/python -m ruff check
+	build/test-venv/bin/python -m mypy
+
+header:
+	TENON_UPDATE_HEADER=1 $(CARGO) test --locked --package tenon-rt --test header
+
+bench: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
+
+build/test-venv/ready: tests/python/requirements.txt
+build/bench-venv/ready: benches/requirements.txt
+build/test-venv/ready build/bench-venv/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
+	@touch $@
+
+clean:
+	$(CARGO) clean
+	rm -rf build dist

@@ -1,0 +1,24 @@
+"""These tests run the Makefile's targets as a user would. `make test-python` builds for them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def make(root):
+    def run(*arguments):
+        # The outer make's options and variables are not meant for this one.
+        outer = {"MAKEFLAGS", "MFLAGS", "IMAGE", "PREFIX", "LIBDIR", "DESTDIR"}
+        environment = {name: value for name, value in os.environ.items() if name not in outer}
+        command = ["make", "--silent", "-C", root, *arguments]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    return run

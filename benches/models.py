@@ -15,8 +15,11 @@ def build(name: str, side: int) -> torch.nn.Module:
     """Makes an untrained network whose activations are of a trained one's size."""
     torch.manual_seed(0)
     network: torch.nn.Module = torchvision.models.get_model(name, weights=None)
-    # With the default statistics, activations fade to nothing and any answer would match.
+    # Some layers start as zeros, and with the default statistics activations fade to nothing.
+    # Either way, any answer would match.
     for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear) and not layer.weight.any():
+            layer.reset_parameters()
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)

@@ -37,6 +37,7 @@ impl ImplicitGemm {
         let (Sweep { batch, input: [height, width], windows, .. }, strides) =
             (self.sweep, self.strides);
         windows == [Window::UNIT; 2]
+            && self.sweep.output == [height, width]
             && (height == 1 || strides.row == strides.pixel * width as isize)
             && (batch == 1 || strides.image == strides.pixel * (height * width) as isize)
     }

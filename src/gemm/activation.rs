@@ -201,3 +201,106 @@ fn gelu_tanh<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     let twice_y = x * (x * x).mul_add(simd.splat(0.044715 * LINEAR), simd.splat(LINEAR));
     math::scaled_sigmoid(simd, twice_y, x)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Activation::*;
+    use super::*;
+    use crate::device::cpu::simd::Cpu;
+
+    // SAFETY: this is the C library's signature, and the function has no preconditions.
+    unsafe extern "C" {
+        safe fn erf(x: f64) -> f64;
+    }
+
+    fn reference(activation: Activation, x: f64) -> f64 {
+        let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
+        let ramp =
+            |slope: f32, offset: f32| (x * f64::from(slope) + f64::from(offset)).clamp(0.0, 1.0);
+        match activation {
+            Identity => x,
+            Clamp { low, high } => x.clamp(low.into(), high.into()),
+            LeakyRelu { slope } if x < 0.0 => x * f64::from(slope),
+            Elu { scale } if x < 0.0 => x.exp_m1() * f64::from(scale),
+            LeakyRelu { .. } | Elu { .. } => x,
+            Sigmoid => sigmoid(x),
+            Silu => x * sigmoid(x),
+            HardSigmoid { slope, offset } => ramp(slope, offset),
+            HardSwish { slope, offset } => x * ramp(slope, offset),
+            Tanh => x.tanh(),
+            Gelu => x * 0.5 * (1.0 + erf(x / 2_f64.sqrt())),
+            GeluTanh => {
+                x * 0.5
+                    * (1.0
+                        + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
+            }
+            Erf => erf(x),
+            Exp => x.exp(),
+            Sqrt => x.sqrt(),
+            Square => x * x,
+            Reciprocal => 1.0 / x,
+            Neg => -x,
+            Abs => x.abs(),
+        }
+    }
+
+    fn apply(cpu: Cpu, activation: Activation, inputs: &[f32]) -> Vec<f32> {
+        let mut outputs = vec![0.0; inputs.len()];
+        let (source, target, columns) = (inputs.as_ptr(), outputs.as_mut_ptr(), inputs.len());
+        // SAFETY: both are one row of `columns` values.
+        unsafe {
+            cpu.run(Activate {
+                activation,
+                rows: 1,
+                columns,
+                source,
+                source_stride: 0,
+                target,
+                target_stride: 0,
+            })
+        };
+        outputs
+    }
+
+    #[test]
+    fn each_is_within_a_few_roundings_of_f64_over_the_whole_range() {
+        let mut inputs = Vec::from_iter((-9100..=9100).map(|i| i as f32 * 0.01003));
+        inputs.extend((-30..=30).flat_map(|power| [1.7_f32, -1.7].map(|x| x * 10_f32.powi(power))));
+        inputs.extend([f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+        let (slope, offset) = (0.2, 0.5);
+        let relative = [
+            Identity,
+            Activation::RELU,
+            LeakyRelu { slope },
+            Elu { scale: 2.0 },
+            Sigmoid,
+            Silu,
+            Tanh,
+            Erf,
+            Exp,
+            Sqrt,
+            Square,
+            Reciprocal,
+            Neg,
+            Abs,
+        ];
+        // These pass through 0 by cancellation, so their error is bounded only absolutely.
+        let absolute = [HardSigmoid { slope, offset }, HardSwish { slope, offset }, Gelu, GeluTanh];
+        for (activation, floor) in
+            relative.map(|a| (a, 1e-35)).into_iter().chain(absolute.map(|a| (a, 4e-7)))
+        {
+            for cpu in Cpu::all() {
+                for (&x, y) in inputs.iter().zip(apply(cpu, activation, &inputs)) {
+                    let expected = reference(activation, x.into()) as f32;
+                    let close = (y - expected).abs() <= floor + 6e-7 * expected.abs()
+                        && expected.is_finite();
+                    let same = y == expected || y.is_nan() && expected.is_nan();
+                    assert!(
+                        close || same,
+                        "{activation:?}({x}) is {y}, not {expected}, on {cpu:?}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -21,7 +21,7 @@ fn selects_one(inputs: &Inputs) -> bool {
     inputs[1].constant.is_some() && inputs[1].rank() == 0
 }
 
-fn checked_index(index: i64, size: usize) -> Result<usize> {
+pub fn checked_index(index: i64, size: usize) -> Result<usize> {
     let in_range = (-(size as i64)..size as i64).contains(&index);
     ensure!(in_range, InvalidArgument, "index {index} is out of range for an axis of size {size}");
     Ok(index.rem_euclid(size as i64) as usize)

@@ -23,6 +23,7 @@ mod pool;
 mod reduce;
 mod reshape;
 mod scalar;
+mod scatter;
 mod table;
 mod view;
 

@@ -23,6 +23,7 @@ const FAMILIES: &[&[Definition]] = &[
     reduce::DEFINITIONS,
     reshape::DEFINITIONS,
     scalar::DEFINITIONS,
+    scatter::DEFINITIONS,
     view::DEFINITIONS,
 ];
 

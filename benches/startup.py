@@ -1,0 +1,43 @@
+"""Load time and peak memory, each measured in a new process: `startup.py ENGINE MODEL SIDE`."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from engines import ENGINES, random_image
+
+
+class Startup(NamedTuple):
+    load_seconds: float
+    peak_bytes: int
+    """The whole process's, Python and numpy included, after three runs."""
+
+
+def measure(engine: str, model: Path, side: int) -> Startup:
+    command = [sys.executable, __file__, engine, str(model), str(side)]
+    return Startup(*json.loads(subprocess.check_output(command)))
+
+
+def peak_resident_bytes() -> int:
+    # getrusage would report the parent's peak, which a child inherits.
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields["VmHWM"].split()[0]) * 1024
+
+
+def main(engine: str, model: str, side: str) -> None:
+    load = ENGINES[engine]()
+    start = time.perf_counter()
+    run = load(Path(model), 2)
+    seconds = time.perf_counter() - start
+    for _ in range(3):
+        run(random_image(int(side)))
+    print(json.dumps(Startup(seconds, peak_resident_bytes())))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

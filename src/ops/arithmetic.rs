@@ -4,23 +4,29 @@ use super::elementwise::{self, Addresses, map_patch};
 use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel, combine};
-use super::table::{Definition, built};
+use super::table::{ANY_NUMBER, Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::gemm::Activation;
 use crate::tensor::{DType, Layout, Patch, Scalar, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Add", 2..=2, |_| built(Arithmetic::Add)),
     Definition::new("Div", 2..=2, |_| built(Arithmetic::Div)),
-    Definition::new("Max", 2..=2, |_| built(Arithmetic::Max)),
-    Definition::new("Min", 2..=2, |_| built(Arithmetic::Min)),
+    Definition::new("Max", 1..=ANY_NUMBER, |spec| of_two(spec, Arithmetic::Max)),
+    Definition::new("Min", 1..=ANY_NUMBER, |spec| of_two(spec, Arithmetic::Min)),
     Definition::new("Mul", 2..=2, |_| built(Arithmetic::Mul)),
     Definition::new("PRelu", 2..=2, |_| built(Arithmetic::PRelu)),
     Definition::new("Pow", 2..=2, |_| built(Power)),
     Definition::new("Sub", 2..=2, |_| built(Arithmetic::Sub)),
 ];
+
+fn of_two(spec: &NodeSpec, arithmetic: Arithmetic) -> Built {
+    let count = spec.inputs.len();
+    ensure!(count == 2, Unsupported, "it has {count} inputs; only 2 are supported");
+    built(arithmetic)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Arithmetic {

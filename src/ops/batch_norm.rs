@@ -13,11 +13,9 @@ pub const DEFINITIONS: &[Definition] = &[Definition::new("BatchNormalization", 5
     .attributes(&["epsilon", "momentum", "spatial", "training_mode"])];
 
 fn batch_norm(spec: &NodeSpec) -> Built {
-    ensure!(
-        !spec.attributes.flag("training_mode", false)?,
-        Unsupported,
-        "training_mode is not supported"
-    );
+    // Before opset 14, it is the further outputs that ask for training.
+    let trains = spec.attributes.flag("training_mode", false)? || spec.outputs > 1;
+    ensure!(!trains, Unsupported, "training mode is not supported");
     ensure!(spec.attributes.flag("spatial", true)?, Unsupported, "spatial = 0 is not supported");
     built(BatchNorm { epsilon: spec.attributes.float("epsilon")?.unwrap_or(1e-5) })
 }

@@ -5,7 +5,7 @@ use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector, math};
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::tensor::{DType, Layout};
 
 // `stash_type` asks for statistics in at least some precision, and they are always `f32`.
@@ -75,7 +75,9 @@ impl Operator for Normalize {
         inputs.ensure_f32()?;
         let row = &inputs[0].shape()[self.axes(inputs)?];
         for (name, input) in ["the scale", "the bias"].into_iter().zip(inputs.present().skip(1)) {
-            ensure_fits(name, input.shape(), row)?;
+            ensure_fits(name, input.shape(), inputs[0].shape())?;
+            let is_row = input.rank() <= row.len();
+            ensure!(is_row, Unsupported, "{name} has more axes than are normalised");
         }
         TensorType::single(DType::F32, inputs[0].shape())
     }

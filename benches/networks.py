@@ -63,13 +63,17 @@ def print_header(*titles: str) -> None:
 
 
 def report_latency(paths: dict[str, Path], options: argparse.Namespace) -> None:
-    print_header("Network", "Threads", *(f"{engine}, ms" for engine in ENGINES), "Speed-up", "Error")
+    print_header(
+        "Network", "Threads", *(f"{engine}, ms" for engine in ENGINES), "Speed-up", "Error"
+    )
     image, ratios = random_image(options.side), []
     for name, path in paths.items():
         for threads in options.threads:
             runs = {engine: load()(path, threads) for engine, load in ENGINES.items()}
             error, times = checked_error(runs, image), race(runs, image, options.rounds)
-            ratios.append(min(t for engine, t in times.items() if engine != "Tenon") / times["Tenon"])
+            ratios.append(
+                min(t for engine, t in times.items() if engine != "Tenon") / times["Tenon"]
+            )
             milliseconds = (f"{seconds * 1e3:.2f}" for seconds in times.values())
             print_row([name, threads, *milliseconds, f"{ratios[-1]:.2f}x", f"{error:.0e}"])
     mean, worst = geometric_mean(ratios), min(ratios)

@@ -24,7 +24,7 @@ fn gemm(spec: &NodeSpec) -> Built {
     // Fusion may put an addend where `Gemm` has none, and that one is not to be scaled.
     let beta = attributes.float("beta")?.filter(|_| spec.has_input(ADDEND));
     built(MatMul {
-        matrices_only: true,
+        right_is_matrix: true,
         transposed: [attributes.flag("transA", false)?, attributes.flag("transB", false)?],
         alpha: attributes.float("alpha")?.unwrap_or(1.0),
         beta: beta.unwrap_or(1.0),
@@ -35,7 +35,7 @@ fn gemm(spec: &NodeSpec) -> Built {
 /// Computes `alpha * left * right + beta * addend`.
 #[derive(Clone, Debug)]
 struct MatMul {
-    matrices_only: bool,
+    right_is_matrix: bool,
     transposed: [bool; 2],
     alpha: f32,
     beta: f32,
@@ -51,16 +51,29 @@ struct Product {
 }
 
 impl MatMul {
-    const PLAIN: Self =
-        Self { matrices_only: false, transposed: [false; 2], alpha: 1.0, beta: 1.0, packed: None };
+    const PLAIN: Self = Self {
+        right_is_matrix: false,
+        transposed: [false; 2],
+        alpha: 1.0,
+        beta: 1.0,
+        packed: None,
+    };
 
     /// Sees an operand as matrices: a vector is one row on the left, and one column on the right.
     fn matrices(&self, side: usize, layout: &Layout) -> Layout {
         match layout.rank() {
             1 => layout.broadcast_to(&[1, layout.shape[0]]).select(&[side, 1 - side]),
-            _ if self.transposed[side] => layout.select(&[1, 0]),
-            _ => layout.clone(),
+            rank => layout.select(&self.axes(side, rank)),
         }
+    }
+
+    /// An operand's axes, with the last two swapped if it is to be transposed.
+    fn axes(&self, side: usize, rank: usize) -> Vec<usize> {
+        let mut axes = Vec::from_iter(0..rank);
+        if self.transposed[side] && rank > 1 {
+            axes.swap(rank - 2, rank - 1);
+        }
+        axes
     }
 
     fn operands<'a>(&'a self, inputs: &Inputs<'a>) -> [&'a Layout; 2] {
@@ -75,7 +88,7 @@ impl MatMul {
         let mismatch = |why: &str| {
             error!(InvalidArgument, "cannot multiply shapes {:?} and {:?}: {why}", a.shape, b.shape)
         };
-        if self.matrices_only && [a.rank(), b.rank()] != [2, 2] || a.rank().min(b.rank()) == 0 {
+        if self.right_is_matrix && b.rank() != 2 || a.rank().min(b.rank()) == 0 {
             return Err(mismatch("they are not matrices"));
         }
         let (left, right) = (self.matrices(0, a), self.matrices(1, b));
@@ -153,8 +166,7 @@ impl Operator for MatMul {
             0 => {
                 let left = self.matrices(0, layout);
                 let (depth, stride) = left.axis(left.rank() - 1);
-                let order =
-                    if self.transposed[0] { vec![1, 0] } else { (0..layout.rank()).collect() };
+                let order = self.axes(0, layout.rank());
                 (depth > 1 && stride != 1).then(|| Layout::dense(&layout.shape, &order))
             }
             ADDEND => self

@@ -103,14 +103,13 @@ impl Operator for Pad {
         }
         let mut shape = Vec::new();
         for (&size, [before, after]) in input.shape().iter().zip(self.amounts(inputs)?) {
-            let kept = (size as i64).saturating_add(before.min(0)).saturating_add(after.min(0));
-            let has_source = kept > 0 || self.mode == Mode::Constant || before.max(after) <= 0;
-            ensure!(
-                kept >= 0 && has_source,
-                InvalidArgument,
-                "cannot pad an axis of size {size} by {before} and {after}"
-            );
-            shape.push(kept.saturating_add(before.max(0)).saturating_add(after.max(0)) as usize);
+            let [size, before, after] = [size as i64, before, after].map(i128::from);
+            let (kept, padded) = (size + before.min(0) + after.min(0), size + before + after);
+            let has_source = kept > 0 || self.mode == Mode::Constant || padded == 0;
+            let Some(padded) = usize::try_from(padded).ok().filter(|_| has_source) else {
+                bail!(InvalidArgument, "cannot pad an axis of size {size} by {before} and {after}");
+            };
+            shape.push(padded);
         }
         TensorType::single(input.dtype, shape)
     }
@@ -125,8 +124,10 @@ impl Operator for Pad {
         let mut middle = (site.output.clone(), 0);
         for (axis, &[before, after]) in amounts.iter().enumerate() {
             for ((layout, offset), sign) in [(&mut kept, -1), (&mut middle, 1)] {
-                let [before, after] = [before, after].map(|amount| (amount * sign).max(0) as usize);
-                let (slice, shift) = layout.slice(axis, before..layout.shape[axis] - after);
+                let [before, after] =
+                    [before, after].map(|amount| amount.saturating_mul(sign).max(0) as usize);
+                let (slice, shift) =
+                    layout.slice(axis, before..layout.shape[axis].saturating_sub(after));
                 (*layout, *offset) = (slice, *offset + shift);
             }
         }

@@ -63,7 +63,9 @@ class RandomGraph:
         return self.pick(*fits) if fits else self.floats(*shape)
 
     def activation(self, x):
-        kind = self.pick("Relu", "Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "clip", "gate", "gelu")
+        kind = self.pick(
+            "Relu", "Sigmoid", "Tanh", "HardSwish", "LeakyRelu", "clip", "gate", "gelu"
+        )
         if kind == "clip":
             return self.node("Clip", x, self.floats(mean=-1, scale=0.1), self.floats(mean=2))
         if kind == "gate":
@@ -111,13 +113,18 @@ class RandomGraph:
         self.offer(self.node("Concat", *parts, *extra, axis=1), (shape[0], channels, *shape[2:]))
 
     def step_concat(self, x, shape):
-        other, axis = self.pick(*(v for v, s in self.shapes.items() if s == shape)), self.pick(*range(4))
+        other, axis = (
+            self.pick(*(v for v, s in self.shapes.items() if s == shape)),
+            self.pick(*range(4)),
+        )
         doubled = [size * (1 + (i == axis)) for i, size in enumerate(shape)]
         self.offer(self.node("Concat", x, other, axis=axis), doubled)
 
     def step_arithmetic(self, x, shape):
         kind = self.pick("Add", "Sub", "Mul", "Max", "Min")
-        self.with_epilogue(self.node(kind, *self.random.permutation([x, self.partner(shape)])), shape)
+        self.with_epilogue(
+            self.node(kind, *self.random.permutation([x, self.partner(shape)])), shape
+        )
 
     def step_activation(self, x, shape):
         self.offer(self.activation(x), shape)

@@ -63,9 +63,11 @@ def passes(case, is_constant, isa):
     ids=["inputs", "weights", "folded"],
 )
 def test_no_case_gets_a_wrong_answer(is_constant, isa):
-    assert sum(passes(case, is_constant, isa) for case in CASES) > 500
+    assert sum(passes(case, is_constant, isa) for case in CASES) > 600
 
 
 def test_every_listed_operator_passes_a_case():
     passed = [case for case in CASES if passes(case, lambda index: True, None)]
-    assert {node.op_type for case in passed for node in case.model.graph.node} == OPERATORS
+    covered = {node.op_type for case in passed for node in case.model.graph.node}
+    # All of its cases ask for its training outputs; the random graphs cover it instead.
+    assert OPERATORS - covered == {"LayerNormalization"}

@@ -27,6 +27,7 @@ const SECTIONS: &[&str] = &[
     "graph",
     "session",
     "profile",
+    "csr",
 ];
 
 fn main() -> Result<()> {

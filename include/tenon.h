@@ -764,6 +764,118 @@ tenon_status tenon_profile_step_at(const tenon_profile *profile,
                                    size_t index,
                                    tenon_step_info *out_info);
 
+// -------------------------------------------------------------------------------------------------
+// Data graphs in compressed sparse rows
+//
+// Wherever a tensor holds ids, it is a vector of integers. A contiguous int32 or int64 one is read
+// in place, and any other is copied first.
+// -------------------------------------------------------------------------------------------------
+
+/// A graph in which node v has the neighbours `indices[indptr[v]]` to `indices[indptr[v + 1] - 1]`.
+/// It never changes, and any number of threads and samplers may use it at once. If it has more
+/// columns than rows, the nodes past the last row have no neighbours.
+typedef struct tenon_csr tenon_csr;
+
+/// What a graph has besides its two arrays. Each tensor has a value for each edge, or is NULL.
+typedef struct {
+    size_t struct_size;
+    /// Integers that samples report in place of the edges' positions.
+    const tenon_tensor *edge_ids;
+    /// float32 or float64, finite and not negative, for weighted sampling.
+    const tenon_tensor *weights;
+    /// Integers in any unit and any order, for temporal sampling.
+    const tenon_tensor *times;
+    /// Every neighbour's id is less than this. The default, TENON_ANY_SIZE, is the count of rows.
+    int64_t column_count;
+} tenon_csr_options;
+void tenon_csr_options_init(tenon_csr_options *options, size_t struct_size);
+
+/// Checks every element of the arrays, and makes a graph that shares their memory. Do not change
+/// that memory while the graph lives.
+TENON_NODISCARD
+tenon_status tenon_csr_create(const tenon_context *context,
+                              const tenon_tensor *indptr,
+                              const tenon_tensor *indices,
+                              const tenon_csr_options *options,
+                              tenon_csr **out_csr);
+
+/// How a graph is built from pairs of ids.
+typedef struct {
+    size_t struct_size;
+    /// These three are as in tenon_csr_options, but have a value for each pair.
+    const tenon_tensor *edge_ids;
+    const tenon_tensor *weights;
+    const tenon_tensor *times;
+    /// The default, TENON_ANY_SIZE, is the largest id plus one: that of the sources alone if
+    /// `column_count` is given.
+    int64_t row_count;
+    /// The default, TENON_ANY_SIZE, is the count of rows. Give it if the targets are another kind
+    /// of node.
+    int64_t column_count;
+    /// int32 or int64, for `indices`. By default the smallest that holds every column.
+    tenon_dtype index_dtype;
+    /// Not 0 to store each pair in both directions, with the same data, and a self-loop once.
+    int32_t undirected;
+    /// 0 to leave each row in the order of the pairs. By default its neighbours ascend.
+    int32_t sort_rows;
+    /// Not 0 to keep only the first of the edges from one node to another. It needs `sort_rows`.
+    int32_t deduplicate;
+    /// Not 0 to give each edge the position of its pair as its id, in place of `edge_ids`.
+    int32_t number_edges;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_csr_build_options;
+void tenon_csr_build_options_init(tenon_csr_build_options *options, size_t struct_size);
+
+/// Builds a graph in which each `targets[i]` is in the row of `sources[i]`. It shares no memory
+/// with its inputs, and is the same at any count of threads.
+TENON_NODISCARD
+tenon_status tenon_csr_from_edges(const tenon_context *context,
+                                  const tenon_tensor *sources,
+                                  const tenon_tensor *targets,
+                                  const tenon_csr_build_options *options,
+                                  tenon_csr **out_csr);
+
+/// Loads and checks a graph from a folder with indptr.npy and indices.npy in it. It may also hold
+/// edge_ids.npy, weights.npy, times.npy, and shape.npy with the counts of rows and columns.
+TENON_NODISCARD
+tenon_status tenon_csr_load(const tenon_context *context,
+                            const char *path,
+                            tenon_access access,
+                            tenon_csr **out_csr);
+
+/// Saves a graph as those files, in place of any that the folder holds. It makes the folder if need
+/// be.
+TENON_NODISCARD
+tenon_status tenon_csr_save(const tenon_csr *csr, const char *path);
+
+/// Frees a handle, and the graph too if no sampler uses it.
+void tenon_csr_destroy(tenon_csr *csr);
+
+/// The size of a graph.
+typedef struct {
+    size_t struct_size;
+    int64_t row_count;
+    int64_t column_count;
+    /// The larger of those two.
+    int64_t node_count;
+    /// An undirected edge counts once for each direction.
+    int64_t edge_count;
+    /// Not 0 if each row's neighbours are in ascending order.
+    int32_t has_sorted_rows;
+    int32_t reserved;
+} tenon_csr_info;
+void tenon_csr_info_init(tenon_csr_info *info, size_t struct_size);
+
+/// Describes a graph.
+TENON_NODISCARD
+tenon_status tenon_csr_describe(const tenon_csr *csr, tenon_csr_info *out_info);
+
+/// Gives contiguous, read-only views of "indptr", "indices" and whichever of "edge_ids", "weights"
+/// and "times" the graph has.
+TENON_NODISCARD
+tenon_status tenon_csr_arrays(const tenon_csr *csr, tenon_tensor_map **out_arrays);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif

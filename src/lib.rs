@@ -20,6 +20,8 @@ mod context;
 
 pub mod tensor;
 
+pub mod sampling;
+
 mod gemm;
 
 mod conv;

@@ -83,7 +83,7 @@ pub unsafe extern "C" fn tenon_tensor_map_save_safetensors(
     })
 }
 
-fn checked(access: tenon_access) -> Result<Access> {
+pub(super) fn checked(access: tenon_access) -> Result<Access> {
     match access {
         TENON_ACCESS_COPY => Ok(Access::Copy),
         TENON_ACCESS_MAP => Ok(Access::Map),

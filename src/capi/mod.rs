@@ -6,6 +6,7 @@
 #![allow(non_camel_case_types)]
 
 mod context;
+mod csr;
 mod device;
 mod dlpack;
 mod dtype;

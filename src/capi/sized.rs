@@ -104,6 +104,7 @@ mod tests {
     use std::mem::offset_of;
 
     use crate::capi::context::{tenon_context_info, tenon_context_options};
+    use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
     use crate::capi::profile::tenon_step_info;
     use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
@@ -138,5 +139,15 @@ mod tests {
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);
         pin!(tenon_step_info, 48: name 8, op_type 16, kernel 24, flops 32, seconds 40);
+    }
+
+    #[test]
+    fn the_layouts_for_sampling_are_fixed_too() {
+        pin!(tenon_csr_options, 40: edge_ids 8, weights 16, times 24, column_count 32);
+        pin!(tenon_csr_build_options, 72: edge_ids 8, weights 16, times 24, row_count 32,
+            column_count 40, index_dtype 48, undirected 52, sort_rows 56, deduplicate 60,
+            number_edges 64, reserved 68);
+        pin!(tenon_csr_info, 48: row_count 8, column_count 16, node_count 24, edge_count 32,
+            has_sorted_rows 40, reserved 44);
     }
 }

@@ -7,6 +7,7 @@ mod contents;
 mod output;
 mod signature;
 
+pub mod csr;
 pub mod npy;
 pub mod onnx;
 pub mod safetensors;

@@ -188,6 +188,11 @@ impl Tensor {
         Ok(target)
     }
 
+    /// Another view of the same elements, through which they must not be written.
+    pub(crate) fn to_read_only(&self) -> Self {
+        Self { read_only: true, ..self.clone() }
+    }
+
     pub(crate) fn layout(&self) -> &Layout {
         &self.layout
     }

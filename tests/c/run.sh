@@ -92,7 +92,7 @@ has_its_soname_and_stays_loaded() {
 every_pointer_is_tested_with_null() {
     local name missing=0
     for name in $(declarations | grep -F '*' | cut -d'(' -f1); do
-        grep -q "$name(" "$root/tests/c/test_null.c" || { echo "missing: $name" && missing=1; }
+        grep -q "$name(" "$root"/tests/c/test_null*.c || { echo "missing: $name" && missing=1; }
     done
     return $missing
 }

@@ -5,6 +5,7 @@ outputs = session.run({"input": array})
 """
 
 from ._context import Context
+from ._csr import Csr
 from ._errors import (
     DeviceError,
     Error,
@@ -25,6 +26,7 @@ from ._tensor import Tensor, TensorLike
 
 __all__ = [
     "Context",
+    "Csr",
     "DeviceError",
     "Error",
     "FileError",

@@ -18,6 +18,10 @@ from ._types import (
     ContextHandle,
     ContextInfo,
     ContextOptions,
+    CsrBuildOptions,
+    CsrHandle,
+    CsrInfo,
+    CsrOptions,
     GraphHandle,
     LogFn,
     MemoryPlan,
@@ -107,6 +111,7 @@ for _library, _name, _handle in (
     (_releasing, "graph", GraphHandle),
     (_releasing, "session", SessionHandle),
     (_holding, "profile", ProfileHandle),
+    (_releasing, "csr", CsrHandle),
 ):
     _handle.destroy = _declare(_library, f"{_name}_destroy", None, (_handle,))
 
@@ -118,6 +123,9 @@ for _name, _struct in (
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
     ("step_info", StepInfo),
+    ("csr_options", CsrOptions),
+    ("csr_build_options", CsrBuildOptions),
+    ("csr_info", CsrInfo),
 ):
     _struct.init = _query(f"{_name}_init", None, Ptr(_struct), c_size_t)
 
@@ -193,6 +201,22 @@ session_memory_plan = _work("session_memory_plan", SessionHandle, Ptr(MemoryPlan
 session_profile = _work("session_profile", SessionHandle, _Map, Ptr(ProfileHandle))
 profile_step_count = _quick("profile_step_count", ProfileHandle, Ptr(c_size_t))
 profile_step_at = _quick("profile_step_at", ProfileHandle, c_size_t, Ptr(StepInfo))
+
+csr_create = _work(
+    "csr_create", ContextHandle, TensorHandle, TensorHandle, Ptr(CsrOptions), Ptr(CsrHandle)
+)
+csr_from_edges = _work(
+    "csr_from_edges",
+    ContextHandle,
+    TensorHandle,
+    TensorHandle,
+    Ptr(CsrBuildOptions),
+    Ptr(CsrHandle),
+)
+csr_load = _work("csr_load", ContextHandle, c_char_p, c_int32, Ptr(CsrHandle))
+csr_save = _work("csr_save", CsrHandle, c_char_p)
+csr_describe = _quick("csr_describe", CsrHandle, Ptr(CsrInfo))
+csr_arrays = _quick("csr_arrays", CsrHandle, Ptr(_Map))
 
 
 def get_count(function: Function, *arguments: object) -> int:

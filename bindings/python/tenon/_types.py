@@ -66,6 +66,9 @@ class SessionHandle(Handle): ...
 class ProfileHandle(Handle): ...
 
 
+class CsrHandle(Handle): ...
+
+
 class Struct(ctypes.Structure):
     """A struct that starts out with its defaults."""
 
@@ -149,4 +152,43 @@ class StepInfo(Struct):
         ("kernel", c_char_p),
         ("flops", c_uint64),
         ("seconds", c_double),
+    )
+
+
+class CsrOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("edge_ids", TensorHandle),
+        ("weights", TensorHandle),
+        ("times", TensorHandle),
+        ("column_count", c_int64),
+    )
+
+
+class CsrBuildOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("edge_ids", TensorHandle),
+        ("weights", TensorHandle),
+        ("times", TensorHandle),
+        ("row_count", c_int64),
+        ("column_count", c_int64),
+        ("index_dtype", c_int32),
+        ("undirected", c_int32),
+        ("sort_rows", c_int32),
+        ("deduplicate", c_int32),
+        ("number_edges", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class CsrInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("row_count", c_int64),
+        ("column_count", c_int64),
+        ("node_count", c_int64),
+        ("edge_count", c_int64),
+        ("has_sorted_rows", c_int32),
+        ("reserved", c_int32),
     )

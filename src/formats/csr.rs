@@ -1,0 +1,83 @@
+//! A CSR as a folder of npy files.
+//!
+//! `indptr.npy` and `indices.npy` must be there. `edge_ids.npy`, `weights.npy` and `times.npy` may
+//! be, and so may `shape.npy`, with the counts of rows and columns. Other files are left alone.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::{Access, npy};
+use crate::context::Context;
+use crate::error::{ErrorKind, Result, bail, error};
+use crate::sampling::{Csr, CsrOptions, EdgeData};
+use crate::tensor::Tensor;
+
+/// `indptr` is last: a folder without it does not load, which a save relies on.
+const ARRAYS: [&str; 6] = ["shape", "times", "weights", "edge_ids", "indices", "indptr"];
+
+/// Loads and checks a graph. With [`Access::Map`] it may be larger than memory.
+pub fn load(context: &Context, folder: &Path, access: Access) -> Result<Csr> {
+    let required = |name| npy::load(context, &file(folder, name), access);
+    let optional = |name| file(folder, name).exists().then(|| required(name)).transpose();
+    let (indptr, indices, shape) = (required("indptr")?, required("indices")?, optional("shape")?);
+    let edge_data = EdgeData {
+        edge_ids: optional("edge_ids")?,
+        weights: optional("weights")?,
+        times: optional("times")?,
+    };
+    let column_count = shape.map(|shape| column_count(&shape, &indptr)).transpose();
+    let csr = column_count.and_then(|column_count| {
+        Csr::new(context, &indptr, &indices, &CsrOptions { edge_data, column_count })
+    });
+    csr.map_err(|error| match error.kind() {
+        ErrorKind::InvalidArgument => error!(InvalidData, "{}: {error}", folder.display()),
+        _ => error.about(folder.display()),
+    })
+}
+
+/// Saves a graph, in place of any that the folder holds. The folder is made if it is absent.
+///
+/// Every file is complete before the first old one goes. Even a crash between the renames leaves
+/// a folder that refuses to load, and never a mixture of two graphs.
+pub fn save(folder: &Path, csr: &Csr) -> Result<()> {
+    let unwritable = |cause| error!(Io, "{}: cannot write in it: {cause}", folder.display());
+    let mut arrays = csr.arrays();
+    let shape = vec![csr.row_count() as i64, csr.column_count() as i64];
+    arrays.insert("shape", Tensor::from_vec(&[2], shape)?);
+    fs::create_dir_all(folder).map_err(unwritable)?;
+    let staging = tempfile::Builder::new().prefix(".tenon-").tempdir_in(folder);
+    let staging = staging.map_err(unwritable)?;
+    for (name, array) in arrays.iter() {
+        npy::save(&file(staging.path(), name), array)?;
+    }
+    replace_files(staging.path(), folder).map_err(unwritable)
+}
+
+fn replace_files(staging: &Path, folder: &Path) -> io::Result<()> {
+    for name in ARRAYS.into_iter().rev() {
+        unless_absent(fs::remove_file(file(folder, name)))?;
+    }
+    let rename = |name| unless_absent(fs::rename(file(staging, name), file(folder, name)));
+    ARRAYS.into_iter().try_for_each(rename)
+}
+
+fn unless_absent(outcome: io::Result<()>) -> io::Result<()> {
+    outcome
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+fn file(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.npy"))
+}
+
+fn column_count(shape: &Tensor, indptr: &Tensor) -> Result<usize> {
+    let row_count = indptr.element_count() as i64 - 1;
+    match shape.as_slice::<i64>() {
+        Some(&[rows, columns]) if rows == row_count && columns >= 0 => Ok(columns as usize),
+        Some(&[rows, columns]) => bail!(
+            InvalidData,
+            "shape.npy holds [{rows}, {columns}]; expected {row_count} rows and a count of columns"
+        ),
+        _ => bail!(InvalidData, "shape.npy holds a {shape:?}; expected two int64 counts"),
+    }
+}

@@ -1,0 +1,158 @@
+//! A data graph in compressed sparse rows.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::ids::{ANY_COUNT, Ids, id_array};
+use super::validate;
+use crate::context::Context;
+use crate::error::{Result, ensure};
+use crate::tensor::{Tensor, TensorMap};
+
+/// Vectors with one value for each edge.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct EdgeData {
+    /// Integers that samples report in place of the edges' positions.
+    pub edge_ids: Option<Tensor>,
+    /// float32 or float64, finite and not negative, for weighted sampling.
+    pub weights: Option<Tensor>,
+    /// Integers in any unit and any order, for temporal sampling.
+    pub times: Option<Tensor>,
+}
+
+impl EdgeData {
+    /// The same values in the form that a CSR keeps.
+    pub(super) fn checked(&self, context: &Context, edge_count: usize) -> Result<Self> {
+        let ids = |array: &Option<Tensor>, name| {
+            array.as_ref().map(|array| id_array(context, array, name)).transpose()
+        };
+        let checked = Self {
+            edge_ids: ids(&self.edge_ids, "edge_ids")?,
+            weights: self.weights.as_ref().map(|w| validate::weights(context, w)).transpose()?,
+            times: ids(&self.times, "times")?,
+        };
+        for (name, array) in checked.named() {
+            let length = array.element_count();
+            ensure!(
+                length == edge_count,
+                InvalidArgument,
+                "{name} has length {length}; expected {edge_count}, the count of edges"
+            );
+        }
+        Ok(checked)
+    }
+
+    fn named(&self) -> impl Iterator<Item = (&'static str, &Tensor)> {
+        [("edge_ids", &self.edge_ids), ("weights", &self.weights), ("times", &self.times)]
+            .into_iter()
+            .filter_map(|(name, array)| Some((name, array.as_ref()?)))
+    }
+}
+
+/// What a [`Csr`] has besides its two arrays. Start from `default()` and set fields.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CsrOptions {
+    /// In the order of `indices`.
+    pub edge_data: EdgeData,
+    /// Every neighbour's id is less than this. By default it is the count of rows.
+    pub column_count: Option<usize>,
+}
+
+/// A graph in which node `v` has the neighbours `indices[indptr[v]..indptr[v + 1]]`.
+///
+/// It never changes. Clones share its arrays, and any number of threads may use it at once.
+#[derive(Clone)]
+pub struct Csr(Arc<Arrays>);
+
+struct Arrays {
+    indptr: Tensor,
+    indices: Tensor,
+    edge_data: EdgeData,
+    column_count: usize,
+    has_sorted_rows: bool,
+}
+
+impl Csr {
+    /// Checks the arrays and makes a graph of them. Contiguous int32 and int64 ones are shared,
+    /// and must not change afterwards; other integers and other strides are copied.
+    pub fn new(
+        context: &Context,
+        indptr: &Tensor,
+        indices: &Tensor,
+        options: &CsrOptions,
+    ) -> Result<Self> {
+        let indptr = id_array(context, indptr, "indptr")?;
+        let indices = id_array(context, indices, "indices")?;
+        let (offsets, neighbors) = (Ids::of(&indptr), Ids::of(&indices));
+        validate::offsets(context, offsets, neighbors.len())?;
+        let column_count = options.column_count.unwrap_or(offsets.len() - 1);
+        ensure!(
+            column_count <= ANY_COUNT,
+            InvalidArgument,
+            "column_count is {column_count}; expected less than 2^63"
+        );
+        let edge_data = options.edge_data.checked(context, neighbors.len())?;
+        let has_sorted_rows = validate::neighbors(context, offsets, neighbors, column_count)?;
+        Ok(Self(Arc::new(Arrays { indptr, indices, edge_data, column_count, has_sorted_rows })))
+    }
+
+    /// How many nodes have a row of neighbours.
+    pub fn row_count(&self) -> usize {
+        self.0.indptr.element_count() - 1
+    }
+
+    /// Every neighbour's id is less than this.
+    pub fn column_count(&self) -> usize {
+        self.0.column_count
+    }
+
+    /// The larger of the counts of rows and columns. Nodes past the last row have no neighbours.
+    pub fn node_count(&self) -> usize {
+        self.row_count().max(self.column_count())
+    }
+
+    /// How many edges are stored. An undirected edge is stored once in each direction.
+    pub fn edge_count(&self) -> usize {
+        self.0.indices.element_count()
+    }
+
+    /// Whether each row's neighbours are in ascending order.
+    pub fn has_sorted_rows(&self) -> bool {
+        self.0.has_sorted_rows
+    }
+
+    /// Where each row starts, and last the count of edges: contiguous int32 or int64.
+    pub fn indptr(&self) -> &Tensor {
+        &self.0.indptr
+    }
+
+    /// The neighbours, row after row: contiguous int32 or int64.
+    pub fn indices(&self) -> &Tensor {
+        &self.0.indices
+    }
+
+    /// The edges' ids, weights and times, in the order of [`Self::indices`].
+    pub fn edge_data(&self) -> &EdgeData {
+        &self.0.edge_data
+    }
+
+    /// Read-only views of `indptr`, `indices` and whichever of `edge_ids`, `weights` and `times`
+    /// it has, under those names.
+    pub fn arrays(&self) -> TensorMap {
+        let mut arrays = TensorMap::new();
+        let required = [("indptr", self.indptr()), ("indices", self.indices())];
+        for (name, array) in required.into_iter().chain(self.edge_data().named()) {
+            arrays.insert(name, array.to_read_only());
+        }
+        arrays
+    }
+}
+
+impl fmt::Debug for Csr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, columns) = (self.row_count(), self.column_count());
+        write!(f, "Csr({rows} x {columns}, {} edges)", self.edge_count())
+    }
+}

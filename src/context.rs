@@ -37,7 +37,12 @@ struct Resources {
     l2_cache_bytes: usize,
     pool: ThreadPool,
     allocator: Arc<dyn Allocator>,
+    spare_workspace: Lock<Option<Buffer>>,
 }
+
+/// The largest workspace that a context keeps between calls. Fresh pages cost as much as a small
+/// convolution does, but next to nothing beside one that needs more than this.
+const MAX_SPARE_WORKSPACE: usize = 64 << 20;
 
 impl Context {
     /// Checks the options and makes a context. No thread starts until there is work for it.
@@ -66,6 +71,7 @@ impl Context {
             l2_cache_bytes: cpu::l2_cache_bytes(),
             pool: ThreadPool::new(threads, options.pool),
             allocator: options.allocator.unwrap_or_else(|| Arc::new(SystemAllocator)),
+            spare_workspace: Lock::default(),
         })))
     }
 
@@ -108,6 +114,32 @@ impl Context {
     /// Allocates `size` bytes of zeros.
     pub(crate) fn allocate(&self, size: usize) -> Result<Buffer> {
         Buffer::zeroed(&self.0.allocator, size)
+    }
+
+    /// # Safety
+    /// As for [`Buffer::unwritten`].
+    pub(crate) unsafe fn allocate_unwritten(&self, size: usize) -> Result<Buffer> {
+        // SAFETY: the caller vouches for that.
+        unsafe { Buffer::unwritten(&self.0.allocator, size) }
+    }
+
+    /// Lends `body` at least `size` aligned bytes, which hold whatever their last user left.
+    pub(crate) fn with_workspace<R>(
+        &self,
+        size: usize,
+        body: impl FnOnce(*mut u8) -> Result<R>,
+    ) -> Result<R> {
+        let spare = &self.0.spare_workspace;
+        let buffer = match spare.with(Option::take).filter(|buffer| buffer.size() >= size) {
+            Some(buffer) => buffer,
+            None => self.allocate(size).map_err(|error| error.about("the workspace"))?,
+        };
+        let outcome = body(buffer.as_ptr());
+        if buffer.size() <= MAX_SPARE_WORKSPACE {
+            // Another thread's is dropped outside the lock, as that may call the host.
+            drop(spare.with(|spare| spare.replace(buffer)));
+        }
+        outcome
     }
 
     /// A context for each instruction set that tests can run here.

@@ -24,7 +24,7 @@ pub mod sampling;
 
 mod gemm;
 
-mod conv;
+pub mod conv;
 
 mod ops;
 

@@ -35,7 +35,7 @@ unsafe impl Growable for tenon_session_options {}
 
 impl Default for tenon_session_options {
     fn default() -> Self {
-        let SessionOptions { plan_cache_size } = SessionOptions::default();
+        let SessionOptions { plan_cache_size, .. } = SessionOptions::default();
         Self { struct_size: size_of::<Self>(), plan_cache_size }
     }
 }
@@ -65,7 +65,8 @@ pub unsafe extern "C" fn tenon_session_create(
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
             (out, context::or_shared(context)?, ffi::borrow(graph, "graph")?, given)
         };
-        let options = SessionOptions { plan_cache_size: given.plan_cache_size };
+        let options =
+            SessionOptions { plan_cache_size: given.plan_cache_size, ..Default::default() };
         let session = Session::new(&context, &graph.0, &options)?;
         let inputs = session.inputs().iter().map(Value::new).collect::<Result<_>>()?;
         let outputs = session.outputs().iter().map(Value::new).collect::<Result<_>>()?;

@@ -1,165 +1,219 @@
-//! The sizes of a 2-D convolution, and of any window that slides over an image.
+//! The sizes of a convolution, and what follows from them for each operator.
 
-use std::ops::Range;
-
+use super::{FilterShape, Sweep, Window};
 use crate::error::{Result, ensure};
+use crate::tensor::element_count;
 
-/// How a filter or a pooling window moves along one axis.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub size: usize,
-    pub stride: usize,
-    pub dilation: usize,
-    /// Before the first element and after the last.
-    pub padding: [usize; 2],
+/// What is computed, from the activations `x`, the weights `w` and the output's gradient `dy`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operator {
+    /// The output `y`, from `x` and `w`.
+    #[default]
+    Fprop,
+    /// The gradient `dx`, from `dy` and `w`.
+    Dgrad,
+    /// The gradient `dw`, from `dy` and `x`.
+    Wgrad,
 }
 
-impl Window {
-    /// A window that leaves its axis as it is.
-    pub const UNIT: Self = Self { size: 1, stride: 1, dilation: 1, padding: [0, 0] };
+/// Which way round the filter lies on the image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// As it is, which is what neural networks call convolution.
+    #[default]
+    CrossCorrelation,
+    /// Flipped along both axes.
+    Convolution,
+}
 
-    /// Each setting is at most this, so that their products cannot overflow.
-    pub const LIMIT: usize = i32::MAX as usize;
+/// A tensor's part in `D = alpha * conv(A, B) + beta * C`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operand {
+    /// `x` for fprop, and `dy` for both gradients.
+    A,
+    /// `x` for wgrad, and else `w`.
+    B,
+    /// The addend, and the result `D` too.
+    C,
+}
 
-    pub fn check(&self) -> Result<()> {
-        let Self { size, stride, dilation, padding } = *self;
-        let settings = [("window size", size), ("stride", stride), ("dilation", dilation)];
-        for (name, value) in settings {
-            let in_range = (1..=Self::LIMIT).contains(&value);
+/// The sizes of a convolution. Start from `default()` and set fields. Pairs are the height and the
+/// width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Problem {
+    /// N, by default 1.
+    pub batch: usize,
+    /// H and W.
+    pub input: [usize; 2],
+    /// C, over all groups.
+    pub channels: usize,
+    /// K, over all groups.
+    pub filters: usize,
+    /// R and S.
+    pub filter_size: [usize; 2],
+    /// `[[top, bottom], [left, right]]`.
+    pub padding: [[usize; 2]; 2],
+    /// By default 1.
+    pub stride: [usize; 2],
+    /// By default 1.
+    pub dilation: [usize; 2],
+    /// By default 1. It must divide both the channels and the filters.
+    pub groups: usize,
+    /// By default, cross-correlation.
+    pub mode: Mode,
+    /// P and Q, in place of what the bottom and right padding would give. Whatever the filter then
+    /// reaches outside the image is zero.
+    pub output: Option<[usize; 2]>,
+}
+
+impl Default for Problem {
+    fn default() -> Self {
+        Self {
+            batch: 1,
+            input: [0; 2],
+            channels: 0,
+            filters: 0,
+            filter_size: [0; 2],
+            padding: [[0; 2]; 2],
+            stride: [1; 2],
+            dilation: [1; 2],
+            groups: 1,
+            mode: Mode::CrossCorrelation,
+            output: None,
+        }
+    }
+}
+
+impl Operator {
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fprop => "fprop",
+            Self::Dgrad => "dgrad",
+            Self::Wgrad => "wgrad",
+        }
+    }
+
+    /// The name of the tensor that plays a part.
+    pub(super) fn tensor_name(self, operand: Operand) -> &'static str {
+        let names = match self {
+            Self::Fprop => ["x", "w", "y"],
+            Self::Dgrad => ["dy", "w", "dx"],
+            Self::Wgrad => ["dy", "x", "dw"],
+        };
+        names[operand as usize]
+    }
+}
+
+impl Problem {
+    /// P and Q: those given, or else as many as fit, as in PyTorch and ONNX.
+    pub fn output_size(&self) -> Result<[usize; 2]> {
+        Ok(self.checked()?.1.output)
+    }
+
+    /// M, N and K of the matrix product that the operator amounts to. K, or for wgrad N, counts the
+    /// channels of one group.
+    pub fn gemm_size(&self, operator: Operator) -> Result<[usize; 3]> {
+        let (shape, sweep) = self.checked()?;
+        let patch = shape.taps() * shape.group_channels();
+        Ok(match operator {
+            Operator::Fprop => [sweep.pixels(), self.filters, patch],
+            Operator::Dgrad => [
+                self.batch * self.input[0] * self.input[1],
+                self.channels,
+                shape.taps() * shape.group_filters(),
+            ],
+            Operator::Wgrad => [self.filters, patch, sweep.pixels()],
+        })
+    }
+
+    /// An operand's shape: NHWC, NPQK, or KRSC with the channels of one group.
+    pub fn extent(&self, operator: Operator, operand: Operand) -> Result<[usize; 4]> {
+        let [x, w, y] = self.extents(self.output_size()?);
+        let extents = match operator {
+            Operator::Fprop => [x, w, y],
+            Operator::Dgrad => [y, w, x],
+            Operator::Wgrad => [y, x, w],
+        };
+        Ok(extents[operand as usize])
+    }
+
+    /// How many elements an operand has.
+    pub fn size(&self, operator: Operator, operand: Operand) -> Result<usize> {
+        Ok(self.extent(operator, operand)?.iter().product())
+    }
+
+    /// The problem as kernels take it, if it is a possible one.
+    pub(super) fn checked(&self) -> Result<(FilterShape, Sweep)> {
+        let Self { batch, input, channels, filters, filter_size: size, groups, .. } = *self;
+        for (name, count) in
+            [("batch", batch), ("channels", channels), ("filters", filters), ("groups", groups)]
+        {
+            ensure!(count > 0, InvalidArgument, "{name} is 0; expected at least 1");
+        }
+        for (name, count) in [("channels", channels), ("filters", filters)] {
             ensure!(
-                in_range,
+                count.is_multiple_of(groups),
                 InvalidArgument,
-                "the {name} is {value}; expected 1 to {}",
-                Self::LIMIT
+                "{count} {name} do not divide into {groups} groups"
             );
         }
-        let in_range = padding.iter().all(|&side| side <= Self::LIMIT);
+        let [(down, height), (across, width)] = [self.axis(0, "height")?, self.axis(1, "width")?];
+        for extent in self.extents([height, width]) {
+            element_count(&extent)?;
+        }
+        let sweep = Sweep { batch, input, output: [height, width], windows: [down, across] };
+        let shape = FilterShape { channels, filters, groups, size };
+        // That would run for years, and below it no product of a kernel's sizes can overflow.
         ensure!(
-            in_range,
+            shape.flops(&sweep) < 1 << 60,
             InvalidArgument,
-            "the padding is {padding:?}; expected at most {}",
-            Self::LIMIT
+            "the problem is too large: it has 2^59 multiply-adds or more"
         );
-        Ok(())
+        Ok((shape, sweep))
     }
 
-    /// The distance that the window covers, its gaps included.
-    pub fn extent(&self) -> usize {
-        (self.size - 1) * self.dilation + 1
-    }
-
-    /// How many whole windows fit in `input` elements and their padding.
-    pub fn output_size(&self, input: usize) -> Result<usize> {
-        self.check()?;
-        let (padded, extent) = (input + self.padding[0] + self.padding[1], self.extent());
-        ensure!(
-            extent <= padded,
-            InvalidArgument,
-            "the window covers {extent} elements, but the padded input has only {padded}"
+    /// The window along an axis, and the output's size.
+    fn axis(&self, axis: usize, side: &str) -> Result<(Window, usize)> {
+        let within_limits = |name: &str, size: usize| {
+            let limit = Window::LIMIT;
+            ensure!(
+                (1..=limit).contains(&size),
+                InvalidArgument,
+                "the {name}'s {side} is {size}; expected 1 to {limit}"
+            );
+            Ok(size)
+        };
+        let (input, size) = (
+            within_limits("input", self.input[axis])?,
+            within_limits("filter", self.filter_size[axis])?,
         );
-        Ok((padded - extent) / self.stride + 1)
+        let window = Window {
+            size,
+            stride: self.stride[axis],
+            dilation: self.dilation[axis],
+            padding: self.padding[axis],
+        };
+        let output = window.check().and_then(|()| {
+            self.output.map_or_else(|| window.output_size(input), |output| Ok(output[axis]))
+        });
+        Ok((
+            window,
+            within_limits(
+                "output",
+                output.map_err(|error| error.about(format_args!("along the {side}")))?,
+            )?,
+        ))
     }
 
-    /// The input position that a tap reads for an output. It is out of range in the padding.
-    #[inline(always)]
-    pub fn position(&self, output: usize, tap: usize) -> isize {
-        (output * self.stride + tap * self.dilation) as isize - self.padding[0] as isize
-    }
-
-    /// The taps that fall inside `input` elements for an output.
-    #[inline(always)]
-    pub fn taps_inside(&self, output: usize, input: usize) -> Range<usize> {
-        steps_inside(self.position(output, 0), self.dilation, self.size, input)
-    }
-}
-
-/// The `i` below `count` for which `first + i * step` is in `0..limit`.
-#[inline(always)]
-pub fn steps_inside(first: isize, step: usize, count: usize, limit: usize) -> Range<usize> {
-    // Most windows touch no edge, and then nothing is divided.
-    if first >= 0 && first as usize + (count - 1) * step < limit {
-        return 0..count;
-    }
-    let steps_to = |position: isize| ((position - first).max(0) as usize).div_ceil(step).min(count);
-    steps_to(0)..steps_to(limit as isize)
-}
-
-/// The part of a convolution that does not depend on the size of its input.
-#[derive(Clone, Copy, Debug)]
-pub struct FilterShape {
-    /// Input channels, over all groups.
-    pub channels: usize,
-    /// Output channels, over all groups.
-    pub filters: usize,
-    pub groups: usize,
-    /// The height and the width.
-    pub size: [usize; 2],
-}
-
-impl FilterShape {
-    /// From weights of shape `[filters, channels / groups, height, width]`, or with no height.
-    pub fn new(weights: &[usize], groups: usize) -> Self {
-        let size =
-            if let [_, _, height, width] = *weights { [height, width] } else { [1, weights[2]] };
-        Self { channels: weights[1] * groups, filters: weights[0], groups, size }
-    }
-
-    /// Whether the input may have any strides. Other filters need a pixel's channels side by side.
-    pub fn reads_any_layout(&self) -> bool {
-        /// Below this many channels, a filter tap is too short a run for the microkernel.
-        const FEW_CHANNELS: usize = 8;
-        self.groups == 1 && self.channels < FEW_CHANNELS
-    }
-
-    pub fn taps(&self) -> usize {
-        self.size[0] * self.size[1]
-    }
-
-    pub fn group_channels(&self) -> usize {
-        self.channels / self.groups
-    }
-
-    pub fn group_filters(&self) -> usize {
-        self.filters / self.groups
-    }
-
-    /// Whether each output channel reads just the input channel of its own number.
-    pub fn is_depthwise(&self) -> bool {
-        self.groups > 1 && self.groups == self.channels && self.groups == self.filters
-    }
-}
-
-/// A window's path over a batch of images. Pairs are the height and the width.
-#[derive(Clone, Copy, Debug)]
-pub struct Sweep {
-    pub batch: usize,
-    pub input: [usize; 2],
-    pub output: [usize; 2],
-    pub windows: [Window; 2],
-}
-
-impl Sweep {
-    /// Output pixels in the whole batch.
-    pub fn pixels(&self) -> usize {
-        self.batch * self.output[0] * self.output[1]
-    }
-}
-
-/// The distances in elements between neighbours in a batch of images.
-#[derive(Clone, Copy, Debug)]
-pub struct ImageStrides {
-    pub image: isize,
-    pub row: isize,
-    pub pixel: isize,
-    pub channel: isize,
-}
-
-impl ImageStrides {
-    /// The offset of a pixel's first channel.
-    #[inline(always)]
-    pub fn offset(&self, image: usize, y: isize, x: isize) -> isize {
-        // Positions far into the padding may wrap, but those offsets are never followed.
-        let within = y.wrapping_mul(self.row).wrapping_add(x.wrapping_mul(self.pixel));
-        within.wrapping_add(image as isize * self.image)
+    /// Those of `x`, `w` and `y`.
+    fn extents(&self, [p, q]: [usize; 2]) -> [[usize; 4]; 3] {
+        let Self { batch, input: [h, w], channels, filters, filter_size: [r, s], groups, .. } =
+            *self;
+        [[batch, h, w, channels], [filters, r, s, channels / groups], [batch, p, q, filters]]
     }
 }

@@ -6,6 +6,8 @@ use crate::device::cpu::simd::{Routine, Simd, Vector, math};
 
 /// A function applied to each element. NaN stays NaN in all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
 pub enum Activation {
     #[default]
     Identity,
@@ -44,18 +46,19 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// `max(x, 0)`.
     pub const RELU: Self = Self::Clamp { low: 0.0, high: f32::INFINITY };
 
     /// Splits it into a clamp, which kernels apply in registers, and the rest, which they apply to
     /// what they have just stored. The rest's constants would not fit beside a tile's accumulators.
-    pub fn split(self) -> (Option<[f32; 2]>, Self) {
+    pub(crate) fn split(self) -> (Option<[f32; 2]>, Self) {
         match self {
             Self::Clamp { low, high } => (Some([low, high]), Self::Identity),
             other => (None, other),
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Identity => "Identity",
             Self::Clamp { .. } if self == Self::RELU => "Relu",
@@ -92,25 +95,17 @@ pub struct Activate {
 }
 
 impl Activate {
-    /// Applies `activation` in place, unless it is the identity.
-    ///
-    /// # Safety
-    /// `data` must be valid for `[rows, columns]`, with `stride` between rows.
+    /// The work of applying `activation` to `[rows, columns]` in place, unless it is the identity.
     #[inline(always)]
-    pub unsafe fn in_place<S: Simd>(
-        simd: S,
+    pub fn in_place(
         activation: Activation,
         data: *mut f32,
         [rows, columns]: [usize; 2],
         stride: isize,
-    ) {
-        if !matches!(activation, Activation::Identity) {
-            let (source, source_stride, target, target_stride) = (data, stride, data, stride);
-            let job =
-                Self { activation, rows, columns, source, source_stride, target, target_stride };
-            // SAFETY: the caller vouches for the matrix.
-            unsafe { simd.run(job) }
-        }
+    ) -> Option<Self> {
+        let (source, source_stride, target, target_stride) = (data, stride, data, stride);
+        let work = Self { activation, rows, columns, source, source_stride, target, target_stride };
+        (!matches!(activation, Activation::Identity)).then_some(work)
     }
 
     #[inline(always)]

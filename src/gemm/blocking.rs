@@ -2,15 +2,14 @@
 
 use std::ops::Range;
 
-use super::Shape;
-use super::tile::MAX_ROWS;
+use super::{MAX_ROWS, Panels, Shape, Split};
 use crate::context::Context;
 use crate::device::cpu::share;
 
-/// The most depth in one pass over a tile.
-const MAX_DEPTH: usize = 512;
-/// The most rows in a task.
-const MAX_TASK_ROWS: usize = 96;
+pub fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}
+
 /// Multiply-adds that are worth a task: about two microseconds.
 const TASK_WORK: usize = 1 << 16;
 /// Enough tasks that a thread which falls behind can be helped.
@@ -24,12 +23,14 @@ pub struct DepthBlock {
     pub values: Range<usize>,
 }
 
-/// The part of the output that one task computes.
+/// The part of the product that one task computes.
 #[derive(Clone, Debug)]
 pub struct Task {
+    pub slice: usize,
     pub group: usize,
     pub rows: Range<usize>,
     pub panels: Range<usize>,
+    pub depth_blocks: Range<usize>,
 }
 
 #[derive(Debug)]
@@ -40,61 +41,79 @@ pub struct Blocking {
     column_blocks: usize,
     /// Whether consecutive tasks share their weights rather than their rows.
     columns_outermost: bool,
-    /// Depth is cut between runs or within them, never both.
+    /// Depth is cut between runs, and within them only if each block has a single one.
     run_blocks: usize,
     blocks_per_run: usize,
+    parallel_slices: usize,
 }
 
 impl Blocking {
-    pub fn new(context: &Context, shape: Shape, panels: usize) -> Self {
-        let Shape { groups, rows, columns, runs, run_length } = shape;
-        let max_depth = MAX_DEPTH;
-        let max_rows = MAX_TASK_ROWS;
-        let blocks_per_run = run_length.div_ceil(max_depth).max(1);
-        let run_blocks = runs.div_ceil((max_depth / run_length.max(1)).max(1));
-
-        let tiles = rows.div_ceil(MAX_ROWS);
-        let mut row_blocks = rows.div_ceil(max_rows);
-        let max_columns = context.l2_cache_bytes() / 2 / size_of::<f32>() / rows.clamp(1, max_rows);
-        let mut column_blocks = columns.div_ceil(max_columns).min(panels);
-        // Threads should divide the larger operand between them, and each read the smaller.
-        let columns_outermost = columns * runs > rows;
-
-        let threads = context.threads();
-        if threads > 1 && groups * row_blocks * column_blocks > 0 {
-            let work =
-                [rows, columns, runs, run_length].into_iter().fold(groups, usize::saturating_mul);
-            let wanted = (work / TASK_WORK).clamp(1, threads * TASKS_PER_THREAD).div_ceil(groups);
-            if columns_outermost {
-                column_blocks = refine(column_blocks, wanted.div_ceil(row_blocks), panels, threads);
-                row_blocks = row_blocks.max(wanted.min(threads).div_ceil(column_blocks)).min(tiles);
-            } else {
-                row_blocks = refine(row_blocks, wanted.div_ceil(column_blocks), tiles, threads);
-                column_blocks = column_blocks.max(wanted.div_ceil(row_blocks)).min(panels);
-            }
-        }
-        Self {
+    pub fn new(context: &Context, shape: Shape, panels: &Panels, split: Split) -> Self {
+        let Shape { rows, columns, runs, .. } = shape;
+        let (run_blocks, blocks_per_run) = cut_depth(shape, split.slices);
+        let max_rows = knob("MC", 96);
+        // A task's sums stay in half the cache from one block of depth to the next.
+        let max_columns =
+            context.l2_cache_bytes() / knob("NC", 2) / size_of::<f32>() / rows.clamp(1, max_rows);
+        let mut blocking = Self {
             shape,
-            panels,
-            row_blocks,
-            column_blocks,
-            columns_outermost,
+            panels: panels.count,
+            row_blocks: rows.div_ceil(max_rows),
+            column_blocks: columns.div_ceil(max_columns).min(panels.count),
+            // Threads should divide the larger operand between them, and each read the smaller.
+            columns_outermost: columns * runs > rows,
             run_blocks,
             blocks_per_run,
+            parallel_slices: if split.parallel {
+                split.slices.min(run_blocks * blocks_per_run)
+            } else {
+                1
+            },
+        };
+        if context.threads() > 1 && blocking.tasks() > 0 {
+            blocking.spread(context.threads());
         }
+        blocking
+    }
+
+    /// Cuts blocks further until every thread has some.
+    fn spread(&mut self, threads: usize) {
+        let Shape { groups, rows, columns, runs, run_length } = self.shape;
+        let work =
+            [rows, columns, runs, run_length].into_iter().fold(groups, usize::saturating_mul);
+        let wanted = (work / TASK_WORK)
+            .clamp(1, threads * TASKS_PER_THREAD)
+            .div_ceil(groups * self.parallel_slices);
+        let (tiles, panels) = (rows.div_ceil(MAX_ROWS), self.panels);
+        let (mut down, mut across) = (self.row_blocks, self.column_blocks);
+        if self.columns_outermost {
+            across = refine(across.max(wanted.div_ceil(down)), threads).min(panels);
+            down = down.max(wanted.min(threads).div_ceil(across)).min(tiles);
+        } else {
+            down = refine(down.max(wanted.div_ceil(across)), threads).min(tiles);
+            across = across.max(wanted.div_ceil(down)).min(panels);
+        }
+        (self.row_blocks, self.column_blocks) = (down, across);
+    }
+
+    pub fn parallel_slices(&self) -> usize {
+        self.parallel_slices
     }
 
     pub fn tasks(&self) -> usize {
-        self.shape.groups * self.row_blocks * self.column_blocks
+        self.parallel_slices * self.shape.groups * self.row_blocks * self.column_blocks
     }
 
-    /// The most rows in any task.
-    pub fn task_rows(&self) -> usize {
-        self.shape.rows.div_ceil(MAX_ROWS).div_ceil(self.row_blocks.max(1)) * MAX_ROWS
+    /// Bounds on the rows and the columns of any task.
+    pub fn largest_task(&self, panels: &Panels) -> [usize; 2] {
+        let rows = self.shape.rows.div_ceil(MAX_ROWS).div_ceil(self.row_blocks.max(1)) * MAX_ROWS;
+        [rows, panels.span(panels.count.div_ceil(self.column_blocks.max(1))).start]
     }
 
     pub fn task(&self, index: usize) -> Task {
         let across = self.shape.groups * self.column_blocks;
+        let (slice, index) =
+            (index / (across * self.row_blocks), index % (across * self.row_blocks));
         let (row_block, position) = if self.columns_outermost {
             (index % self.row_blocks, index / self.row_blocks)
         } else {
@@ -102,14 +121,12 @@ impl Blocking {
         };
         let tiles = share(self.shape.rows.div_ceil(MAX_ROWS), self.row_blocks, row_block);
         Task {
+            slice,
             group: position / self.column_blocks,
             rows: tiles.start * MAX_ROWS..self.shape.rows.min(tiles.end * MAX_ROWS),
             panels: share(self.panels, self.column_blocks, position % self.column_blocks),
+            depth_blocks: share(self.run_blocks * self.blocks_per_run, self.parallel_slices, slice),
         }
-    }
-
-    pub fn depth_blocks(&self) -> usize {
-        self.run_blocks * self.blocks_per_run
     }
 
     pub fn depth_block(&self, index: usize) -> DepthBlock {
@@ -120,8 +137,16 @@ impl Blocking {
     }
 }
 
-/// Raises a count of blocks to `wanted`, and to a multiple of `threads`, as far as `most` allows.
-fn refine(blocks: usize, wanted: usize, most: usize, threads: usize) -> usize {
-    let blocks = blocks.max(wanted);
-    if blocks > threads { blocks.next_multiple_of(threads).min(most) } else { blocks.min(most) }
+/// The numbers of blocks of runs and of blocks in a run, which make at least `slices` if they can.
+fn cut_depth(Shape { runs, run_length, .. }: Shape, slices: usize) -> (usize, usize) {
+    let max_depth = knob("KC", 512);
+    let blocks_per_run =
+        run_length.div_ceil(max_depth).max(slices.div_ceil(runs).min(run_length)).max(1);
+    let runs_per_block = if blocks_per_run > 1 { 1 } else { max_depth / run_length.max(1) };
+    (runs.div_ceil(runs_per_block).max(slices.min(runs)), blocks_per_run)
+}
+
+/// Rounds a count of blocks up so that threads get equal shares.
+fn refine(blocks: usize, threads: usize) -> usize {
+    if blocks > threads { blocks.next_multiple_of(threads) } else { blocks }
 }

@@ -4,6 +4,8 @@
 //! pointers, one set for each *run* of contiguous values, which is what makes convolution an
 //! implicit GEMM: a run is one filter tap's channels, and padding is a pointer to zeros.
 
+use std::ptr::{null, null_mut};
+
 use crate::device::cpu::CACHE_LINE;
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 
@@ -11,15 +13,15 @@ use crate::device::cpu::simd::{Routine, Simd, Vector};
 pub const MAX_ROWS: usize = 6;
 
 /// Steps of depth in one turn of the inner loop, which issues one round of prefetches.
-pub const UNROLL: usize = 4;
+const UNROLL: usize = 4;
 
 /// The most rows whose accumulators fit in registers beside a row of the panel and one factor.
 #[inline(always)]
-pub fn max_rows<S: Simd>(vectors: usize) -> usize {
+fn max_rows<S: Simd>(vectors: usize) -> usize {
     if S::REGISTERS < 32 && vectors > 2 { 4 } else { MAX_ROWS }
 }
 
-/// Computes `output = clamp(rows * weights + bias + addend_scale * addend)`.
+/// Computes `output = clamp(alpha * rows * weights + bias + beta * addend)`.
 #[derive(Clone, Copy)]
 pub struct Tile {
     /// The rows' pointers for the first run; those for the next are `table_stride` further on.
@@ -35,12 +37,13 @@ pub struct Tile {
     pub weights: *const f32,
     /// How many of the panel's columns are real.
     pub columns: usize,
+    pub alpha: f32,
     /// One value for each column, or null.
     pub bias: *const f32,
     /// A matrix or null. It may be the output itself.
     pub addend: *const f32,
     pub addend_stride: isize,
-    pub addend_scale: f32,
+    pub beta: f32,
     pub clamp: Option<[f32; 2]>,
     pub output: *mut f32,
     pub output_stride: isize,
@@ -50,10 +53,63 @@ pub struct Tile {
 }
 
 impl Tile {
+    /// One run, with no epilogue and nothing to multiply yet.
+    pub const EMPTY: Self = Self {
+        table: null(),
+        table_stride: 0,
+        runs: 1,
+        start: 0,
+        length: 0,
+        zeros: null(),
+        weights: null(),
+        columns: 0,
+        alpha: 1.0,
+        bias: null(),
+        addend: null(),
+        addend_stride: 0,
+        beta: 1.0,
+        clamp: None,
+        output: null_mut(),
+        output_stride: 0,
+        upcoming: null(),
+        upcoming_step: 0,
+    };
+
+    /// The same, continuing the sums that are in the output.
+    #[inline(always)]
+    pub fn adding_to_output(self) -> Self {
+        Self { addend: self.output, addend_stride: self.output_stride, ..self }
+    }
+
+    /// Multiplies `rows` rows from this tile's first on, and meanwhile fetches as many upcoming
+    /// weights as it uses.
+    ///
+    /// # Safety
+    /// The pointers must be valid for that many rows, and the columns those of one panel.
+    #[inline(always)]
+    pub unsafe fn sweep<S: Simd>(mut self, simd: S, rows: usize) {
+        // Tiles of nearly equal height: a last one of one or two rows would run at half speed.
+        let vectors = self.columns.div_ceil(S::LANES);
+        let tiles = rows.div_ceil(max_rows::<S>(vectors));
+        let (height, taller) = (rows / tiles, rows % tiles);
+        self.upcoming_step =
+            (UNROLL * vectors * size_of::<S::Vector>()).div_ceil(tiles.max(UNROLL));
+        let share = self.upcoming_step * self.runs * self.length / UNROLL;
+        for index in 0..tiles {
+            let rows = height + usize::from(index < taller);
+            // SAFETY: these are some of the rows that the caller vouches for.
+            unsafe { self.multiply(simd, rows, vectors) };
+            self.table = self.table.wrapping_add(rows);
+            self.output = self.output.wrapping_offset(rows as isize * self.output_stride);
+            self.addend = self.addend.wrapping_offset(rows as isize * self.addend_stride);
+            self.upcoming = self.upcoming.wrapping_byte_add(share);
+        }
+    }
+
     /// # Safety
     /// The pointers must be valid for `rows` rows, at most [`max_rows`], and `vectors` vectors.
     #[inline(always)]
-    pub unsafe fn multiply<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
+    unsafe fn multiply<S: Simd>(&self, simd: S, rows: usize, vectors: usize) {
         macro_rules! by_rows {
             ($vectors:literal: $($rows:literal)+) => {
                 match rows {
@@ -84,8 +140,14 @@ impl<const ROWS: usize, const VECTORS: usize> Routine for Sized<'_, ROWS, VECTOR
         self.prefetch_output(simd);
         // SAFETY: the caller vouches for the tile's pointers.
         unsafe {
-            let mut sums = [self.bias(simd); ROWS];
+            // The bias costs nothing as the sums' first value, but must not be scaled.
+            let is_scaled = self.0.alpha != 1.0;
+            let mut sums =
+                [if is_scaled { [simd.splat(0.0); VECTORS] } else { self.bias(simd) }; ROWS];
             self.accumulate(simd, &mut sums);
+            if is_scaled {
+                self.scale(simd, &mut sums);
+            }
             self.finish(simd, sums);
         }
     }
@@ -177,7 +239,18 @@ impl<const ROWS: usize, const VECTORS: usize> Sized<'_, ROWS, VECTORS> {
             // SAFETY: the caller keeps `depth` within the run.
             let factor = simd.splat(unsafe { *rows[r].add(depth) });
             for v in 0..VECTORS {
-                sums[r][v] = factor.mul_add(panel_row[v], sums[r][v]);
+                sums[r][v] = simd.dot(factor, panel_row[v], sums[r][v]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn scale<S: Simd>(&self, simd: S, sums: &mut Sums<S, ROWS, VECTORS>) {
+        // SAFETY: the caller vouches for the bias.
+        let (alpha, bias) = (simd.splat(self.0.alpha), unsafe { self.bias(simd) });
+        for r in 0..ROWS {
+            for v in 0..VECTORS {
+                sums[r][v] = sums[r][v].mul_add(alpha, bias[v]);
             }
         }
     }
@@ -187,14 +260,14 @@ impl<const ROWS: usize, const VECTORS: usize> Sized<'_, ROWS, VECTORS> {
         let tile = *self.0;
         let filled = self.filled::<S>(VECTORS - 1);
         if !tile.addend.is_null() {
-            let scale = simd.splat(tile.addend_scale);
+            let scale = simd.splat(tile.beta);
             for r in 0..ROWS {
                 for v in 0..VECTORS {
                     let offset = r as isize * tile.addend_stride + (v * S::LANES) as isize;
                     let count = if v + 1 < VECTORS { S::LANES } else { filled };
                     // SAFETY: only real columns of the tile's rows are read.
                     let addend = unsafe { simd.load_up_to(tile.addend.offset(offset), count) };
-                    sums[r][v] = addend.mul_add(scale, sums[r][v]);
+                    sums[r][v] = simd.add_sums(addend, scale, sums[r][v]);
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use crate::conv::WeightBudget;
 use crate::error::Error;
 use crate::gemm::Activation;
 use crate::ops::{Inputs, Operand, Operator, TensorType};
@@ -19,6 +20,8 @@ pub struct Program {
     pub operations: Vec<Operation>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
+    /// Its plans draw on this, for weights that they then share.
+    pub budget: Arc<WeightBudget>,
 }
 
 #[derive(Clone, Debug)]

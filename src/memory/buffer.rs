@@ -23,6 +23,19 @@ unsafe impl Sync for Buffer {}
 impl Buffer {
     /// Allocates `size` bytes of zeros, or reports that there is no room.
     pub fn zeroed(allocator: &Arc<dyn Allocator>, size: usize) -> Result<Self> {
+        // SAFETY: the block is writable for `size` bytes, all of which end up as zeros.
+        unsafe {
+            let buffer = Self::unwritten(allocator, size)?;
+            if !allocator.gives_zeros(size) {
+                buffer.block.write_bytes(0, size);
+            }
+            Ok(buffer)
+        }
+    }
+
+    /// # Safety
+    /// Each byte must be written before it is read, or is in a slice of the buffer.
+    pub unsafe fn unwritten(allocator: &Arc<dyn Allocator>, size: usize) -> Result<Self> {
         let fits = isize::try_from(size).is_ok();
         // An empty buffer still gets a real address, which other libraries expect of a tensor.
         let block = fits.then(|| allocator.allocate(size.max(1))).flatten();
@@ -33,10 +46,6 @@ impl Buffer {
             InvalidArgument,
             "the host's allocator returned {block:p}, which is not aligned to {ALIGNMENT} bytes"
         );
-        if !allocator.gives_zeros(size) {
-            // SAFETY: the block is writable for `size` bytes.
-            unsafe { block.write_bytes(0, size) };
-        }
         Ok(buffer)
     }
 

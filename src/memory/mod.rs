@@ -3,8 +3,10 @@
 mod allocator;
 mod buffer;
 mod mapped;
+mod scratch;
 
 pub(crate) use allocator::SystemAllocator;
 pub use allocator::{ALIGNMENT, Allocator};
 pub(crate) use buffer::Buffer;
 pub(crate) use mapped::MappedFile;
+pub(crate) use scratch::{Region, Scratch};

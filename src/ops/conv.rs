@@ -7,10 +7,13 @@ use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, Operand, TensorType};
 use crate::context::Context;
-use crate::conv::{Convolution, Filter, FilterShape, Operands, Pixels, Sweep};
-use crate::error::{Result, ensure, error};
-use crate::gemm::Activation;
-use crate::tensor::{DType, Layout, RawParts, Tensor};
+use crate::conv::{
+    Filter, FilterShape, Forward, Freedom, ImageStrides, Images, Method, Sink, Spec, Sweep, Target,
+};
+use crate::error::{Result, ensure};
+use crate::gemm::{Activation, Epilogue, Setup, Unpacked};
+use crate::memory::{Buffer, Region, Scratch};
+use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv).attributes(&[
     "auto_pad",
@@ -30,32 +33,26 @@ fn conv(spec: &NodeSpec) -> Built {
     let groups = spec.attributes.int("group")?.unwrap_or(1);
     ensure!(groups > 0, InvalidArgument, "group is {groups}; expected at least 1");
     let window = WindowAttributes::new(spec.attributes)?;
-    built(Conv { window, groups: groups as usize, has_bias: spec.has_input(BIAS), packed: None })
+    built(Conv { window, groups: groups as usize, packed: None })
 }
 
 #[derive(Clone, Debug)]
 pub struct Conv {
     window: WindowAttributes,
     groups: usize,
-    has_bias: bool,
     /// Constant weights, and the shape that they came in.
     packed: Option<(Arc<Filter>, Vec<usize>)>,
 }
 
 impl Conv {
-    /// The same convolution, with a bias input.
-    pub fn with_bias(&self) -> Self {
-        Self { has_bias: true, ..self.clone() }
-    }
-
     /// The convolution that equals this one after `zeros` are added to the sides of each axis.
     pub fn after_padding(&self, zeros: &[[usize; 2]]) -> Option<Self> {
         let window = self.window.with_more_padding(zeros.strip_prefix(&[[0; 2]; 2])?)?;
         Some(Self { window, ..self.clone() })
     }
 
-    fn check_weights(&self, weights: Operand, bias: Option<Operand>) -> Result<()> {
-        Inputs(vec![Some(weights), bias]).ensure_f32()?;
+    fn check_weights(&self, weights: Operand) -> Result<()> {
+        Inputs(vec![Some(weights)]).ensure_f32()?;
         let (shape, groups, size) = (weights.shape(), self.groups, &self.window.size);
         ensure!(
             shape.len() <= 4,
@@ -79,18 +76,41 @@ impl Conv {
             InvalidArgument,
             "kernel_shape is {size:?}, but the weights have shape {shape:?}"
         );
-        let bias = bias.map_or(&shape[..1], |bias| bias.shape());
-        ensure!(
-            bias == &shape[..1],
-            InvalidArgument,
-            "the bias has shape {bias:?}; expected [{}]",
-            shape[0]
-        );
         Ok(())
     }
 
     fn weights_shape<'a>(&'a self, inputs: &Inputs<'a>) -> &'a [usize] {
         self.packed.as_ref().map_or_else(|| inputs[WEIGHTS].shape(), |(_, shape)| shape)
+    }
+
+    fn filter_shape(&self, inputs: &Inputs) -> FilterShape {
+        FilterShape::new(self.weights_shape(inputs), self.groups)
+    }
+
+    fn reads_any_layout(&self, inputs: &Inputs) -> bool {
+        self.sweep(inputs)
+            .is_ok_and(|sweep| Method::direct(self.filter_shape(inputs), sweep).reads_any_layout())
+    }
+
+    /// The fastest method within the budget, with its weights if they are constant.
+    fn choose(
+        &self,
+        site: &Site,
+        shape: FilterShape,
+        sweep: Sweep,
+    ) -> Result<(Method, Option<Arc<Buffer>>)> {
+        let freedom = Freedom {
+            allow_winograd: site.budget.allows_any(),
+            changing_weights: self.packed.is_none(),
+        };
+        let fastest = Method::fastest(site.context.cpu(), shape, sweep, freedom);
+        let Some((filter, _)) = &self.packed else { return Ok((fastest, None)) };
+        if let Method::Winograd(size) = fastest
+            && let Some(transformed) = filter.transformed(site.context, size, site.budget)?
+        {
+            return Ok((fastest, Some(transformed)));
+        }
+        Ok((Method::direct(shape, sweep), Some(filter.direct())))
     }
 
     fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
@@ -104,14 +124,11 @@ impl Operator for Conv {
         context: &Context,
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
-        let bias = constants.get(BIAS).copied().flatten();
-        let Some(weights) = constants[WEIGHTS].filter(|_| bias.is_some() == self.has_bias) else {
-            return Ok(None);
-        };
-        self.check_weights(Operand::constant(weights), bias.map(Operand::constant))?;
-        let filter = Arc::new(Filter::new(context, weights, bias, self.groups)?);
+        let Some(weights) = constants[WEIGHTS] else { return Ok(None) };
+        self.check_weights(Operand::constant(weights))?;
+        let filter = Arc::new(Filter::new(context, weights, self.groups)?);
         let packed = Self { packed: Some((filter, weights.shape().to_vec())), ..self.clone() };
-        Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[WEIGHTS, BIAS] }))
+        Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[WEIGHTS] }))
     }
 
     fn weight_bytes(&self) -> usize {
@@ -121,7 +138,7 @@ impl Operator for Conv {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         inputs.ensure_f32()?;
         if self.packed.is_none() {
-            self.check_weights(inputs[WEIGHTS], inputs.get(BIAS))?;
+            self.check_weights(inputs[WEIGHTS])?;
         }
         let (sweep, weights, input) =
             (self.sweep(inputs)?, self.weights_shape(inputs), inputs[0].shape());
@@ -131,6 +148,13 @@ impl Operator for Conv {
             InvalidArgument,
             "the input has shape {input:?}, but weights of shape {weights:?} with group {} take {channels} channels",
             self.groups
+        );
+        let bias = inputs.get(BIAS).map_or(&weights[..1], |bias| bias.shape());
+        ensure!(
+            bias == &weights[..1],
+            InvalidArgument,
+            "the bias has shape {bias:?}; expected [{}]",
+            weights[0]
         );
         TensorType::single(DType::F32, image::output_shape(&sweep, weights[0], input.len()))
     }
@@ -151,9 +175,8 @@ impl Operator for Conv {
     ) -> Option<Layout> {
         let layout = inputs[index].layout;
         match index {
-            0 if !FilterShape::new(self.weights_shape(inputs), self.groups).reads_any_layout() => {
-                image::require_adjacent_channels(layout)
-            }
+            0 if !self.reads_any_layout(inputs) => image::require_adjacent_channels(layout),
+            BIAS if !layout.is_row_major() => Some(Layout::row_major(&layout.shape)),
             RESIDUAL if image::pixel_stride(&layout.broadcast_to(&output.shape)).is_none() => {
                 Some(image::channels_last(&output.shape))
             }
@@ -174,104 +197,98 @@ impl Operator for Conv {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let inputs = site.inputs;
-        let pixel_stride = |layout: &Layout| {
-            let stride = image::pixel_stride(&layout.broadcast_to(&site.output.shape));
-            stride.ok_or_else(|| error!(Internal, "the pixels are not evenly spaced"))
+        let (inputs, mut scratch) = (site.inputs, Scratch::default());
+        let (shape, sweep) = (self.filter_shape(inputs), self.sweep(inputs)?);
+        let (method, packed) = self.choose(site, shape, sweep)?;
+        let pass = Forward::new(
+            site.context,
+            Spec { shape, sweep, method, setup: Setup::PLAIN },
+            &mut scratch,
+        )?;
+        let weights = match packed {
+            Some(packed) => Weights::Packed(packed),
+            None => Weights::Input(
+                Filter::unpacked(inputs[WEIGHTS].layout, self.groups),
+                scratch.reserve(&[pass.packing().size])?,
+            ),
         };
-        let shape = FilterShape::new(self.weights_shape(inputs), self.groups);
-        let weights = match &self.packed {
-            Some((filter, _)) => Weights::Packed(filter.clone()),
-            None => Weights::Inputs {
-                weights: inputs[WEIGHTS].layout.clone(),
-                bias: inputs.get(BIAS).map(|bias| bias.layout.clone()),
-                groups: self.groups,
-            },
-        };
+        let residual =
+            inputs.get(RESIDUAL).map(|residual| residual.layout.broadcast_to(&site.output.shape));
         Ok(Box::new(ConvKernel {
-            plan: Convolution::new(
-                site.context,
-                shape,
-                self.sweep(inputs)?,
-                image::strides(inputs[0].layout),
-            )?,
+            pass,
             weights,
-            residual_stride: inputs
-                .get(RESIDUAL)
-                .map(|residual| pixel_stride(residual.layout))
-                .transpose()?,
+            filters: shape.filters,
+            input: image::strides(inputs[0].layout),
+            residual: residual.as_ref().map(image::strides),
+            output: image::strides(site.output),
             activation: site.activation,
-            output_stride: pixel_stride(site.output)?,
+            scratch,
         }))
     }
 }
 
 enum Weights {
-    Packed(Arc<Filter>),
-    /// They may change, so each run packs them.
-    Inputs {
-        weights: Layout,
-        bias: Option<Layout>,
-        groups: usize,
-    },
+    Packed(Arc<Buffer>),
+    /// They may change, so each run packs them into the workspace.
+    Input(Unpacked, Region<f32>),
 }
 
 struct ConvKernel {
-    plan: Convolution,
+    pass: Forward,
     weights: Weights,
-    residual_stride: Option<isize>,
+    filters: usize,
+    input: ImageStrides,
+    residual: Option<ImageStrides>,
+    output: ImageStrides,
     activation: Activation,
-    output_stride: isize,
+    scratch: Scratch,
 }
 
 impl ConvKernel {
-    unsafe fn filter(&self, io: Io) -> Result<Arc<Filter>> {
-        let (weights, bias, groups) = match &self.weights {
-            Weights::Packed(filter) => return Ok(filter.clone()),
-            Weights::Inputs { weights, bias, groups } => (weights, bias, *groups),
-        };
-        let borrow = |index: usize, layout: &Layout| {
-            let (data, shape, strides) =
-                (io.inputs[index].cast_mut(), &layout.shape[..], Some(&layout.strides[..]));
-            // SAFETY: the input is valid during this call, which the tensor does not outlive.
-            unsafe {
-                Tensor::from_raw_parts(
-                    RawParts { data, dtype: DType::F32, shape, strides, read_only: true },
-                    Arc::new(()),
-                )
+    unsafe fn weights(&self, io: Io) -> Result<*const f32> {
+        match &self.weights {
+            Weights::Packed(packed) => Ok(packed.as_ptr().cast()),
+            Weights::Input(source, region) => {
+                let target = region.at(io.workspace, 0);
+                // SAFETY: the source describes the input, and the region holds it packed.
+                unsafe { self.pass.packing().pack(io.context, source, io.input(WEIGHTS), target) }?;
+                Ok(target)
             }
-        };
-        let bias = bias.as_ref().map(|bias| borrow(BIAS, bias)).transpose()?;
-        Filter::new(io.context, &borrow(WEIGHTS, weights)?, bias.as_ref(), groups).map(Arc::new)
+        }
     }
 }
 
 impl Kernel for ConvKernel {
     fn name(&self) -> &'static str {
-        self.plan.kernel_name()
+        self.pass.name()
     }
 
     fn flops(&self) -> u64 {
-        self.plan.flops()
+        self.pass.flops()
     }
 
     fn workspace_bytes(&self) -> usize {
-        self.plan.workspace_bytes()
+        self.scratch.bytes()
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        // SAFETY: the plan, the filter and the strides all come from this site.
+        // SAFETY: the pass, the weights and the strides all come from this site.
         unsafe {
-            let operands = Operands {
-                input: io.input(0),
-                filter: &*self.filter(io)?,
-                residual: self
-                    .residual_stride
-                    .map(|stride| Pixels { data: io.input(RESIDUAL), stride }),
-                activation: self.activation,
-                output: Pixels { data: io.output(), stride: self.output_stride },
+            let bias =
+                io.optional_input(BIAS).map(|bias| std::slice::from_raw_parts(bias, self.filters));
+            let target = Target {
+                output: Images { data: io.output(), strides: self.output },
+                addend: self.residual.map(|strides| Images { data: io.input(RESIDUAL), strides }),
+                epilogue: Epilogue { bias, activation: self.activation, ..Epilogue::PLAIN },
             };
-            self.plan.run(io.context, operands, io.workspace)
+            let input = Images { data: io.input(0), strides: self.input };
+            self.pass.run(
+                io.context,
+                input.into(),
+                self.weights(io)?,
+                Sink::Target(target),
+                io.workspace,
+            )
         }
     }
 }

@@ -74,6 +74,9 @@ pub unsafe fn map_patch<S: Simd, const N: usize>(
     // SAFETY: this is the part of the output that was just written.
     unsafe {
         let (written, size) = (output.offset(patch.offsets[0]), [patch.rows, patch.columns]);
-        Activate::in_place(simd, activation, written, size, patch.row_strides[0]);
+        if let Some(activate) = Activate::in_place(activation, written, size, patch.row_strides[0])
+        {
+            simd.run(activate);
+        }
     }
 }

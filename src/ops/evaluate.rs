@@ -2,6 +2,7 @@
 
 use super::{Inputs, Io, Operand, Operator, Placement, Site};
 use crate::context::Context;
+use crate::conv::WeightBudget;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::tensor::{Layout, Tensor, element_count};
@@ -56,6 +57,7 @@ fn run(
         inputs.iter().map(|input| input.as_ref().map(|input| align(context, input)).transpose());
     let inputs = aligned.collect::<Result<Vec<_>>>()?;
     let site = Site {
+        budget: &WeightBudget::default(),
         context,
         inputs: &operands(&inputs),
         output: output.layout(),

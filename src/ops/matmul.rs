@@ -9,7 +9,8 @@ use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
-use crate::gemm::{self, Activation, Gemm, Matrices, PackedWeights, Rows, Unpacked};
+use crate::gemm::{self, Direct, Epilogue, Gemm, Matrices, Output, Panels, Rows, Setup, Unpacked};
+use crate::memory::{Buffer, Region, Scratch};
 use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -40,7 +41,7 @@ struct MatMul {
     alpha: f32,
     beta: f32,
     /// A constant right-hand matrix, with the layout that it came in.
-    packed: Option<(Arc<PackedWeights>, Layout)>,
+    packed: Option<(Arc<Buffer>, Layout)>,
 }
 
 /// Both operands as stacks of matrices, and the shape of their stack of products.
@@ -120,16 +121,18 @@ impl Operator for MatMul {
             right.shape().len() == 2 && right.element_count() > 0 && right.dtype() == DType::F32
         };
         let Some(right) = constants[1].filter(is_matrix) else { return Ok(None) };
-        let by_column = self.matrices(1, right.layout()).select(&[1, 0]);
-        let one_group = by_column.broadcast_to(&[&[1], &by_column.shape[..]].concat());
-        let weights = PackedWeights::new(context, &right.view(one_group, 0), self.alpha)?;
+        let source = unpacked(&self.matrices(1, right.layout()), Layout::row_major(&[]));
+        let panels = Panels::new(context.cpu(), source.channels.0, source.columns.0);
+        let weights = context.allocate(panels.size() * size_of::<f32>())?;
+        // SAFETY: the source describes the tensor, and the buffer holds one packed matrix.
+        unsafe { panels.pack(context, &source, right.as_ptr().cast(), weights.as_ptr().cast()) }?;
         let packed =
             Self { packed: Some((Arc::new(weights), right.layout().clone())), ..self.clone() };
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[1] }))
     }
 
     fn weight_bytes(&self) -> usize {
-        self.packed.as_ref().map_or(0, |(weights, _)| weights.bytes())
+        self.packed.as_ref().map_or(0, |(weights, _)| weights.size())
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
@@ -192,24 +195,20 @@ impl Operator for MatMul {
             right_stack.broadcast_to(stack)
         };
         let rows = left.select(&Vec::from_iter(0..left.rank() - 1)).broadcast_to(&shape[..last]);
-        let (channels, columns) = (right.axis(right.rank() - 2), right.axis(right.rank() - 1));
+        let source = unpacked(&right, groups);
+        let groups = source.groups.count();
         let size = gemm::Shape {
-            groups: groups.count(),
-            rows: rows.count() / groups.count(),
-            columns: columns.0,
+            groups,
+            rows: rows.count() / groups,
+            columns: source.columns.0,
             runs: 1,
-            run_length: channels.0,
+            run_length: source.channels.0,
         };
-        let gemm = Gemm::new(site.context, size)?;
+        let mut scratch = Scratch::default();
+        let gemm = Gemm::new(site.context, size, Setup::PLAIN, &mut scratch)?;
         let right = match &self.packed {
             Some((weights, _)) => Right::Packed(weights.clone()),
-            None => Right::Input {
-                bytes: gemm.panels().bytes(size.groups)?,
-                groups,
-                channels,
-                columns,
-                scale: self.alpha,
-            },
+            None => Right::Input(source, scratch.reserve(&[groups, gemm.panels().size()])?),
         };
         let addend_stride =
             site.inputs.get(ADDEND).map(|_| self.addend_stride(site.inputs, &site.output.shape));
@@ -220,22 +219,32 @@ impl Operator for MatMul {
             rows: rows.reshape(&[rows.count()]).unwrap_or(rows),
             right,
             addend_stride: addend_stride.flatten().filter(|_| self.beta != 0.0),
-            beta: self.beta,
-            activation: site.activation,
+            epilogue: Epilogue {
+                alpha: self.alpha,
+                bias: None,
+                beta: self.beta,
+                activation: site.activation,
+            },
+            scratch,
         }))
     }
 }
 
+/// The matrices of a right-hand stack, each of which starts where `groups` says.
+fn unpacked(right: &Layout, groups: Layout) -> Unpacked {
+    let last = right.rank() - 1;
+    Unpacked {
+        groups,
+        taps: Layout::row_major(&[]),
+        channels: right.axis(last - 1),
+        columns: right.axis(last),
+    }
+}
+
 enum Right {
-    Packed(Arc<PackedWeights>),
-    /// Each run packs it into `bytes` of the workspace.
-    Input {
-        bytes: usize,
-        groups: Layout,
-        channels: (usize, isize),
-        columns: (usize, isize),
-        scale: f32,
-    },
+    Packed(Arc<Buffer>),
+    /// Each run packs it into the workspace.
+    Input(Unpacked, Region<f32>),
 }
 
 struct MatMulKernel {
@@ -245,30 +254,19 @@ struct MatMulKernel {
     rows: Layout,
     right: Right,
     addend_stride: Option<isize>,
-    beta: f32,
-    activation: Activation,
+    epilogue: Epilogue<'static>,
+    scratch: Scratch,
 }
 
 impl MatMulKernel {
     unsafe fn weights(&self, io: Io) -> Result<*const f32> {
-        match self.right {
-            Right::Packed(ref weights) => Ok(weights.as_ptr()),
-            Right::Input { ref groups, channels, columns, scale, .. } => {
-                let source = Unpacked {
-                    data: io.input(1),
-                    groups,
-                    taps: &Layout::row_major(&[]),
-                    channels,
-                    columns,
-                    scale,
-                };
-                // SAFETY: the source describes the input, and the workspace has room after the
-                // product's own part.
-                unsafe {
-                    let target = io.workspace.add(self.gemm.workspace_bytes()).cast();
-                    self.gemm.panels().pack(io.context.pool(), source, target)?;
-                    Ok(target)
-                }
+        match &self.right {
+            Right::Packed(weights) => Ok(weights.as_ptr().cast()),
+            Right::Input(source, region) => {
+                let target = region.at(io.workspace, 0);
+                // SAFETY: the source describes the input, and the region holds it packed.
+                unsafe { self.gemm.panels().pack(io.context, source, io.input(1), target) }?;
+                Ok(target)
             }
         }
     }
@@ -288,10 +286,7 @@ impl Kernel for MatMulKernel {
     }
 
     fn workspace_bytes(&self) -> usize {
-        match self.right {
-            Right::Packed(_) => self.gemm.workspace_bytes(),
-            Right::Input { bytes, .. } => self.gemm.workspace_bytes() + bytes,
-        }
+        self.scratch.bytes()
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
@@ -300,11 +295,13 @@ impl Kernel for MatMulKernel {
             let operands = gemm::Operands {
                 rows: &Left { kernel: self, data: io.input(0) },
                 weights: self.weights(io)?,
-                bias: None,
-                addend: self.addend_stride.map(|stride| self.matrices(io.input(ADDEND), stride)),
-                addend_scale: self.beta,
-                activation: self.activation,
-                output: self.matrices(io.output(), self.size.columns as isize),
+                output: Output::Direct(Direct {
+                    matrices: self.matrices(io.output(), self.size.columns as isize),
+                    addend: self
+                        .addend_stride
+                        .map(|stride| self.matrices(io.input(ADDEND), stride)),
+                    epilogue: self.epilogue,
+                }),
             };
             self.gemm.run(io.context, operands, io.workspace)
         }
@@ -317,7 +314,7 @@ struct Left<'a> {
 }
 
 impl Rows for Left<'_> {
-    fn locate(&self, group: usize, rows: Range<usize>, table: &mut [*const f32]) {
+    fn locate(&self, group: usize, rows: Range<usize>, table: &mut [*const f32], _: &mut [f32]) {
         for (entry, row) in table.iter_mut().zip(rows) {
             *entry = self
                 .data

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Inputs, TensorType};
 use crate::context::Context;
+use crate::conv::WeightBudget;
 use crate::error::{Result, bail};
 use crate::gemm::Activation;
 use crate::tensor::{Layout, Tensor};
@@ -104,6 +105,8 @@ pub struct Site<'a> {
     pub inputs: &'a Inputs<'a>,
     pub output: &'a Layout,
     pub activation: Activation,
+    /// What is left for weights in further forms than [`Operator::prepare`] gave them.
+    pub budget: &'a WeightBudget,
 }
 
 /// An operator's code for one [`Site`]. Any number of threads may run it at once.

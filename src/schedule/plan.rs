@@ -62,7 +62,8 @@ impl Plan {
         let program = program.specialize(context, input_types)?;
         let lowered = Lowered::new(context, &program)?;
         let step = |task: &Task| {
-            Step::new(context, &lowered, task).map_err(|error| task.operation.blame(error))
+            Step::new(context, &program, &lowered, task)
+                .map_err(|error| task.operation.blame(error))
         };
         let steps = lowered.tasks.iter().map(step).collect::<Result<Vec<_>>>()?;
         let output_type = |&value: &usize| program.operand(value).tensor_type();
@@ -157,13 +158,14 @@ impl Plan {
 }
 
 impl Step {
-    fn new(context: &Context, lowered: &Lowered, task: &Task) -> Result<Self> {
+    fn new(context: &Context, program: &Program, lowered: &Lowered, task: &Task) -> Result<Self> {
         let operation = task.operation.clone();
         let kernel = operation.operator.kernel(&Site {
             context,
             inputs: &lowered.operands(&task.inputs),
             output: &lowered.slots[task.output].layout,
             activation: operation.activation,
+            budget: &program.budget,
         })?;
         log!(Debug, "{} node {:?} runs as {}", operation.op_type, operation.name, kernel.name());
         let place = |slot: SlotId| {

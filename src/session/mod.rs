@@ -10,6 +10,7 @@ use std::time::Instant;
 use cache::PlanCache;
 
 use crate::context::Context;
+use crate::conv::WeightBudget;
 use crate::error::{Result, ensure, error};
 use crate::fork::Lock;
 use crate::graph::{Graph, Program, ValueInfo};
@@ -23,11 +24,14 @@ use crate::tensor::{Tensor, TensorMap};
 pub struct SessionOptions {
     /// How many sets of input shapes keep their plans, at least 1. The least recently used goes.
     pub plan_cache_size: usize,
+    /// The most memory for Winograd's transformed weights, which come on top of the direct ones and
+    /// are shared by all shapes. Layers get theirs in order until it is spent. 0 forbids Winograd.
+    pub winograd_budget_bytes: usize,
 }
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        Self { plan_cache_size: 16 }
+        Self { plan_cache_size: 16, winograd_budget_bytes: 128 << 20 }
     }
 }
 
@@ -81,9 +85,10 @@ impl Session {
             InvalidArgument,
             "plan_cache_size is 0; expected at least 1"
         );
+        let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
         let mut session = Self {
             context: context.clone(),
-            program: Program::new(context, graph)?,
+            program: Program { budget, ..Program::new(context, graph)? },
             inputs: graph.inputs().to_vec(),
             outputs: graph.outputs().to_vec(),
             plans: PlanCache::new(options.plan_cache_size),

@@ -131,6 +131,18 @@ impl Layout {
         order
     }
 
+    /// Whether two elements may share a place. Axes that interleave are taken to, though a few
+    /// such layouts do not.
+    pub fn may_repeat(&self) -> bool {
+        let reach =
+            |axis: usize| self.shape[axis].saturating_sub(1) * self.strides[axis].unsigned_abs();
+        let rank_of = |axis: usize| (self.strides[axis].unsigned_abs(), axis);
+        (0..self.rank()).filter(|&axis| self.shape[axis] > 1).any(|axis| {
+            let inner = (0..self.rank()).filter(|&other| rank_of(other) < rank_of(axis));
+            self.strides[axis].unsigned_abs() <= inner.map(reach).sum()
+        })
+    }
+
     /// The offsets between which all elements lie, relative to the first element.
     pub fn extent(&self) -> Range<isize> {
         if self.count() == 0 {

@@ -9,6 +9,7 @@ mod walk;
 
 use std::any::Any;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use copy::StridedCopy;
@@ -66,7 +67,42 @@ impl Tensor {
 
     /// Allocates a tensor of zeros in a layout that has no gaps.
     pub(crate) fn zeros_in(context: &Context, dtype: DType, layout: Layout) -> Result<Self> {
-        let buffer = context.allocate(layout.count() * dtype.size());
+        Self::owning(context.allocate(layout.count() * dtype.size()), dtype, layout)
+    }
+
+    /// Allocates a row-major tensor, and has `fill` turn its zeros into its values.
+    pub(crate) fn filled_by<T: Element>(
+        context: &Context,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [T]) -> Result<()>,
+    ) -> Result<Self> {
+        let tensor = Self::zeros(context, T::DTYPE, shape)?;
+        // SAFETY: the tensor is new, aligned and has this many elements.
+        fill(unsafe {
+            std::slice::from_raw_parts_mut(tensor.data.cast(), tensor.element_count())
+        })?;
+        Ok(tensor)
+    }
+
+    /// Allocates a row-major tensor without the cost of clearing it.
+    ///
+    /// # Safety
+    /// Each element must be written before it is read.
+    pub(crate) unsafe fn unwritten(
+        context: &Context,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Self> {
+        let layout = Layout::checked(shape, None)?;
+        // SAFETY: the caller vouches for that.
+        Self::owning(
+            unsafe { context.allocate_unwritten(layout.count() * dtype.size()) },
+            dtype,
+            layout,
+        )
+    }
+
+    fn owning(buffer: Result<Buffer>, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = buffer.map_err(|e| e.about(format_args!("{dtype} {:?}", layout.shape)))?;
         Ok(Self { data: buffer.as_ptr(), dtype, layout, read_only: false, owner: Arc::new(buffer) })
     }
@@ -220,11 +256,15 @@ impl Tensor {
     /// counting towards the process's memory.
     pub(crate) fn evict(&self) {
         if let Some(file) = self.owner.downcast_ref::<MappedFile>() {
-            let size = self.dtype.size() as isize;
-            let address = |offset: isize| self.data.wrapping_offset(offset * size).addr();
-            let extent = self.layout.extent();
-            file.evict(address(extent.start)..address(extent.end));
+            file.evict(self.addresses());
         }
+    }
+
+    /// The addresses between which all its bytes lie.
+    pub(crate) fn addresses(&self) -> Range<usize> {
+        let (size, extent) = (self.dtype.size() as isize, self.layout.extent());
+        let address = |offset: isize| self.data.wrapping_offset(offset * size).addr();
+        address(extent.start)..address(extent.end)
     }
 }
 

@@ -14,7 +14,7 @@ pub enum Isa {
     Portable,
     /// x86-64 with AVX2 and FMA.
     Avx2,
-    /// x86-64 with AVX-512F.
+    /// x86-64 with AVX-512 F and BW.
     Avx512,
     /// 64-bit Arm.
     Neon,

@@ -1,7 +1,5 @@
 //! Folds a batch normalisation into the weights and bias of the convolution before it.
 
-use std::sync::Arc;
-
 use super::producers;
 use crate::context::Context;
 use crate::error::Result;
@@ -21,11 +19,7 @@ pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
         let Some(conv) = source.map(|source| &program.operations[source]) else { continue };
         let Some(pair) = Pair::find(program, conv, norm) else { continue };
         let [weights, bias] = pair.folded(context).map_err(|error| norm.blame(error))?;
-        let mut folded = Operation {
-            operator: Arc::new(pair.conv.with_bias()),
-            outputs: norm.outputs.clone(),
-            ..conv.clone()
-        };
+        let mut folded = Operation { outputs: norm.outputs.clone(), ..conv.clone() };
         for (input, tensor) in [(1, weights), (2, bias)] {
             if let Some(old) = folded.input(input) {
                 program.release(old, &mut use_counts);
@@ -42,7 +36,6 @@ pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
 /// A convolution and a normalisation whose parameters are all constants that fit together. Any
 /// others are left for shape inference to accept or to explain.
 struct Pair<'a> {
-    conv: &'a Conv,
     weights: &'a Tensor,
     bias: Vec<f32>,
     norm: BatchNorm,
@@ -51,7 +44,7 @@ struct Pair<'a> {
 
 impl<'a> Pair<'a> {
     fn find(program: &'a Program, conv: &'a Operation, norm: &'a Operation) -> Option<Self> {
-        let operators = (conv.operator_as::<Conv>()?, norm.operator_as::<BatchNorm>()?);
+        let operator = conv.operator_as::<Conv>().and(norm.operator_as::<BatchNorm>())?;
         let weights = program.constant(conv.input(1)?)?;
         let filters = *weights
             .shape()
@@ -64,7 +57,7 @@ impl<'a> Pair<'a> {
             [1, 2, 3, 4].map(|index| per_filter(norm.input(index)?));
         let statistics = [scale?, shift?, mean?, variance?];
         let bias = conv.input(2).map_or_else(|| Some(vec![0.0; filters]), per_filter)?;
-        Some(Self { conv: operators.0, weights, bias, norm: *operators.1, statistics })
+        Some(Self { weights, bias, norm: *operator, statistics })
     }
 
     /// The new weights and bias.

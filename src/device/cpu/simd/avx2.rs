@@ -33,6 +33,39 @@ unsafe fn mask(count: usize) -> __m256i {
     }
 }
 
+/// Loading half-rows into place saves the shuffles that would cross a register's halves.
+#[inline(always)]
+pub(super) unsafe fn transpose_8x8(
+    source: *const f32,
+    source_stride: isize,
+    target: *mut f32,
+    target_stride: usize,
+) {
+    for half in [0, 4] {
+        // SAFETY: the callers hold proof of AVX, and vouch for the squares.
+        unsafe {
+            let mut rows = [_mm256_setzero_ps(); 4];
+            for (index, row) in rows.iter_mut().enumerate() {
+                let upper = source.offset(index as isize * source_stride).add(half);
+                *row = _mm256_loadu2_m128(upper.offset(4 * source_stride), upper);
+            }
+            let [a, b, c, d] = rows;
+            let pairs = [
+                (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d)),
+                (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d)),
+            ];
+            for (index, (ab, cd)) in pairs.into_iter().enumerate() {
+                let target = target.add((half + 2 * index) * target_stride);
+                _mm256_storeu_ps(target, _mm256_shuffle_ps::<0b01_00_01_00>(ab, cd));
+                _mm256_storeu_ps(
+                    target.add(target_stride),
+                    _mm256_shuffle_ps::<0b11_10_11_10>(ab, cd),
+                );
+            }
+        }
+    }
+}
+
 impl Simd for Avx2 {
     type Vector = F32x8;
     const LANES: usize = 8;
@@ -60,6 +93,18 @@ impl Simd for Avx2 {
     unsafe fn load_partial(self, source: *const f32, count: usize) -> F32x8 {
         // SAFETY: as for `load`; lanes outside the mask are not read.
         F32x8(unsafe { _mm256_maskload_ps(source, mask(count)) })
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(
+        self,
+        source: *const f32,
+        source_stride: isize,
+        target: *mut f32,
+        target_stride: usize,
+    ) {
+        // SAFETY: `self` proves AVX, and the caller vouches for the squares.
+        unsafe { transpose_8x8(source, source_stride, target, target_stride) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! AVX-512F: 32 registers of 16 lanes.
+//! AVX-512 F and BW: 32 registers of 16 lanes.
 
 use std::arch::x86_64::*;
 
@@ -12,10 +12,11 @@ pub struct F32x16(__m512);
 
 impl Avx512 {
     pub fn detect() -> Option<Self> {
-        is_x86_feature_detected!("avx512f").then_some(Self(()))
+        (is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw"))
+            .then_some(Self(()))
     }
 
-    #[target_feature(enable = "avx512f")]
+    #[target_feature(enable = "avx512f,avx512bw")]
     #[inline(never)]
     unsafe fn enter(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
@@ -56,6 +57,18 @@ impl Simd for Avx512 {
     unsafe fn load_partial(self, source: *const f32, count: usize) -> F32x16 {
         // SAFETY: as for `load`; lanes outside the mask are not read.
         F32x16(unsafe { _mm512_maskz_loadu_ps(mask(count), source) })
+    }
+
+    #[inline(always)]
+    unsafe fn transpose(
+        self,
+        source: *const f32,
+        source_stride: isize,
+        target: *mut f32,
+        target_stride: usize,
+    ) {
+        // SAFETY: `self` proves AVX, and the caller vouches for the squares.
+        unsafe { super::avx2::transpose_8x8(source, source_stride, target, target_stride) }
     }
 }
 

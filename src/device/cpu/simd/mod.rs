@@ -14,14 +14,20 @@ mod neon;
 mod portable;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use std::ops::{Add, Div, Mul, Sub};
+
+pub use words::{Word, WordCpu};
 
 use super::Isa;
 use crate::error::{Result, error};
 
 /// The most `f32` lanes in any instruction set's vector.
 pub const MAX_LANES: usize = 16;
+
+/// The side of the square that [`Simd::transpose`] turns over.
+pub const TRANSPOSE_SIDE: usize = 8;
 
 /// An instruction set. A value exists only where the CPU has it, which makes its methods safe.
 pub trait Simd: Copy {
@@ -39,7 +45,7 @@ pub trait Simd: Copy {
     fn splat(self, value: f32) -> Self::Vector;
 
     /// # Safety
-    /// `source` must be readable for `LANES` values.
+    /// `source`, which need not be aligned, must be readable for `LANES` values.
     unsafe fn load(self, source: *const f32) -> Self::Vector;
 
     /// Loads `count` values, at most `LANES`, and fills the other lanes with zeros.
@@ -51,7 +57,9 @@ pub trait Simd: Copy {
         let mut lanes = [0.0; MAX_LANES];
         // SAFETY: the caller vouches for `source`, and `lanes` holds any vector.
         unsafe {
-            source.copy_to_nonoverlapping(lanes.as_mut_ptr(), count);
+            source
+                .cast::<u8>()
+                .copy_to_nonoverlapping(lanes.as_mut_ptr().cast(), count * size_of::<f32>());
             self.load(lanes.as_ptr())
         }
     }
@@ -65,6 +73,46 @@ pub trait Simd: Copy {
         // SAFETY: neither branch reads more than the caller vouches for.
         unsafe {
             if count >= Self::LANES { self.load(source) } else { self.load_partial(source, count) }
+        }
+    }
+
+    /// One step of a matrix product. Only the instruction sets for narrow numbers change this.
+    #[inline(always)]
+    fn dot(self, left: Self::Vector, right: Self::Vector, sums: Self::Vector) -> Self::Vector {
+        left.mul_add(right, sums)
+    }
+
+    /// `earlier * scale + sums`, for sums that [`Self::dot`] has made. Integers are not scaled.
+    #[inline(always)]
+    fn add_sums(
+        self,
+        earlier: Self::Vector,
+        scale: Self::Vector,
+        sums: Self::Vector,
+    ) -> Self::Vector {
+        earlier.mul_add(scale, sums)
+    }
+
+    /// Copies a square of [`TRANSPOSE_SIDE`] contiguous rows, which become the target's columns.
+    ///
+    /// # Safety
+    /// Both must be valid for such a square with those strides. The source need not be aligned.
+    #[inline(always)]
+    unsafe fn transpose(
+        self,
+        source: *const f32,
+        source_stride: isize,
+        target: *mut f32,
+        target_stride: usize,
+    ) {
+        for row in 0..TRANSPOSE_SIDE {
+            for column in 0..TRANSPOSE_SIDE {
+                // SAFETY: these are elements of the two squares.
+                unsafe {
+                    *target.add(row * target_stride + column) =
+                        source.offset(column as isize * source_stride).add(row).read_unaligned()
+                };
+            }
         }
     }
 

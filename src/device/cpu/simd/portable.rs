@@ -8,7 +8,7 @@ use super::{Routine, Simd, Vector};
 pub struct Portable<const LANES: usize, const REGISTERS: usize>;
 
 #[derive(Clone, Copy)]
-pub struct Array<const LANES: usize>([f32; LANES]);
+pub struct Array<const LANES: usize>(pub(super) [f32; LANES]);
 
 impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGISTERS> {
     type Vector = Array<LANES>;
@@ -29,13 +29,13 @@ impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGIST
     #[inline(always)]
     unsafe fn load(self, source: *const f32) -> Array<LANES> {
         // SAFETY: the caller vouches for `source`.
-        Array(unsafe { source.cast::<[f32; LANES]>().read() })
+        Array(unsafe { source.cast::<[f32; LANES]>().read_unaligned() })
     }
 }
 
 impl<const LANES: usize> Array<LANES> {
     #[inline(always)]
-    fn each(lane: impl Fn(usize) -> f32) -> Self {
+    pub(super) fn each(lane: impl Fn(usize) -> f32) -> Self {
         Self(std::array::from_fn(lane))
     }
 }

@@ -1,0 +1,134 @@
+//! A session's constant weights, packed once for each algorithm and shared by every input size.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::FilterShape;
+use super::packing::{Form, Packing};
+use super::winograd::{self, TileSize};
+use crate::context::Context;
+use crate::error::Result;
+use crate::fork::Lock;
+use crate::gemm::Unpacked;
+use crate::memory::Buffer;
+use crate::tensor::{Layout, Tensor};
+
+/// How many bytes of Winograd's weights may still be made, on top of the direct ones.
+#[derive(Debug, Default)]
+pub struct WeightBudget {
+    allows_any: bool,
+    left: AtomicUsize,
+}
+
+impl WeightBudget {
+    pub fn new(bytes: usize) -> Self {
+        Self { allows_any: bytes > 0, left: bytes.into() }
+    }
+
+    pub fn allows_any(&self) -> bool {
+        self.allows_any
+    }
+
+    fn take(&self, bytes: usize) -> bool {
+        self.left
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes))
+            .is_ok()
+    }
+
+    fn give_back(&self, bytes: usize) {
+        self.left.fetch_add(bytes, Ordering::Relaxed);
+    }
+}
+
+#[derive(Debug)]
+pub struct Filter {
+    packing: Packing,
+    direct: Arc<Buffer>,
+    /// For each [`TileSize`], made when a plan first wants it.
+    transformed: Lock<[Option<Arc<Buffer>>; 2]>,
+}
+
+impl Filter {
+    /// Describes weights of shape `[filters, channels / groups, height, width]`, with any strides
+    /// and perhaps no height.
+    pub fn unpacked(weights: &Layout, groups: usize) -> Unpacked {
+        let shape = FilterShape::new(&weights.shape, groups);
+        let by_group = weights.reshape(&[
+            groups,
+            shape.group_filters(),
+            shape.group_channels(),
+            shape.size[0],
+            shape.size[1],
+        ]);
+        Unpacked::of(&by_group.expect("splitting an axis is a view").select(&[0, 1, 3, 4, 2]))
+    }
+
+    /// Packs such weights of `f32`. `groups` must divide `filters`.
+    pub fn new(context: &Context, weights: &Tensor, groups: usize) -> Result<Self> {
+        let shape = FilterShape::new(weights.shape(), groups);
+        let form = if shape.is_depthwise() { Form::Depthwise } else { Form::Panels };
+        let packing = Packing::new(context.cpu(), form, shape)?;
+        let (source, direct) =
+            (Self::unpacked(weights.layout(), groups), context.allocate(packing.bytes())?);
+        // SAFETY: the source describes the tensor, and the buffer has the packed size.
+        unsafe { packing.pack(context, &source, weights.as_ptr().cast(), direct.as_ptr().cast()) }?;
+        Ok(Self { packing, direct: Arc::new(direct), transformed: Lock::default() })
+    }
+
+    /// The memory that it holds.
+    pub fn bytes(&self) -> usize {
+        let transformed: usize =
+            self.transformed.with(|forms| forms.iter().flatten().map(|form| form.size()).sum());
+        self.direct.size() + transformed
+    }
+
+    /// The weights for [`super::Method::direct`].
+    pub fn direct(&self) -> Arc<Buffer> {
+        self.direct.clone()
+    }
+
+    /// The weights for Winograd, unless making them would exceed the budget.
+    pub fn transformed(
+        &self,
+        context: &Context,
+        size: TileSize,
+        budget: &WeightBudget,
+    ) -> Result<Option<Arc<Buffer>>> {
+        let packing = Packing::new(context.cpu(), Form::Winograd(size), self.packing.shape)?;
+        let existing = self.transformed.with(|forms| forms[size as usize].clone());
+        if existing.is_some() || !budget.take(packing.bytes()) {
+            return Ok(existing);
+        }
+        let made = self
+            .transform(context, size, &packing)
+            .inspect_err(|_| budget.give_back(packing.bytes()))?;
+        let kept = self
+            .transformed
+            .with(|forms| forms[size as usize].get_or_insert_with(|| made.clone()).clone());
+        if !Arc::ptr_eq(&kept, &made) {
+            // Another thread got there first.
+            budget.give_back(packing.bytes());
+        }
+        Ok(Some(kept))
+    }
+
+    fn transform(
+        &self,
+        context: &Context,
+        size: TileSize,
+        packing: &Packing,
+    ) -> Result<Arc<Buffer>> {
+        let buffer = context.allocate(packing.bytes())?;
+        // SAFETY: both buffers have the sizes of their packings.
+        unsafe {
+            winograd::repack(
+                context,
+                size,
+                packing,
+                self.direct.as_ptr().cast(),
+                buffer.as_ptr().cast(),
+            )
+        }?;
+        Ok(Arc::new(buffer))
+    }
+}

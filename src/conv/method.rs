@@ -1,0 +1,78 @@
+//! The kernels that a convolution can run on, and the choice among them.
+
+use super::patches::Walk;
+use super::winograd::{self, TileSize};
+use super::{Algorithm, FilterShape, Sweep};
+use crate::device::cpu::simd::Cpu;
+
+/// Below this many channels, a filter tap is too short a run for the microkernel.
+const FEW_CHANNELS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    Gemm(Walk),
+    Depthwise,
+    Winograd(TileSize),
+}
+
+/// What the choice of a method may assume.
+#[derive(Clone, Copy, Debug)]
+pub struct Freedom {
+    pub allow_winograd: bool,
+    /// Whether each run packs the weights anew.
+    pub changing_weights: bool,
+}
+
+impl Method {
+    /// The fastest for a forward pass. It depends on sizes and the instruction set alone, never on
+    /// timing or threads, so results repeat.
+    pub fn fastest(cpu: Cpu, shape: FilterShape, sweep: Sweep, freedom: Freedom) -> Self {
+        let direct = Self::direct(shape, sweep);
+        let may_win =
+            freedom.allow_winograd && direct == Self::Gemm(Walk::Masked) && winograd::fits(&sweep);
+        let costs =
+            winograd::Costs { cpu, shape, sweep, changing_weights: freedom.changing_weights };
+        may_win.then(|| costs.winner()).flatten().map_or(direct, Self::Winograd)
+    }
+
+    /// The fastest of those that do every multiplication.
+    pub fn direct(shape: FilterShape, sweep: Sweep) -> Self {
+        if shape.is_depthwise() {
+            Self::Depthwise
+        } else {
+            Self::Gemm(Self::best_walk(shape, sweep))
+        }
+    }
+
+    pub fn best_walk(shape: FilterShape, sweep: Sweep) -> Walk {
+        /// How much larger than the input and the output together a staged image may be. Wide
+        /// padding, strides or dilation would otherwise make one that is nearly all unread.
+        const STAGING_GROWTH: usize = 4;
+        let area = |[height, width]: [usize; 2]| height.saturating_mul(width);
+        let is_compact =
+            area(sweep.reach()) / STAGING_GROWTH <= area(sweep.input) + area(sweep.output);
+        if shape.groups == 1 && shape.channels < FEW_CHANNELS && is_compact {
+            Walk::FewChannels
+        } else if shape.size.iter().all(|&size| size <= Walk::MASK_BITS) {
+            Walk::Masked
+        } else {
+            Walk::Stepped
+        }
+    }
+
+    /// Whether the input may have any strides. Other methods need a pixel's channels side by side.
+    pub fn reads_any_layout(self) -> bool {
+        self == Self::Gemm(Walk::FewChannels)
+    }
+
+    pub fn algorithm(self) -> Algorithm {
+        match self {
+            Self::Gemm(Walk::Analytic) => Algorithm::Analytic,
+            Self::Gemm(Walk::Masked | Walk::Stepped) => Algorithm::Optimized,
+            Self::Gemm(Walk::FixedChannels) => Algorithm::FixedChannels,
+            Self::Gemm(Walk::FewChannels) => Algorithm::FewChannels,
+            Self::Depthwise => Algorithm::Depthwise,
+            Self::Winograd(_) => Algorithm::Winograd,
+        }
+    }
+}

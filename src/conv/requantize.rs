@@ -1,0 +1,192 @@
+//! The epilogue of an integer convolution, which is the only place where a value may saturate.
+
+use std::ops::Range;
+
+use crate::device::cpu::simd::{Routine, Simd};
+use crate::gemm::{Activate, Activation, Sums};
+use crate::tensor::DType;
+
+/// `activation(scale * sum + bias + beta * (addend - zero_point)) + zero_point`, rounded to the
+/// nearest even integer. Each slice has a value for each filter.
+#[derive(Clone, Copy)]
+pub struct Requantize<'a> {
+    /// What each sum lacks for the input's zero point.
+    pub corrections: &'a [i32],
+    pub scales: &'a [f32],
+    pub bias: &'a [f32],
+    pub beta: f32,
+    pub activation: Activation,
+    pub zero_point: i32,
+    /// That of the addend and the output.
+    pub dtype: DType,
+    /// These two are the first row, and the distance in elements to the next.
+    pub addend: Option<(*const u8, isize)>,
+    pub output: (*mut u8, isize),
+    /// Whether every step of the formula would leave the sums as they are.
+    pub is_identity: bool,
+}
+
+/// Finishes `i32` sums. The plain loops are vectorised for the instruction set that runs them.
+impl Routine for (&Requantize<'_>, Sums) {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        let (epilogue, Sums { data, stride, rows, columns }) = (*self.0, self.1);
+        for (index, row) in rows.enumerate() {
+            // SAFETY: the caller vouches for the sums, the addend and the output.
+            unsafe {
+                let sums =
+                    std::slice::from_raw_parts_mut(data.add(index * stride).cast(), columns.len());
+                let row =
+                    Row { epilogue: &epilogue, row: row as isize, columns: columns.clone(), sums };
+                match epilogue.dtype {
+                    DType::I32 => row.finish_wide(),
+                    DType::I8 => row.finish::<S, i8>(simd),
+                    DType::U8 => row.finish::<S, u8>(simd),
+                    _ => row.finish::<S, f32>(simd),
+                }
+            }
+        }
+    }
+}
+
+/// A type of output that `f32` can compute.
+trait Narrow: Copy + Into<f32> {
+    const RANGE: [f32; 2];
+
+    /// `value + zero_point`, which is in range or NaN.
+    fn from_value(value: f32, zero_point: i32) -> Self;
+}
+
+impl Narrow for f32 {
+    const RANGE: [f32; 2] = [f32::NEG_INFINITY, f32::INFINITY];
+
+    #[inline(always)]
+    fn from_value(value: f32, _: i32) -> Self {
+        value
+    }
+}
+
+macro_rules! narrow_integers {
+    ($($type:ty),+) => {$(
+        impl Narrow for $type {
+            const RANGE: [f32; 2] = [<$type>::MIN as f32, <$type>::MAX as f32];
+
+            #[inline(always)]
+            fn from_value(value: f32, zero_point: i32) -> Self {
+                /// Adding this rounds to an integer, which lands in the low bits of the mantissa.
+                const ROUNDER: f32 = (3 << 22) as f32;
+                (value + ROUNDER).to_bits().wrapping_add_signed(zero_point) as Self
+            }
+        }
+    )+};
+}
+
+narrow_integers!(i8, u8);
+
+struct Row<'a> {
+    epilogue: &'a Requantize<'a>,
+    row: isize,
+    columns: Range<usize>,
+    sums: &'a mut [i32],
+}
+
+impl<'a> Row<'a> {
+    /// The output may be the addend, so the two slices must not be used at the same time.
+    #[inline(always)]
+    unsafe fn output<T>(&self) -> &'a mut [T] {
+        let (data, stride) = self.epilogue.output;
+        // SAFETY: the caller vouches for these columns of the row.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                data.cast::<T>().offset(self.row * stride).add(self.columns.start),
+                self.sums.len(),
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn addend<T>(&self) -> Option<*const T> {
+        self.epilogue.addend.map(|(data, stride)| {
+            data.cast::<T>().wrapping_offset(self.row * stride).wrapping_add(self.columns.start)
+        })
+    }
+
+    /// Each column's correction, scale and bias.
+    #[inline(always)]
+    fn constants(&self) -> impl Iterator<Item = ((&'a i32, &'a f32), &'a f32)> + use<'a> {
+        let (Requantize { corrections, scales, bias, .. }, columns) =
+            (*self.epilogue, &self.columns);
+        corrections[columns.clone()]
+            .iter()
+            .zip(&scales[columns.clone()])
+            .zip(&bias[columns.clone()])
+    }
+
+    #[inline(always)]
+    unsafe fn finish<S: Simd, T: Narrow>(self, simd: S) {
+        let Requantize { beta, activation, zero_point, .. } = *self.epilogue;
+        let ((clamp, activation), zero) = (activation.split(), zero_point as f32);
+        let [low, high] = clamp
+            .unwrap_or(f32::RANGE)
+            .map(|bound| bound.max(T::RANGE[0] - zero).min(T::RANGE[1] - zero));
+        let narrow = |value: f32| {
+            let raised = if value < low { low } else { value };
+            T::from_value(if raised > high { high } else { raised }, zero_point)
+        };
+        let scaled = |sum: i32, ((correction, scale), bias): ((&i32, &f32), &f32)| {
+            sum.wrapping_add(*correction) as f32 * scale + bias
+        };
+        let (constants, addend) = (self.constants(), self.addend::<T>());
+        // SAFETY: the caller vouches for the rows, and the addend is read before the output is made.
+        unsafe {
+            if addend.is_none() && activation == Activation::Identity {
+                let pairs = self.output().iter_mut().zip(&*self.sums).zip(constants);
+                return pairs.for_each(
+                    #[inline(always)]
+                    |((output, &sum), constants)| *output = narrow(scaled(sum, constants)),
+                );
+            }
+            for (sum, constants) in self.sums.iter_mut().zip(constants) {
+                *sum = bytemuck::cast(scaled(*sum, constants));
+            }
+            let values: &mut [f32] = bytemuck::cast_slice_mut(self.sums);
+            if let Some(addend) = addend {
+                let addend = std::slice::from_raw_parts(addend, values.len());
+                for (value, &addend) in values.iter_mut().zip(addend) {
+                    *value += beta * (addend.into() - zero);
+                }
+            }
+            if let Some(activate) =
+                Activate::in_place(activation, values.as_mut_ptr(), [1, values.len()], 0)
+            {
+                simd.run(activate);
+            }
+            for (output, &value) in self.output().iter_mut().zip(&*self.sums) {
+                *output = narrow(bytemuck::cast(value));
+            }
+        }
+    }
+
+    /// Computes an `i32` output in `f64`, since `f32` cannot hold every sum.
+    #[inline(always)]
+    unsafe fn finish_wide(self) {
+        let Requantize { beta, activation, is_identity, .. } = *self.epilogue;
+        let [low, high] = activation.split().0.unwrap_or(f32::RANGE).map(f64::from);
+        let (constants, addend) = (self.constants(), self.addend::<i32>());
+        for (column, (sum, ((&correction, &scale), &bias))) in
+            self.sums.iter_mut().zip(constants).enumerate()
+        {
+            *sum = sum.wrapping_add(correction);
+            if !is_identity {
+                // SAFETY: the caller vouches for the addend.
+                let addend = addend.map_or(0.0, |addend| {
+                    f64::from(beta) * f64::from(unsafe { *addend.add(column) })
+                });
+                let value = f64::from(*sum) * f64::from(scale) + f64::from(bias) + addend;
+                *sum = value.max(low).min(high).round_ties_even() as i32;
+            }
+        }
+        // SAFETY: the caller vouches for the output.
+        unsafe { self.output().copy_from_slice(self.sums) };
+    }
+}

@@ -1,0 +1,81 @@
+//! One task of a product: for each block of depth, for each panel, for each tile of rows.
+//!
+//! A panel's block is read from memory once and then from the nearest cache by every tile, and
+//! meanwhile each tile fetches its share of the next block.
+
+use super::blocking::{DepthBlock, Task};
+use super::{Direct, Gemm, Tile, Turn};
+use crate::device::cpu::simd::{Routine, Simd};
+
+pub struct Block<'a> {
+    pub gemm: &'a Gemm,
+    pub table: &'a [*const f32],
+    pub zeros: *const f32,
+    pub weights: *const f32,
+    pub output: Direct<'a>,
+    pub task: &'a Task,
+    /// The task that this thread will most likely run next.
+    pub following: Task,
+}
+
+impl Routine for &Block<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        let task = self.task;
+        for index in task.depth_blocks.clone() {
+            let depth = self.gemm.blocking.depth_block(index);
+            for panel in task.panels.clone() {
+                let tile = self.first_tile(index, &depth, panel);
+                // SAFETY: the caller vouches for the operands, and these rows are the task's.
+                unsafe { tile.sweep(simd, task.rows.len()) };
+            }
+        }
+    }
+}
+
+impl Block<'_> {
+    #[inline(always)]
+    fn weights(&self, group: usize, panel: usize, depth: &DepthBlock) -> *const f32 {
+        let (panels, span) = (&self.gemm.panels, self.gemm.panels.span(panel));
+        let first_row = depth.runs.start * self.gemm.shape.run_length + depth.values.start;
+        self.weights.wrapping_add(
+            group * panels.size() + span.start * panels.depth + first_row * span.len(),
+        )
+    }
+
+    #[inline(always)]
+    fn weights_after(&self, index: usize, depth: &DepthBlock, panel: usize) -> *const f32 {
+        let task = self.task;
+        if panel + 1 < task.panels.end {
+            return self.weights(task.group, panel + 1, depth);
+        }
+        let (task, index) = match &self.following {
+            _ if index + 1 < task.depth_blocks.end => (task, index + 1),
+            following => (following, following.depth_blocks.start),
+        };
+        self.weights(task.group, task.panels.start, &self.gemm.blocking.depth_block(index))
+    }
+
+    #[inline(always)]
+    fn first_tile(&self, index: usize, depth: &DepthBlock, panel: usize) -> Tile {
+        let task = self.task;
+        let columns = self.gemm.panels.columns_of(panel..panel + 1);
+        let turn = Turn {
+            is_first: index == task.depth_blocks.start,
+            is_last: index + 1 == task.depth_blocks.end,
+        };
+        let bias_index = task.group * self.gemm.shape.columns + columns.start;
+        Tile {
+            table: self.table[depth.runs.start * task.rows.len()..].as_ptr(),
+            table_stride: task.rows.len(),
+            runs: depth.runs.len(),
+            start: depth.values.start,
+            length: depth.values.len(),
+            zeros: self.zeros,
+            weights: self.weights(task.group, panel, depth),
+            columns: columns.len(),
+            upcoming: self.weights_after(index, depth, panel),
+            ..self.output.tile([task.group, task.rows.start, columns.start], bias_index, turn)
+        }
+    }
+}

@@ -27,6 +27,12 @@ const SECTIONS: &[&str] = &[
     "graph",
     "session",
     "profile",
+    "activation",
+    "conv_problem",
+    "conv_options",
+    "conv_plan",
+    "conv_run",
+    "conv_host",
     "csr",
 ];
 
@@ -102,8 +108,19 @@ fn declarations(path: &str, names: &[&str]) -> Result<Vec<String>> {
         bindings.write(&mut text);
         match String::from_utf8(text)?.trim() {
             "" => Err(format!("cbindgen cannot declare {name} of {path}").into()),
-            text => Ok(text.to_owned()),
+            text => Ok(with_parentheses(text)),
         }
     };
     names.iter().map(declare).collect()
+}
+
+/// Makes a negative constant one operand wherever it is expanded.
+fn with_parentheses(declaration: &str) -> String {
+    let is_constant = declaration.lines().any(|line| line.starts_with("#define"));
+    match declaration.rsplit_once(' ') {
+        Some((start, value)) if is_constant && value.starts_with('-') => {
+            format!("{start} ({value})")
+        }
+        _ => declaration.to_owned(),
+    }
 }

@@ -589,7 +589,7 @@ tenon_status tenon_node_set_tensor(tenon_node *node, const char *name, const ten
 /// their connections, attributes and shapes are checked when a session is made from it.
 typedef struct tenon_graph tenon_graph;
 /// In the shape of a graph's input or output, an axis whose size may change from run to run.
-#define TENON_ANY_SIZE -1
+#define TENON_ANY_SIZE (-1)
 
 /// Makes an empty graph, whose nodes mean what that version of ONNX's operator set, such as 17,
 /// says.
@@ -649,6 +649,9 @@ typedef struct {
     /// Each set of input shapes needs a plan. This many are kept, at least 1 and by default 16; the
     /// one that was used longest ago makes way.
     size_t plan_cache_size;
+    /// The most memory that may go to filters transformed for Winograd convolution, which is faster
+    /// and rounds more. The default is 128 MiB, and 0 forbids Winograd.
+    size_t winograd_budget_bytes;
 } tenon_session_options;
 void tenon_session_options_init(tenon_session_options *options, size_t struct_size);
 
@@ -763,6 +766,364 @@ TENON_NODISCARD
 tenon_status tenon_profile_step_at(const tenon_profile *profile,
                                    size_t index,
                                    tenon_step_info *out_info);
+
+// -------------------------------------------------------------------------------------------------
+// Activations
+// -------------------------------------------------------------------------------------------------
+
+/// A function of one number that a kernel applies to its results. Some have a first parameter p and
+/// a second q. One that is left as NAN has the value in brackets.
+typedef int32_t tenon_activation;
+#define TENON_ACTIVATION_IDENTITY 0
+#define TENON_ACTIVATION_RELU 1
+/// x, but at least p (-INFINITY) and at most q (INFINITY).
+#define TENON_ACTIVATION_CLAMP 2
+/// Below 0, x times p (0.01).
+#define TENON_ACTIVATION_LEAKY_RELU 3
+/// Below 0, exp(x) - 1 times p (1).
+#define TENON_ACTIVATION_ELU 4
+#define TENON_ACTIVATION_SIGMOID 5
+#define TENON_ACTIVATION_SILU 6
+/// x times p (1/6) plus q (1/2), clamped between 0 and 1.
+#define TENON_ACTIVATION_HARD_SIGMOID 7
+/// x times its hard sigmoid, with the same parameters.
+#define TENON_ACTIVATION_HARD_SWISH 8
+#define TENON_ACTIVATION_TANH 9
+#define TENON_ACTIVATION_GELU 10
+/// The approximation of GELU that uses tanh.
+#define TENON_ACTIVATION_GELU_TANH 11
+
+// -------------------------------------------------------------------------------------------------
+// Convolution problems
+//
+// An image x of N x H x W x C and a filter w of K x R x S x C/groups give an output y of
+// N x P x Q x K. Each operator is a matrix product that takes A and B, and gives a D shaped as C:
+//
+// | Operator | A  | B | C and D |
+// |----------|----|---|---------|
+// | fprop    | x  | w | y       |
+// | dgrad    | dy | w | dx      |
+// | wgrad    | dy | x | dw      |
+// -------------------------------------------------------------------------------------------------
+
+/// What is computed: the output, or the gradient of the image or of the filter.
+typedef int32_t tenon_conv_operator;
+#define TENON_CONV_OPERATOR_FPROP 0
+#define TENON_CONV_OPERATOR_DGRAD 1
+#define TENON_CONV_OPERATOR_WGRAD 2
+
+/// One of an operator's tensors. D is always like C.
+typedef int32_t tenon_conv_operand;
+#define TENON_CONV_OPERAND_A 0
+#define TENON_CONV_OPERAND_B 1
+#define TENON_CONV_OPERAND_C 2
+
+/// Which way round the filter lies.
+typedef int32_t tenon_conv_mode;
+/// As in PyTorch and ONNX.
+#define TENON_CONV_MODE_CROSS_CORRELATION 0
+/// With the filter flipped in both axes.
+#define TENON_CONV_MODE_CONVOLUTION 1
+
+/// The sizes of a 2-D convolution, which all three operators share. By default the batch, strides,
+/// dilations and groups are 1, and there is no padding.
+typedef struct {
+    size_t struct_size;
+    /// N, H, W and C.
+    int64_t batch;
+    int64_t height;
+    int64_t width;
+    int64_t channels;
+    /// K, R and S.
+    int64_t filters;
+    int64_t filter_height;
+    int64_t filter_width;
+    int64_t pad_top;
+    int64_t pad_bottom;
+    int64_t pad_left;
+    int64_t pad_right;
+    int64_t stride_height;
+    int64_t stride_width;
+    int64_t dilation_height;
+    int64_t dilation_width;
+    /// It must divide both `channels` and `filters`.
+    int64_t groups;
+    /// P and Q. By default both are TENON_ANY_SIZE, for the sizes that PyTorch and ONNX give. If
+    /// you set them, whatever lies past the image counts as zero.
+    int64_t output_height;
+    int64_t output_width;
+    tenon_conv_mode mode;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_conv_problem;
+void tenon_conv_problem_init(tenon_conv_problem *problem, size_t struct_size);
+
+/// Fills an array of 2 with P and Q. Like every call that takes a problem, it refuses one that is
+/// empty, inconsistent or too large.
+TENON_NODISCARD
+tenon_status tenon_conv_problem_output_size(const tenon_conv_problem *problem, int64_t *out_sizes);
+
+/// Fills an array of 3 with the M, N and K of an operator's matrix product. K, or for wgrad N,
+/// counts the channels of one group.
+TENON_NODISCARD
+tenon_status tenon_conv_problem_gemm_size(const tenon_conv_problem *problem,
+                                          tenon_conv_operator op,
+                                          int64_t *out_sizes);
+
+/// Fills an array of 4 with an operand's shape, channels last.
+TENON_NODISCARD
+tenon_status tenon_conv_problem_extent(const tenon_conv_problem *problem,
+                                       tenon_conv_operator op,
+                                       tenon_conv_operand operand,
+                                       int64_t *out_sizes);
+
+/// Counts an operand's elements.
+TENON_NODISCARD
+tenon_status tenon_conv_problem_size(const tenon_conv_problem *problem,
+                                     tenon_conv_operator op,
+                                     tenon_conv_operand operand,
+                                     size_t *out_count);
+
+// -------------------------------------------------------------------------------------------------
+// Convolution options
+// -------------------------------------------------------------------------------------------------
+
+/// How a plan walks its input. docs/convolution.md gives the limits of each.
+typedef int32_t tenon_conv_algorithm;
+/// Whichever is expected to be the fastest.
+#define TENON_CONV_ALGORITHM_AUTO 0
+#define TENON_CONV_ALGORITHM_ANALYTIC 1
+#define TENON_CONV_ALGORITHM_OPTIMIZED 2
+#define TENON_CONV_ALGORITHM_FIXED_CHANNELS 3
+#define TENON_CONV_ALGORITHM_FEW_CHANNELS 4
+#define TENON_CONV_ALGORITHM_DEPTHWISE 5
+/// It multiplies less than the others, and rounds more.
+#define TENON_CONV_ALGORITHM_WINOGRAD 6
+
+/// Which strides a dgrad plan accepts.
+typedef int32_t tenon_conv_stride_support;
+#define TENON_CONV_STRIDE_SUPPORT_STRIDED 0
+/// Only 1.
+#define TENON_CONV_STRIDE_SUPPORT_UNITY 1
+
+/// Whether each sum is cut into slices. In every mode, a plan's results repeat bit for bit.
+typedef int32_t tenon_conv_split_k;
+#define TENON_CONV_SPLIT_K_AUTO 0
+#define TENON_CONV_SPLIT_K_NONE 1
+/// The slices are summed one after another.
+#define TENON_CONV_SPLIT_K_SERIAL 2
+/// The slices are summed side by side in the workspace, and then added up.
+#define TENON_CONV_SPLIT_K_PARALLEL 3
+
+/// The order of the axes in a tensor's shape. Its strides say where the elements are.
+typedef int32_t tenon_conv_layout;
+/// Filters are K, R, S, C/groups. This is the fastest order for elements to lie in.
+#define TENON_CONV_LAYOUT_NHWC 0
+/// Filters are K, C/groups, R, S.
+#define TENON_CONV_LAYOUT_NCHW 1
+
+/// What a plan computes, and how. The default is an NHWC fprop of float32, done as Tenon sees fit.
+typedef struct {
+    size_t struct_size;
+    tenon_conv_operator op;
+    tenon_conv_algorithm algorithm;
+    tenon_conv_stride_support stride_support;
+    tenon_conv_split_k split_k;
+    /// The default, 0, lets Tenon choose. There are fewer if a sum has fewer terms.
+    size_t split_k_slices;
+    tenon_conv_layout layout;
+    /// That of A and B: F32, F16 or BF16, all summed in float32. For fprop it may also be I8 or U8,
+    /// summed in int32, and B is then I8.
+    tenon_dtype dtype;
+    /// That of C and D: any of the three float types for floats, and I32, F32, I8 or U8 for
+    /// integers. The default, TENON_DTYPE_UNKNOWN, means `dtype` for floats and I32 for integers.
+    tenon_dtype output_dtype;
+    /// The value that stands for zero in an integer A, and in an 8-bit C and D.
+    int32_t input_zero_point;
+    int32_t output_zero_point;
+    /// 0 forbids Winograd. The default is 1.
+    int32_t allow_winograd;
+    /// Not 0 if the weights will be packed anew for each run, so that the choice of an algorithm
+    /// should count that work. The default is 0.
+    int32_t changing_weights;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_conv_options;
+void tenon_conv_options_init(tenon_conv_options *options, size_t struct_size);
+
+// -------------------------------------------------------------------------------------------------
+// Convolution plans
+// -------------------------------------------------------------------------------------------------
+
+/// A convolution that has been checked and given a kernel. It holds no weights, and many threads
+/// may run it at once.
+typedef struct tenon_conv_plan tenon_conv_plan;
+
+/// Says whether a plan can be made. If not, tenon_last_error gives the reason:
+/// TENON_INVALID_ARGUMENT is for an impossible problem or option, and TENON_UNSUPPORTED for one
+/// that is beyond the algorithm's limits.
+TENON_NODISCARD
+tenon_status tenon_conv_can_implement(const tenon_context *context,
+                                      const tenon_conv_problem *problem,
+                                      const tenon_conv_options *options);
+
+/// Makes a plan that runs on the context's threads, or fails as tenon_conv_can_implement does.
+TENON_NODISCARD
+tenon_status tenon_conv_plan_create(const tenon_context *context,
+                                    const tenon_conv_problem *problem,
+                                    const tenon_conv_options *options,
+                                    tenon_conv_plan **out_plan);
+
+/// Frees a plan. The weights that it packed stay valid.
+void tenon_conv_plan_destroy(tenon_conv_plan *plan);
+
+/// What a plan chose, and what its runs need.
+typedef struct {
+    size_t struct_size;
+    /// Which code runs it. These names are for people, and may change between versions.
+    const char *kernel;
+    /// Two for each multiply-add of the direct method, whatever the algorithm.
+    uint64_t flops;
+    /// The scratch memory that is enough for any run, at any alignment.
+    size_t workspace_bytes;
+    /// The same for a run with packed weights.
+    size_t packed_workspace_bytes;
+    /// 4 sizes each, in the plan's layout. D is like C.
+    const int64_t *a_shape;
+    const int64_t *b_shape;
+    const int64_t *c_shape;
+    size_t split_k_slices;
+    /// Neither of these is AUTO, and with one slice the first is NONE.
+    tenon_conv_split_k split_k;
+    tenon_conv_algorithm algorithm;
+    tenon_dtype a_dtype;
+    tenon_dtype b_dtype;
+    tenon_dtype c_dtype;
+    int32_t reserved;
+} tenon_conv_plan_info;
+void tenon_conv_plan_info_init(tenon_conv_plan_info *info, size_t struct_size);
+
+/// Describes a plan. The pointers are valid until it is destroyed.
+TENON_NODISCARD
+tenon_status tenon_conv_plan_describe(const tenon_conv_plan *plan, tenon_conv_plan_info *out_info);
+
+/// A copy of a filter in the form that a kernel reads. It serves every plan that packs alike,
+/// whatever the size of its images, and any other plan refuses it.
+typedef struct tenon_conv_weights tenon_conv_weights;
+
+/// Packs the B of an fprop or dgrad plan, which saves each run from doing so.
+TENON_NODISCARD
+tenon_status tenon_conv_plan_pack_weights(const tenon_conv_plan *plan,
+                                          const tenon_tensor *weights,
+                                          tenon_conv_weights **out_weights);
+
+/// Frees packed weights.
+void tenon_conv_weights_destroy(tenon_conv_weights *weights);
+
+/// Gives the memory that packed weights take.
+TENON_NODISCARD
+tenon_status tenon_conv_weights_bytes(const tenon_conv_weights *weights, size_t *out_bytes);
+
+// -------------------------------------------------------------------------------------------------
+// Running a convolution
+//
+// For each element, where k is its channel and z is the plan's `output_zero_point`:
+//
+// `D = activation(alpha * scales[k] * sum + bias[k] + beta * (C - z)) + z`
+//
+// Only then is it converted to D's dtype. Integers round to the nearest even one, and saturate.
+// -------------------------------------------------------------------------------------------------
+
+/// What one run reads. The tensors have the plan's shapes and dtypes, and any strides. By default
+/// every pointer is NULL, and D is just the sums.
+typedef struct {
+    size_t struct_size;
+    const tenon_tensor *a;
+    /// Set one of these two.
+    const tenon_tensor *b;
+    const tenon_conv_weights *packed_weights;
+    /// Needed unless `beta` is 0, and otherwise not read. It may be D itself.
+    const tenon_tensor *c;
+    /// Optional: one value for each of D's channels, in F32 or the plan's own float dtype.
+    const tenon_tensor *bias;
+    /// Optional, for integers only: one F32 value for each of D's channels.
+    const tenon_tensor *scales;
+    /// 1 and 0 by default.
+    float alpha;
+    float beta;
+    /// An I32 result takes only a clamp or RELU.
+    tenon_activation activation;
+    /// The activation's parameters, both NAN by default.
+    float activation_p;
+    float activation_q;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_conv_arguments;
+void tenon_conv_arguments_init(tenon_conv_arguments *arguments, size_t struct_size);
+
+/// Runs a plan, and gives D as a new tensor.
+TENON_NODISCARD
+tenon_status tenon_conv_plan_run(const tenon_conv_plan *plan,
+                                 const tenon_conv_arguments *arguments,
+                                 tenon_tensor **out_d);
+
+/// Runs a plan, and writes to the elements of `d`. No other call may use those, or the workspace,
+/// until it returns. With a `workspace` of NULL and 0 bytes, Tenon finds its own.
+///
+/// It refuses a workspace that is smaller than tenon_conv_plan_describe asks for, a `d` that is
+/// read-only, and a `d` or workspace that overlaps another argument, unless that is a `c` which is
+/// exactly `d`.
+TENON_NODISCARD
+tenon_status tenon_conv_plan_run_into(const tenon_conv_plan *plan,
+                                      const tenon_conv_arguments *arguments,
+                                      void *workspace,
+                                      size_t workspace_bytes,
+                                      tenon_tensor *d);
+
+// -------------------------------------------------------------------------------------------------
+// Convolution helpers
+//
+// Each gives a new contiguous tensor.
+// -------------------------------------------------------------------------------------------------
+
+/// Computes an operator's sums in plain loops, to check other code against. A and B are channels
+/// last, in any numeric dtypes, and the result is F64.
+TENON_NODISCARD
+tenon_status tenon_conv_reference(const tenon_context *context,
+                                  const tenon_conv_problem *problem,
+                                  tenon_conv_operator op,
+                                  const tenon_tensor *a,
+                                  const tenon_tensor *b,
+                                  tenon_tensor **out_sums);
+
+/// A layout of 5 axes that keeps x channels together, as GPUs want for int8.
+typedef int32_t tenon_conv_interleaved;
+/// NC/xHWx: N, C/x, H, W, x.
+#define TENON_CONV_INTERLEAVED_ACTIVATIONS 0
+/// C/xRSKx: C/x, R, S, K, x.
+#define TENON_CONV_INTERLEAVED_FILTERS 1
+
+/// Copies an NHWC or KRSC tensor into an interleaved layout. `width` is x, and must divide C.
+TENON_NODISCARD
+tenon_status tenon_conv_interleave(const tenon_context *context,
+                                   const tenon_tensor *source,
+                                   tenon_conv_interleaved kind,
+                                   size_t width,
+                                   tenon_tensor **out_tensor);
+
+/// Copies an interleaved tensor back into NHWC or KRSC.
+TENON_NODISCARD
+tenon_status tenon_conv_deinterleave(const tenon_context *context,
+                                     const tenon_tensor *source,
+                                     tenon_conv_interleaved kind,
+                                     tenon_tensor **out_tensor);
+
+/// Permutes the K axis of C/32RSK32 filters as CUTLASS's reorder_convK does: in each block of 32,
+/// position 8a + 2b + e moves to 8b + 2a + e. Doing so twice restores them.
+TENON_NODISCARD
+tenon_status tenon_conv_reorder_filters(const tenon_context *context,
+                                        const tenon_tensor *source,
+                                        tenon_tensor **out_tensor);
 
 // -------------------------------------------------------------------------------------------------
 // Data graphs in compressed sparse rows

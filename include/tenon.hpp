@@ -13,6 +13,7 @@
 
 #include "tenon/base.hpp"
 #include "tenon/context.hpp"
+#include "tenon/conv.hpp"
 #include "tenon/csr.hpp"
 #include "tenon/graph.hpp"
 #include "tenon/session.hpp"

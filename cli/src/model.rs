@@ -15,6 +15,11 @@ pub struct ModelOptions {
     /// How many threads to use [default: as many as the process may]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+
+    /// The most memory for Winograd's transformed filters, in bytes or with a suffix K, M or G; 0
+    /// forbids Winograd [default: 128M]
+    #[arg(long, value_name = "SIZE", value_parser = parse_bytes)]
+    winograd_budget: Option<usize>,
 }
 
 impl ModelOptions {
@@ -23,7 +28,18 @@ impl ModelOptions {
         options.threads = self.threads;
         let context = Context::new(options)?;
         let graph = onnx::load(&context, &self.path)?;
-        Session::new(&context, &graph, &SessionOptions::default())
-            .with_context(|| self.path.display().to_string())
+        let mut options = SessionOptions::default();
+        if let Some(bytes) = self.winograd_budget {
+            options.winograd_budget_bytes = bytes;
+        }
+        Session::new(&context, &graph, &options).with_context(|| self.path.display().to_string())
     }
+}
+
+fn parse_bytes(text: &str) -> Result<usize> {
+    let units = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20), (['G', 'g'], 1 << 30)];
+    let scaled = units.iter().find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)));
+    let (count, unit) = scaled.unwrap_or((text, 1));
+    let bytes = count.parse().ok().and_then(|count: usize| count.checked_mul(unit));
+    bytes.context("expected a number of bytes, such as 0, 65536 or 128M")
 }

@@ -5,7 +5,13 @@
 //! stated once, in `tenon.h.in`, and the `SAFETY` comments here call that "the header's rules".
 #![allow(non_camel_case_types)]
 
+mod activation;
 mod context;
+mod conv_host;
+mod conv_options;
+mod conv_plan;
+mod conv_problem;
+mod conv_run;
 mod csr;
 mod device;
 mod dlpack;

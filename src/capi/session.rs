@@ -28,6 +28,9 @@ pub struct tenon_session_options {
     /// Each set of input shapes needs a plan. This many are kept, at least 1 and by default 16; the
     /// one that was used longest ago makes way.
     pub plan_cache_size: usize,
+    /// The most memory that may go to filters transformed for Winograd convolution, which is faster
+    /// and rounds more. The default is 128 MiB, and 0 forbids Winograd.
+    pub winograd_budget_bytes: usize,
 }
 
 // SAFETY: it holds only integers, without padding.
@@ -35,8 +38,8 @@ unsafe impl Growable for tenon_session_options {}
 
 impl Default for tenon_session_options {
     fn default() -> Self {
-        let SessionOptions { plan_cache_size, .. } = SessionOptions::default();
-        Self { struct_size: size_of::<Self>(), plan_cache_size }
+        let SessionOptions { plan_cache_size, winograd_budget_bytes } = SessionOptions::default();
+        Self { struct_size: size_of::<Self>(), plan_cache_size, winograd_budget_bytes }
     }
 }
 
@@ -65,8 +68,8 @@ pub unsafe extern "C" fn tenon_session_create(
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
             (out, context::or_shared(context)?, ffi::borrow(graph, "graph")?, given)
         };
-        let options =
-            SessionOptions { plan_cache_size: given.plan_cache_size, ..Default::default() };
+        let tenon_session_options { plan_cache_size, winograd_budget_bytes, .. } = given;
+        let options = SessionOptions { plan_cache_size, winograd_budget_bytes };
         let session = Session::new(&context, &graph.0, &options)?;
         let inputs = session.inputs().iter().map(Value::new).collect::<Result<_>>()?;
         let outputs = session.outputs().iter().map(Value::new).collect::<Result<_>>()?;

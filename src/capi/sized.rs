@@ -104,6 +104,10 @@ mod tests {
     use std::mem::offset_of;
 
     use crate::capi::context::{tenon_context_info, tenon_context_options};
+    use crate::capi::conv_options::tenon_conv_options;
+    use crate::capi::conv_plan::tenon_conv_plan_info;
+    use crate::capi::conv_problem::tenon_conv_problem;
+    use crate::capi::conv_run::tenon_conv_arguments;
     use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
     use crate::capi::profile::tenon_step_info;
@@ -134,11 +138,23 @@ mod tests {
             reserved 28);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
-        pin!(tenon_session_options, 16: plan_cache_size 8);
+        pin!(tenon_session_options, 24: plan_cache_size 8, winograd_budget_bytes 16);
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);
         pin!(tenon_step_info, 48: name 8, op_type 16, kernel 24, flops 32, seconds 40);
+        pin!(tenon_conv_problem, 160: batch 8, height 16, width 24, channels 32, filters 40,
+            filter_height 48, filter_width 56, pad_top 64, pad_bottom 72, pad_left 80, pad_right 88,
+            stride_height 96, stride_width 104, dilation_height 112, dilation_width 120, groups 128,
+            output_height 136, output_width 144, mode 152, reserved 156);
+        pin!(tenon_conv_options, 64: op 8, algorithm 12, stride_support 16, split_k 20,
+            split_k_slices 24, layout 32, dtype 36, output_dtype 40, input_zero_point 44,
+            output_zero_point 48, allow_winograd 52, changing_weights 56, reserved 60);
+        pin!(tenon_conv_plan_info, 96: kernel 8, flops 16, workspace_bytes 24,
+            packed_workspace_bytes 32, a_shape 40, b_shape 48, c_shape 56, split_k_slices 64,
+            split_k 72, algorithm 76, a_dtype 80, b_dtype 84, c_dtype 88, reserved 92);
+        pin!(tenon_conv_arguments, 80: a 8, b 16, packed_weights 24, c 32, bias 40, scales 48,
+            alpha 56, beta 60, activation 64, activation_p 68, activation_q 72, reserved 76);
     }
 
     #[test]

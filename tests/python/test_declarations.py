@@ -92,6 +92,6 @@ def test_the_log_callback_matches():
 
 
 def test_the_constants_match():
-    defined = {name: int(value) for name, value in re.findall(r"#define (\w+) (-?\d+)", HEADER)}
+    defined = {name: int(value) for name, value in re.findall(r"#define (\w+) \(?(-?\d+)", HEADER)}
     declared = {name: value for name, value in vars(_types).items() if name.startswith("TENON_")}
     assert declared and declared == {name: defined[name] for name in declared}

@@ -18,6 +18,12 @@ from ._types import (
     ContextHandle,
     ContextInfo,
     ContextOptions,
+    ConvArguments,
+    ConvOptions,
+    ConvPlanHandle,
+    ConvPlanInfo,
+    ConvProblem,
+    ConvWeightsHandle,
     CsrBuildOptions,
     CsrHandle,
     CsrInfo,
@@ -111,6 +117,8 @@ for _library, _name, _handle in (
     (_releasing, "graph", GraphHandle),
     (_releasing, "session", SessionHandle),
     (_holding, "profile", ProfileHandle),
+    (_holding, "conv_plan", ConvPlanHandle),
+    (_holding, "conv_weights", ConvWeightsHandle),
     (_releasing, "csr", CsrHandle),
 ):
     _handle.destroy = _declare(_library, f"{_name}_destroy", None, (_handle,))
@@ -123,6 +131,10 @@ for _name, _struct in (
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
     ("step_info", StepInfo),
+    ("conv_problem", ConvProblem),
+    ("conv_options", ConvOptions),
+    ("conv_plan_info", ConvPlanInfo),
+    ("conv_arguments", ConvArguments),
     ("csr_options", CsrOptions),
     ("csr_build_options", CsrBuildOptions),
     ("csr_info", CsrInfo),
@@ -201,6 +213,30 @@ session_memory_plan = _work("session_memory_plan", SessionHandle, Ptr(MemoryPlan
 session_profile = _work("session_profile", SessionHandle, _Map, Ptr(ProfileHandle))
 profile_step_count = _quick("profile_step_count", ProfileHandle, Ptr(c_size_t))
 profile_step_at = _quick("profile_step_at", ProfileHandle, c_size_t, Ptr(StepInfo))
+
+_Problem, _Plan, _Sizes = Ptr(ConvProblem), ConvPlanHandle, Ptr(c_int64)
+conv_problem_output_size = _quick("conv_problem_output_size", _Problem, _Sizes)
+conv_problem_gemm_size = _quick("conv_problem_gemm_size", _Problem, c_int32, _Sizes)
+conv_problem_extent = _quick("conv_problem_extent", _Problem, c_int32, c_int32, _Sizes)
+conv_problem_size = _quick("conv_problem_size", _Problem, c_int32, c_int32, Ptr(c_size_t))
+conv_can_implement = _quick("conv_can_implement", ContextHandle, _Problem, Ptr(ConvOptions))
+conv_plan_create = _quick("conv_plan_create", ContextHandle, _Problem, Ptr(ConvOptions), Ptr(_Plan))
+conv_plan_describe = _quick("conv_plan_describe", _Plan, Ptr(ConvPlanInfo))
+conv_plan_pack_weights = _work(
+    "conv_plan_pack_weights", _Plan, TensorHandle, Ptr(ConvWeightsHandle)
+)
+conv_weights_bytes = _quick("conv_weights_bytes", ConvWeightsHandle, Ptr(c_size_t))
+conv_plan_run_into = _work(
+    "conv_plan_run_into", _Plan, Ptr(ConvArguments), c_void_p, c_size_t, TensorHandle
+)
+conv_reference = _work(
+    "conv_reference", ContextHandle, _Problem, c_int32, TensorHandle, TensorHandle, _OutTensor
+)
+conv_interleave = _work(
+    "conv_interleave", ContextHandle, TensorHandle, c_int32, c_size_t, _OutTensor
+)
+conv_deinterleave = _work("conv_deinterleave", ContextHandle, TensorHandle, c_int32, _OutTensor)
+conv_reorder_filters = _work("conv_reorder_filters", ContextHandle, TensorHandle, _OutTensor)
 
 csr_create = _work(
     "csr_create", ContextHandle, TensorHandle, TensorHandle, Ptr(CsrOptions), Ptr(CsrHandle)

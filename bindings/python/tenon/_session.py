@@ -54,6 +54,8 @@ class Session:
     `model` is an ONNX file's path or bytes, or a `Graph`. `threads`, `device` and `isa` are as for
     a `Context`; give `context` instead to share threads with other sessions. Each set of input
     shapes needs a plan, and `plan_cache_size` of them are kept, by default 16.
+    `winograd_budget_bytes` caps the memory of filters that are transformed for Winograd
+    convolution. It is 128 MiB by default, and 0 forbids Winograd.
     """
 
     inputs: tuple[ValueInfo, ...]
@@ -72,17 +74,21 @@ class Session:
         isa: str | None = None,
         context: Context | None = None,
         plan_cache_size: int | None = None,
+        winograd_budget_bytes: int | None = None,
         **unknown: NoReturn,
     ) -> None:
         if unknown:
             raise InvalidTypeError(
                 f"unknown options {list(unknown)}; "
-                "expected threads, device, isa, context or plan_cache_size"
+                "expected threads, device, isa, context, plan_cache_size or winograd_budget_bytes"
             )
         options = _types.SessionOptions()
         if plan_cache_size is not None:
             size = _arguments.integer(plan_cache_size, c_size_t, "plan_cache_size")
             options.plan_cache_size = size
+        if winograd_budget_bytes is not None:
+            size = _arguments.integer(winograd_budget_bytes, c_size_t, "winograd_budget_bytes")
+            options.winograd_budget_bytes = size
         self.context = _choose_context(context, threads, device, isa)
         graph = model if isinstance(model, Graph) else Graph.load_onnx(model, context=self.context)
         self._handle = _types.SessionHandle()

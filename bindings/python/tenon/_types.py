@@ -3,7 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    POINTER,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
 from typing import Any, Callable, ClassVar, NoReturn
 
 from ._errors import UnsupportedError
@@ -66,6 +76,12 @@ class SessionHandle(Handle): ...
 class ProfileHandle(Handle): ...
 
 
+class ConvPlanHandle(Handle): ...
+
+
+class ConvWeightsHandle(Handle): ...
+
+
 class CsrHandle(Handle): ...
 
 
@@ -120,6 +136,7 @@ class SessionOptions(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("plan_cache_size", c_size_t),
+        ("winograd_budget_bytes", c_size_t),
     )
 
 
@@ -152,6 +169,91 @@ class StepInfo(Struct):
         ("kernel", c_char_p),
         ("flops", c_uint64),
         ("seconds", c_double),
+    )
+
+
+class ConvProblem(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("batch", c_int64),
+        ("height", c_int64),
+        ("width", c_int64),
+        ("channels", c_int64),
+        ("filters", c_int64),
+        ("filter_height", c_int64),
+        ("filter_width", c_int64),
+        ("pad_top", c_int64),
+        ("pad_bottom", c_int64),
+        ("pad_left", c_int64),
+        ("pad_right", c_int64),
+        ("stride_height", c_int64),
+        ("stride_width", c_int64),
+        ("dilation_height", c_int64),
+        ("dilation_width", c_int64),
+        ("groups", c_int64),
+        ("output_height", c_int64),
+        ("output_width", c_int64),
+        ("mode", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class ConvOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("op", c_int32),
+        ("algorithm", c_int32),
+        ("stride_support", c_int32),
+        ("split_k", c_int32),
+        ("split_k_slices", c_size_t),
+        ("layout", c_int32),
+        ("dtype", c_int32),
+        ("output_dtype", c_int32),
+        ("input_zero_point", c_int32),
+        ("output_zero_point", c_int32),
+        ("allow_winograd", c_int32),
+        ("changing_weights", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class ConvPlanInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("kernel", c_char_p),
+        ("flops", c_uint64),
+        ("workspace_bytes", c_size_t),
+        ("packed_workspace_bytes", c_size_t),
+        ("a_shape", POINTER(c_int64)),
+        ("b_shape", POINTER(c_int64)),
+        ("c_shape", POINTER(c_int64)),
+        ("split_k_slices", c_size_t),
+        ("split_k", c_int32),
+        ("algorithm", c_int32),
+        ("a_dtype", c_int32),
+        ("b_dtype", c_int32),
+        ("c_dtype", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class ConvArguments(Struct):
+    """It does not keep its handles alive. Never read one back: that would make a second owner."""
+
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("a", TensorHandle),
+        ("b", TensorHandle),
+        ("packed_weights", ConvWeightsHandle),
+        ("c", TensorHandle),
+        ("bias", TensorHandle),
+        ("scales", TensorHandle),
+        ("alpha", c_float),
+        ("beta", c_float),
+        ("activation", c_int32),
+        ("activation_p", c_float),
+        ("activation_q", c_float),
+        ("reserved", c_int32),
     )
 
 

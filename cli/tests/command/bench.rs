@@ -62,3 +62,20 @@ fn the_table_has_a_row_for_each_layer() {
         assert_contains(&text, phrase);
     }
 }
+
+#[test]
+fn the_winograd_budget_decides_the_kernel() {
+    let folder = Folder::new();
+    let graph = [
+        node("Conv", &["x", "w"], "y", &[]),
+        tensor("w", 1, &[64, 64, 3, 3], bytes(9, vec![0; 64 * 64 * 9 * size_of::<f32>()])),
+        input("x", &[1, 64, 34, 34]),
+        output("y"),
+    ];
+    folder.write("conv.onnx", model(&graph));
+    for (budget, is_used) in [("0", false), ("64k", false), ("4M", true)] {
+        let report = report(&folder, &format!("conv.onnx --profile --winograd-budget {budget}"));
+        assert_eq!(report["layers"].to_string().contains("winograd"), is_used, "{report}");
+    }
+    folder.fails("bench conv.onnx --winograd-budget 1.5G", "expected a number of bytes");
+}

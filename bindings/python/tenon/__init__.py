@@ -4,6 +4,7 @@ session = tenon.Session("model.onnx")
 outputs = session.run({"input": array})
 """
 
+from . import conv
 from ._context import Context
 from ._csr import Csr
 from ._errors import (
@@ -44,6 +45,7 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "__version__",
+    "conv",
     "devices",
     "isas",
     "load_npy",

@@ -47,7 +47,7 @@ class Tensor:
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        return tuple(self._info.shape[: self._info.rank])
+        return self._shape
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -117,6 +117,7 @@ class Tensor:
         self._handle = handle
         self._info = TensorInfo()
         _library.tensor_describe(handle, self._info)
+        self._shape = tuple(self._info.shape[: self._info.rank])
 
 
 def _from_handle(handle: TensorHandle) -> Tensor:

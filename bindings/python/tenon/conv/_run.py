@@ -1,0 +1,109 @@
+"""One run of a plan. Every step here is paid for by each call, so there are few."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict, Union
+
+import numpy as np
+
+from .. import _arguments, _dtypes, _library, _types
+from .._errors import InvalidArgumentError
+from .._tensor import Tensor, TensorLike, _from_handle
+from ._names import ACTIVATIONS
+from ._problem import Shape, refuse_unknown
+from ._views import borrow, borrow_in_place, new_array
+
+Activation = Union[str, Sequence[Union[str, float]], None]
+
+_DEFAULT_ARGUMENTS = bytes(_types.ConvArguments())
+_UINT8 = _dtypes.code_of("uint8", "workspace")
+
+
+class Epilogue(TypedDict, total=False):
+    """The keywords that say what becomes of the sums."""
+
+    alpha: float
+    beta: float | None
+    c: TensorLike | None
+    bias: TensorLike | None
+    scales: TensorLike | None
+    activation: Activation
+
+
+class Result(NamedTuple):
+    """The shape and dtype of D."""
+
+    shape: Shape
+    dtype: int
+
+
+def arguments_for(a: Tensor) -> _types.ConvArguments:
+    arguments = _types.ConvArguments.from_buffer_copy(_DEFAULT_ARGUMENTS)
+    arguments.a = a._handle
+    return arguments
+
+
+def set_epilogue(arguments: _types.ConvArguments, epilogue: Any) -> None:
+    """Fills in what `Epilogue` has. The struct then holds the tensors that it points to."""
+    arguments.tensors = tensors = []
+    for name, value in epilogue.items():
+        if name in ("bias", "c", "scales"):
+            if value is not None:
+                tensors.append(tensor := borrow(value, name))
+                setattr(arguments, name, tensor._handle)
+        elif name == "activation":
+            _set_activation(arguments, value)
+        elif name == "alpha":
+            arguments.alpha = _arguments.real(value, name)
+        elif name != "beta":
+            refuse_unknown([name], [*Epilogue.__annotations__, "out", "workspace"])
+    if (beta := epilogue.get("beta")) is not None:
+        arguments.beta = _arguments.real(beta, "beta")
+    elif epilogue.get("c") is not None:
+        arguments.beta = 1
+
+
+def run_into(
+    plan: _types.ConvPlanHandle, arguments: _types.ConvArguments, d: Tensor, workspace: object
+) -> None:
+    if workspace is None:
+        _library.conv_plan_run_into(plan, arguments, None, 0, d._handle)
+        return
+    scratch = borrow_in_place(workspace, "workspace")
+    info, shape = scratch._info, scratch._shape
+    is_bytes = info.dtype == _UINT8 and len(shape) == 1 and (info.strides[0] == 1 or shape[0] < 2)
+    if not is_bytes or info.read_only:
+        raise InvalidArgumentError(
+            f"workspace is {'read-only ' if info.read_only else ''}{scratch.dtype} {list(shape)} "
+            f"with strides {list(scratch.strides)}; expected a writable row of uint8, without gaps"
+        )
+    _library.conv_plan_run_into(plan, arguments, info.data, shape[0], d._handle)
+
+
+def new_result(result: Result, a: object) -> tuple[Any, Tensor]:
+    """A numpy array and its view. For bfloat16 it is a `Tensor`, unless `a` is ml_dtypes' array."""
+    dtype = _dtypes.NUMPY.get(result.dtype)
+    if dtype is not None:
+        return new_array(result.shape, dtype)
+    if isinstance(a, np.ndarray) and _dtypes.code_of_numpy(a.dtype) == result.dtype:
+        return new_array(result.shape, a.dtype)
+    handle, sizes = _types.TensorHandle(), _arguments.int64s(result.shape, "shape")
+    _library.tensor_create(None, result.dtype, sizes, len(sizes), handle)
+    tensor = _from_handle(handle)
+    return tensor, tensor
+
+
+def _set_activation(arguments: _types.ConvArguments, activation: object) -> None:
+    if isinstance(activation, str):
+        arguments.activation = ACTIVATIONS.code(activation, "activation")
+    elif activation is not None:
+        parts = _arguments.items(activation, "activation")
+        if not 1 <= len(parts) <= 3:
+            raise InvalidArgumentError(
+                f"activation is {activation!r}; expected a name and at most two numbers"
+            )
+        arguments.activation = ACTIVATIONS.code(parts[0], "activation")
+        for field, value in zip(("activation_p", "activation_q"), parts[1:]):
+            if value is not None:
+                setattr(arguments, field, _arguments.real(value, "a parameter of activation"))

@@ -1,0 +1,1 @@
+"""The names of the systems that Tenon replaces, one module for each."""

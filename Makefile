@@ -5,6 +5,7 @@
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
+# make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -23,7 +24,7 @@ DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 # Has Python use this checkout's package and library.
 USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
 
-.PHONY: all demo test test-rust test-c test-python test-neon lint header bench install clean
+.PHONY: all demo test test-rust test-c test-python test-neon lint header bench bench-conv install clean
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -88,6 +89,9 @@ header:
 
 bench: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
+
+bench-conv: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt

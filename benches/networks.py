@@ -1,4 +1,4 @@
-"""Times image classifiers at batch 1 in Tenon, ONNX Runtime and OpenVINO, in one interleaved run."""
+"""Times image classifiers at batch 1 in Tenon, ONNX Runtime and OpenVINO, interleaved."""
 
 from __future__ import annotations
 

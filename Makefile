@@ -2,10 +2,12 @@
 # make demo          classify a photo from C; IMAGE=FILE takes your own
 # make test          the Rust, C, C++ and Python tests
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
+# make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
+# make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -93,9 +95,17 @@ bench: all build/bench-venv/ready
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 
+.PHONY: test-kills bench-queue
+test-kills: all build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
+
+bench-queue: all build/queue-venv/ready
+	$(USE_CHECKOUT) build/queue-venv/bin/python benches/queues.py $(ARGS)
+
+build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
-build/test-venv/ready build/bench-venv/ready:
+build/test-venv/ready build/bench-venv/ready build/queue-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
 	@touch $@

@@ -23,6 +23,8 @@ const SECTIONS: &[&str] = &[
     "dlpack",
     "tensor_map",
     "files",
+    "queue",
+    "packed",
     "node",
     "graph",
     "session",

@@ -112,6 +112,10 @@ typedef int32_t tenon_status;
 #define TENON_DEVICE_ERROR 6
 /// A bug in Tenon.
 #define TENON_INTERNAL_ERROR 7
+/// The time allowed for a wait has passed.
+#define TENON_TIMED_OUT 8
+/// A signal's handler ran during a wait, or a callback asked to stop.
+#define TENON_INTERRUPTED 9
 
 /// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
 /// string is never freed.
@@ -526,6 +530,121 @@ tenon_status tenon_tensor_map_load_safetensors(const tenon_context *context,
 /// Saves a map's tensors and metadata as a safetensors file.
 TENON_NODISCARD
 tenon_status tenon_tensor_map_save_safetensors(const tenon_tensor_map *map, const char *path);
+
+// -------------------------------------------------------------------------------------------------
+// Sample queues
+//
+// A call that may wait takes `timeout_ms`: 0 not to wait, or TENON_WAIT_FOREVER. It gives
+// TENON_TIMED_OUT when that has passed, and TENON_INTERRUPTED if a signal's handler runs while it
+// sleeps, as `poll` does. Either way nothing was sent or received, and you may call again.
+// -------------------------------------------------------------------------------------------------
+/// A timeout that never passes.
+#define TENON_WAIT_FOREVER (-1)
+
+/// A first-in first-out queue of tensor maps, in memory that any number of sending and receiving
+/// processes share. Only its user can attach it, and it goes when the last process lets go of it.
+/// A process that is killed takes with it only the messages that it was sending or had received.
+typedef struct tenon_sample_queue tenon_sample_queue;
+
+/// Makes a queue in which at most `capacity` messages wait, in `buffer_bytes` of shared memory. A
+/// forked child may use the handle, and other processes attach by id. It needs Linux.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_create(const tenon_context *context,
+                                       size_t capacity,
+                                       size_t buffer_bytes,
+                                       tenon_sample_queue **out_queue);
+
+/// Opens the queue whose tenon_sample_queue_info has this id. Some process must still have it open.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_attach(const tenon_context *context,
+                                       uint64_t id,
+                                       tenon_sample_queue **out_queue);
+
+/// Frees a handle. Tensors that were received stay valid, and other handles go on working.
+void tenon_sample_queue_destroy(tenon_sample_queue *queue);
+
+/// Copies a map's tensors, of any strides, and its metadata into the queue, once there is room. A
+/// message that is larger than the buffer is refused at once. Each tensor is padded to 64 bytes,
+/// and so is the description of them all.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_send(const tenon_sample_queue *queue,
+                                     const tenon_tensor_map *message,
+                                     int64_t timeout_ms);
+
+/// Takes the oldest message. Its tensors are contiguous, writable and aligned to 64 bytes.
+///
+/// They are views of the queue's memory, which is used again when the map and all its tensors have
+/// been destroyed. A child that you fork can read them only until then. If views would leave
+/// senders too little room, as when you keep many messages, you get a copy from the context's
+/// allocator instead.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_receive(const tenon_sample_queue *queue,
+                                        int64_t timeout_ms,
+                                        tenon_tensor_map **out_message);
+
+/// A queue's settings, and what it holds at one moment.
+typedef struct {
+    size_t struct_size;
+    /// What another process needs to attach. It is below 2^63.
+    uint64_t id;
+    size_t capacity;
+    size_t buffer_bytes;
+    /// Messages that senders are copying in.
+    size_t sending;
+    /// Messages that wait for a receiver.
+    size_t ready;
+    /// Messages that receivers are using in place. They take bytes, but none of the capacity.
+    size_t held;
+    size_t used_bytes;
+} tenon_sample_queue_info;
+void tenon_sample_queue_info_init(tenon_sample_queue_info *info, size_t struct_size);
+
+/// Describes a queue.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_describe(const tenon_sample_queue *queue,
+                                         tenon_sample_queue_info *out_info);
+
+// -------------------------------------------------------------------------------------------------
+// Packed messages
+//
+// These send or receive a whole message in one call, for languages in which each call into C is
+// costly. They mix freely with the calls above. Two arrays describe row-major tensors:
+//
+// - `layouts` has, for each tensor in turn, its address, its dtype, its rank and then its sizes.
+// - `names` has the name of each, with a NUL after it, which `names_size` counts.
+// -------------------------------------------------------------------------------------------------
+
+/// As tenon_sample_queue_send. The elements need not be aligned.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_send_packed(const tenon_sample_queue *queue,
+                                            const int64_t *layouts,
+                                            size_t layouts_count,
+                                            const char *names,
+                                            size_t names_size,
+                                            int64_t timeout_ms);
+
+/// Keeps a received message's description and elements valid.
+typedef struct tenon_packed_message tenon_packed_message;
+
+/// The description of a received message. Its tensors lie in one block, at ascending addresses.
+typedef struct {
+    size_t struct_size;
+    const int64_t *layouts;
+    size_t layouts_count;
+    const char *names;
+    size_t names_size;
+} tenon_packed_info;
+void tenon_packed_info_init(tenon_packed_info *info, size_t struct_size);
+
+/// As tenon_sample_queue_receive, but leaves out any metadata.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_receive_packed(const tenon_sample_queue *queue,
+                                               int64_t timeout_ms,
+                                               tenon_packed_info *out_info,
+                                               tenon_packed_message **out_message);
+
+/// Frees a message, whose memory the queue may then use again.
+void tenon_packed_message_destroy(tenon_packed_message *message);
 
 // -------------------------------------------------------------------------------------------------
 // Nodes, for building a graph by hand

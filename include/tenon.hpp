@@ -16,6 +16,7 @@
 #include "tenon/conv.hpp"
 #include "tenon/csr.hpp"
 #include "tenon/graph.hpp"
+#include "tenon/queue.hpp"
 #include "tenon/session.hpp"
 #include "tenon/system.hpp"
 #include "tenon/tensor.hpp"

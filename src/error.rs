@@ -20,6 +20,10 @@ pub enum ErrorKind {
     Device,
     /// A bug in Tenon.
     Internal,
+    /// The time allowed for a wait has passed.
+    TimedOut,
+    /// A signal's handler ran during a wait, or a callback asked to stop.
+    Interrupted,
 }
 
 /// A failure: its kind, and a message that names the thing, its value and what was expected.

@@ -22,6 +22,8 @@ pub mod tensor;
 
 pub mod sampling;
 
+pub mod queue;
+
 mod gemm;
 
 pub mod conv;
@@ -45,5 +47,6 @@ pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};
 pub use ops::{Attribute, operators};
+pub use queue::SampleQueue;
 pub use session::{Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};

@@ -110,7 +110,9 @@ mod tests {
     use crate::capi::conv_run::tenon_conv_arguments;
     use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
+    use crate::capi::packed::tenon_packed_info;
     use crate::capi::profile::tenon_step_info;
+    use crate::capi::queue::tenon_sample_queue_info;
     use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
     use crate::capi::tensor::tenon_tensor_info;
 
@@ -139,6 +141,9 @@ mod tests {
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
         pin!(tenon_session_options, 24: plan_cache_size 8, winograd_budget_bytes 16);
+        pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
+            held 48, used_bytes 56);
+        pin!(tenon_packed_info, 40: layouts 8, layouts_count 16, names 24, names_size 32);
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);

@@ -25,6 +25,10 @@ pub const TENON_INVALID_DATA: tenon_status = 5;
 pub const TENON_DEVICE_ERROR: tenon_status = 6;
 /// A bug in Tenon.
 pub const TENON_INTERNAL_ERROR: tenon_status = 7;
+/// The time allowed for a wait has passed.
+pub const TENON_TIMED_OUT: tenon_status = 8;
+/// A signal's handler ran during a wait, or a callback asked to stop.
+pub const TENON_INTERRUPTED: tenon_status = 9;
 
 thread_local! {
     static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
@@ -44,6 +48,8 @@ pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> tenon_status {
         ErrorKind::InvalidData => TENON_INVALID_DATA,
         ErrorKind::Device => TENON_DEVICE_ERROR,
         ErrorKind::Internal => TENON_INTERNAL_ERROR,
+        ErrorKind::TimedOut => TENON_TIMED_OUT,
+        ErrorKind::Interrupted => TENON_INTERRUPTED,
     }
 }
 
@@ -71,6 +77,8 @@ pub extern "C" fn tenon_status_name(status: tenon_status) -> *const c_char {
             TENON_INVALID_DATA => c"TENON_INVALID_DATA".as_ptr(),
             TENON_DEVICE_ERROR => c"TENON_DEVICE_ERROR".as_ptr(),
             TENON_INTERNAL_ERROR => c"TENON_INTERNAL_ERROR".as_ptr(),
+            TENON_TIMED_OUT => c"TENON_TIMED_OUT".as_ptr(),
+            TENON_INTERRUPTED => c"TENON_INTERRUPTED".as_ptr(),
             _ => ptr::null(),
         })
     })

@@ -129,6 +129,8 @@ check_program "$root/examples-c/run_onnx.c" "mean: float32 [1, 3, 1, 1]" \
 check_program "$root/examples-c/stripes.c" ""
 check_program "$root/examples-c/learn_filter.c" \
     $' -1.00  0.00  1.00\n -2.00  0.00  2.00\n -1.00  0.00  1.00'
+check_program "$root/examples-c/forked_producer.c" \
+    $'batch 0: 0 1 2 3\nbatch 1: 4 5 6 7\nbatch 2: 8 9 10 11'
 check_program "$root/examples-c/find_edges.cpp" \
     $'..........\n.########.\n.#......#.\n.########.\n..........'
 

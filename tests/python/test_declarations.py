@@ -83,7 +83,10 @@ def test_each_function_goes_by_its_own_name():
 
 @pytest.mark.parametrize("struct", STRUCT_CLASSES, ids=c_name)
 def test_a_struct_matches(struct):
-    assert list(struct._fields_) == variables(STRUCTS[c_name(struct)], ";")
+    # Text with NULs inside it is declared as a plain pointer.
+    same = {ctypes.POINTER(ctypes.c_char): ctypes.c_char_p}
+    fields = [(name, same.get(kind, kind)) for name, kind in struct._fields_]
+    assert fields == variables(STRUCTS[c_name(struct)], ";")
 
 
 def test_the_log_callback_matches():

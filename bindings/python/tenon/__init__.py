@@ -16,11 +16,13 @@ from ._errors import (
     InvalidDataError,
     InvalidTypeError,
     OutOfMemoryError,
+    TimedOutError,
     UnsupportedError,
 )
 from ._files import load_npy, load_safetensors, safetensors_metadata, save_npy, save_safetensors
 from ._graph import Graph
 from ._log import set_log_callback
+from ._queue import QueueUsage, SampleQueue
 from ._session import MemoryPlan, Session, StepInfo, ValueInfo
 from ._system import __version__, devices, isas, operators
 from ._tensor import Tensor, TensorLike
@@ -38,10 +40,13 @@ __all__ = [
     "InvalidTypeError",
     "MemoryPlan",
     "OutOfMemoryError",
+    "QueueUsage",
+    "SampleQueue",
     "Session",
     "StepInfo",
     "Tensor",
     "TensorLike",
+    "TimedOutError",
     "UnsupportedError",
     "ValueInfo",
     "__version__",

@@ -37,5 +37,13 @@ class DeviceError(Error, RuntimeError):
     """A device is absent, or it or its driver failed."""
 
 
+class TimedOutError(Error, TimeoutError):
+    """The time allowed for a wait has passed."""
+
+
+class InterruptedCallError(Error, InterruptedError):
+    """A signal or a callback cut a call short. The package deals with this itself."""
+
+
 class InternalError(Error, RuntimeError):
     """A bug in Tenon."""

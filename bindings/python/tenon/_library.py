@@ -52,6 +52,8 @@ _ERRORS: dict[int, type[_errors.Error]] = {
     _types.TENON_INVALID_DATA: _errors.InvalidDataError,
     _types.TENON_DEVICE_ERROR: _errors.DeviceError,
     _types.TENON_INTERNAL_ERROR: _errors.InternalError,
+    _types.TENON_TIMED_OUT: _errors.TimedOutError,
+    _types.TENON_INTERRUPTED: _errors.InterruptedCallError,
 }
 
 
@@ -113,6 +115,8 @@ for _library, _name, _handle in (
     (_releasing, "context", ContextHandle),
     (_holding, "tensor", TensorHandle),
     (_holding, "tensor_map", TensorMapHandle),
+    (_releasing, "sample_queue", _types.SampleQueueHandle),
+    (_holding, "packed_message", _types.PackedMessageHandle),
     (_holding, "node", NodeHandle),
     (_releasing, "graph", GraphHandle),
     (_releasing, "session", SessionHandle),
@@ -127,6 +131,8 @@ for _name, _struct in (
     ("context_options", ContextOptions),
     ("context_info", ContextInfo),
     ("tensor_info", TensorInfo),
+    ("sample_queue_info", _types.SampleQueueInfo),
+    ("packed_info", _types.PackedInfo),
     ("session_options", SessionOptions),
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
@@ -180,6 +186,22 @@ tensor_map_load_safetensors = _work(
     "tensor_map_load_safetensors", ContextHandle, c_char_p, c_int32, Ptr(_Map)
 )
 tensor_map_save_safetensors = _work("tensor_map_save_safetensors", _Map, c_char_p)
+
+_Queue = _types.SampleQueueHandle
+sample_queue_create = _work("sample_queue_create", ContextHandle, c_size_t, c_size_t, Ptr(_Queue))
+sample_queue_attach = _work("sample_queue_attach", ContextHandle, ctypes.c_uint64, Ptr(_Queue))
+sample_queue_describe = _work("sample_queue_describe", _Queue, Ptr(_types.SampleQueueInfo))
+sample_queue_send = _work("sample_queue_send", _Queue, _Map, c_int64)
+sample_queue_send_packed = _work(
+    "sample_queue_send_packed", _Queue, Ptr(c_int64), c_size_t, c_char_p, c_size_t, c_int64
+)
+sample_queue_receive_packed = _work(
+    "sample_queue_receive_packed",
+    _Queue,
+    c_int64,
+    Ptr(_types.PackedInfo),
+    Ptr(_types.PackedMessageHandle),
+)
 
 node_create = _quick("node_create", c_char_p, c_char_p, Ptr(NodeHandle))
 node_set_inputs = _quick("node_set_inputs", NodeHandle, Ptr(c_char_p), c_size_t)

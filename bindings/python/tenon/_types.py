@@ -25,6 +25,8 @@ TENON_IO_ERROR = 4
 TENON_INVALID_DATA = 5
 TENON_DEVICE_ERROR = 6
 TENON_INTERNAL_ERROR = 7
+TENON_TIMED_OUT = 8
+TENON_INTERRUPTED = 9
 TENON_LOG_DEBUG = 1
 TENON_LOG_INFO = 2
 TENON_LOG_WARNING = 3
@@ -62,6 +64,12 @@ class TensorHandle(Handle): ...
 
 
 class TensorMapHandle(Handle): ...
+
+
+class SampleQueueHandle(Handle): ...
+
+
+class PackedMessageHandle(Handle): ...
 
 
 class NodeHandle(Handle): ...
@@ -129,6 +137,29 @@ class TensorInfo(Struct):
         ("read_only", c_int32),
         ("device_type", c_int32),
         ("device_index", c_int32),
+    )
+
+
+class SampleQueueInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("id", c_uint64),
+        ("capacity", c_size_t),
+        ("buffer_bytes", c_size_t),
+        ("sending", c_size_t),
+        ("ready", c_size_t),
+        ("held", c_size_t),
+        ("used_bytes", c_size_t),
+    )
+
+
+class PackedInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("layouts", POINTER(c_int64)),
+        ("layouts_count", c_size_t),
+        ("names", POINTER(ctypes.c_char)),  # As a c_char_p, it would end at the first NUL.
+        ("names_size", c_size_t),
     )
 
 

@@ -89,7 +89,7 @@ class Case:
         run = ops._convolution_pointwise.default
         return partial(run, self.x, weights, None, *settings, "none", [], "")
 
-    def int8(self) -> tuple[conv.Plan, Call]:
+    def int8(self, isa: str) -> tuple[conv.Plan, Call]:
         """A checked fprop from uint8 to uint8, with a bias and a scale for each channel."""
         x, w = (self.x * 127).round(), (self.w * 127).round()
         sums = channels_last(torch.conv2d(x, w, None, *self.geometry.values()))
@@ -102,6 +102,7 @@ class Case:
             input_zero_point=INPUT_ZERO_POINT,
             output_zero_point=OUTPUT_ZERO_POINT,
             threads=self.threads,
+            isa=isa,
         )
         a = aligned(channels_last(x + INPUT_ZERO_POINT).astype(np.uint8))
         b = aligned(channels_last(w).astype(np.int8))

@@ -2,7 +2,8 @@
 
 A plan has packed weights, a workspace and a kept result, and races the fastest of PyTorch's ways,
 packed weights included. A one-shot call plans, packs and allocates, and races the fastest way that
-takes plain weights. "int8" races Tenon's own direct float32 fprop. Every result is checked first.
+takes plain weights. "int8" races Tenon's own direct float32 fprop, on each instruction set. Every
+result is checked first. "Peak" is the share of the FMA peak of the CPU's widest vectors.
 """
 
 from __future__ import annotations
@@ -76,20 +77,21 @@ class Report:
                 kernel_label(plan),
             )
 
-    def int8(self, networks: Iterable[str]) -> None:
+    def int8(self, networks: Iterable[str], isa: str) -> None:
         print_header(
             *(f"{'int8':<12}", f"{'Layer':<20}", "Batch", "Threads", "Direct f32, us", "int8, us"),
             *("Speed-up", "Peak", "Kernel"),
         )
         for where, case in self._cases(networks):
-            (_, direct), (plan, run) = case.planned("fprop", allow_winograd=False), case.int8()
+            _, direct = case.planned("fprop", allow_winograd=False, isa=isa)
+            plan, run = case.int8(isa)
             case.check("fprop", {"direct": direct})
             times = race({"f32": direct, "int8": run}, self.options.rounds)
             print_row(
                 *labels(where),
                 f"{times['f32'] * 1e6:14.0f}",
                 f"{times['int8'] * 1e6:8.0f}",
-                self._score("int8, over f32", times["f32"] / times["int8"], where),
+                self._score(f"int8, {isa}", times["f32"] / times["int8"], where),
                 self._share(plan.flops / times["int8"], case.threads),
                 kernel_label(plan),
             )
@@ -157,6 +159,8 @@ def parse_options() -> argparse.Namespace:
     add("--batch", type=int, nargs="+", default=[1, 8])
     add("--threads", type=int, nargs="+", default=[1, 2])
     add("--layer", type=re.compile, default="", help="a regular expression, such as 3x3s1 or dw")
+    vector_isas = [isa for isa in tenon.isas() if isa != "portable"] or tenon.isas()
+    add("--int8-isa", nargs="+", choices=tenon.isas(), default=vector_isas)
     add("--rounds", type=int, default=5, help="turns that each contestant gets")
     add("--algorithm", default="auto", help="forces one, and skips the layers that it cannot do")
     add("--split-k", type=split_k, default="auto", help="forces it, as in parallel,2")
@@ -172,12 +176,15 @@ def main() -> None:
     machine = f"{tenon.devices()['cpu:0']} ({tenon.Context().isa})"
     print(f"Tenon {tenon.__version__} and PyTorch {torch.__version__} on {machine}")
     print(f"FMA peak in GFLOP/s, by threads: {peaks}")
+    # With both default networks, int8 takes only ResNet-50, whose figure is the one quoted.
+    int8_networks = NETWORKS[:1] if options.network == NETWORKS else options.network
     with torch.inference_mode():
         for operator in options.operator:
             if operator != "int8":
                 report.floats(operator)
-            else:  # With both default networks, only ResNet-50, whose figure is the one quoted.
-                report.int8(NETWORKS[:1] if options.network == NETWORKS else options.network)
+            else:
+                for isa in options.int8_isa:
+                    report.int8(int8_networks, isa)
     report.summary()
 
 

@@ -1079,8 +1079,8 @@ void tenon_conv_options_init(tenon_conv_options *options, size_t struct_size);
 typedef struct tenon_conv_plan tenon_conv_plan;
 
 /// Says whether a plan can be made. If not, tenon_last_error gives the reason:
-/// TENON_INVALID_ARGUMENT is for an impossible problem or option, and TENON_UNSUPPORTED for one
-/// that is beyond the algorithm's limits.
+/// TENON_INVALID_ARGUMENT is for an impossible problem or option, TENON_UNSUPPORTED for one that is
+/// beyond the algorithm's limits, and TENON_OUT_OF_MEMORY for a workspace whose size overflows.
 TENON_NODISCARD
 tenon_status tenon_conv_can_implement(const tenon_context *context,
                                       const tenon_conv_problem *problem,

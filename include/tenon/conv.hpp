@@ -157,7 +157,10 @@ private:
 inline std::optional<std::string> why_not(const Problem &problem, const Options &options = {},
                                           const Context &context = Context::shared()) {
     const tenon_status status = tenon_conv_can_implement(context.handle(), &problem, &options);
-    if (status == TENON_INVALID_ARGUMENT || status == TENON_UNSUPPORTED) return tenon_last_error();
+    if (status == TENON_INVALID_ARGUMENT || status == TENON_UNSUPPORTED ||
+        status == TENON_OUT_OF_MEMORY) {
+        return tenon_last_error();
+    }
     check(status);
     return std::nullopt;
 }

@@ -21,8 +21,8 @@ pub struct tenon_conv_plan {
 }
 
 /// Says whether a plan can be made. If not, tenon_last_error gives the reason:
-/// TENON_INVALID_ARGUMENT is for an impossible problem or option, and TENON_UNSUPPORTED for one
-/// that is beyond the algorithm's limits.
+/// TENON_INVALID_ARGUMENT is for an impossible problem or option, TENON_UNSUPPORTED for one that is
+/// beyond the algorithm's limits, and TENON_OUT_OF_MEMORY for a workspace whose size overflows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_conv_can_implement(
     context: *const tenon_context,

@@ -67,11 +67,46 @@ void refusals_give_their_reason() {
     CHECK(throws(*conv::why_not(problem(), options), [&] { conv::Plan(problem(), options); }));
     CHECK(throws("is 0", [] { conv::Problem().output_size(); }));
 
+    conv::Problem sparse = problem();
+    sparse.groups = 1;
+    sparse.dilation_height = sparse.dilation_width = 1 << 30;
+    sparse.output_height = sparse.output_width = 2;
+    options.algorithm = TENON_CONV_ALGORITHM_FEW_CHANNELS;
+    CHECK(conv::can_implement(sparse) && !conv::can_implement(sparse, options));
+
     tenon::Tensor bias = filled({6});
     const tenon::Tensor moved = std::move(bias), x = filled({2, 9, 7, 8}), w = filled({6, 3, 2, 4});
     conv::Epilogue epilogue;
     epilogue.bias = &bias;
     CHECK(throws("bias has been moved", [&] { conv::Plan(problem()).run(x, w, epilogue); }));
+}
+
+void bad_memory_is_refused_untouched() {
+    const conv::Plan plan(problem());
+    const conv::PlanInfo info = plan.describe();
+    std::vector<float> block(2048 + info.workspace_bytes, 7);
+    const auto x = tenon::Tensor::wrap(block.data(), info.a_shape), w = filled(info.b_shape);
+    auto inside_x = tenon::Tensor::wrap(&block[500], info.c_shape);
+    auto y = tenon::Tensor::wrap(&block[1024], info.c_shape);
+    const size_t bytes = info.workspace_bytes;
+    CHECK(throws("y overlaps x", [&] { plan.run_into(x, w, inside_x); }));
+    CHECK(throws("overlaps y", [&] { plan.run_into(x, w, y, {}, &block[1100], bytes); }));
+    CHECK(throws("at least", [&] { plan.run_into(x, w, y, {}, &block[2048], bytes - 1); }));
+    CHECK(std::all_of(block.begin(), block.end(), [](float value) { return value == 7; }));
+}
+
+void a_session_keeps_to_its_winograd_budget() {
+    tenon::Graph graph(17);
+    graph.add_input("x", TENON_DTYPE_F32, {1, 64, 18, 18});
+    graph.add_constant("w", filled({64, 64, 3, 3}));
+    graph.add_node(tenon::Node("Conv", {"x", "w"}, {"y"}));
+    graph.add_output("y");
+    const auto weight_bytes = [&](size_t budget) {
+        tenon::SessionOptions options;
+        options.winograd_budget_bytes = budget;
+        return tenon::Session(graph, options).memory_plan().weight_bytes;
+    };
+    CHECK(weight_bytes(1000) == weight_bytes(0) && weight_bytes(1 << 20) > weight_bytes(0));
 }
 
 void threads_share_a_plan_and_its_weights() {
@@ -126,6 +161,8 @@ void the_helpers_undo_themselves() {
 int main() {
     RUN(problems_and_plans_describe_themselves);
     RUN(refusals_give_their_reason);
+    RUN(bad_memory_is_refused_untouched);
+    RUN(a_session_keeps_to_its_winograd_budget);
     RUN(threads_share_a_plan_and_its_weights);
     RUN(integers_are_requantised);
     RUN(the_helpers_undo_themselves);

@@ -226,6 +226,8 @@ def test_a_refusal_has_a_reason():
     assert conv.why_not(PROBLEM, "dgrad") is None and conv.can_implement(PROBLEM, "dgrad")
     assert "stride" in conv.why_not(PROBLEM, "dgrad", stride_support="unity")
     assert not conv.can_implement(PROBLEM, "wgrad", dtype="int8")
+    sparse = conv.Problem(X.shape, W.shape, dilation=2**30, output_size=2)
+    assert "overflows" in conv.why_not(sparse, algorithm="few_channels")
     with pytest.raises(tenon.Error, match="wgrad"):
         conv.Plan(PROBLEM, "wgrad").pack_weights(X)
     with pytest.raises(InvalidArgumentError, match=r"\[2, 5, 8, 6\]"):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _dtypes, _library, _types
 from .._context import Context
-from .._errors import InvalidArgumentError, InvalidTypeError, UnsupportedError
+from .._errors import InvalidArgumentError, InvalidTypeError, OutOfMemoryError, UnsupportedError
 from .._tensor import TensorLike, tensor_handle
 from . import _run
 from ._names import ALGORITHMS, OPERANDS, OPERATORS, SPLIT_K_MODES
@@ -149,7 +149,7 @@ def why_not(
     context, c_problem, c_options = plan_request(problem, operator, options)
     try:
         _library.conv_can_implement(context._handle, c_problem, c_options)
-    except (InvalidArgumentError, UnsupportedError) as error:
+    except (InvalidArgumentError, UnsupportedError, OutOfMemoryError) as error:
         return str(error)
     return None
 

@@ -94,6 +94,66 @@ static void each_operator_and_mode_matches_its_definition(void) {
     for (int op = FPROP; op <= WGRAD; op++) check_operator(&problem, op);
 }
 
+static void each_algorithm_can_be_asked_for(void) {
+    tenon_conv_problem problem = odd_problem();
+    problem.filters = problem.channels;
+    problem.filter_width = 3;
+    problem.stride_height = problem.stride_width = problem.dilation_width = 1;
+    DEFAULTS(tenon_conv_options, options);
+    for (options.algorithm = TENON_CONV_ALGORITHM_ANALYTIC;
+         options.algorithm <= TENON_CONV_ALGORITHM_WINOGRAD; options.algorithm++) {
+        problem.groups = options.algorithm == TENON_CONV_ALGORITHM_DEPTHWISE ? problem.channels : 1;
+        const fixture f = fixture_create(&problem, &options);
+        CHECK(f.info.algorithm == options.algorithm);
+        float expected[MOST];
+        sum_directly(&problem, FPROP, &f, expected);
+        OK(tenon_conv_plan_run_into(f.plan, &f.arguments, NULL, 0, f.d));
+        const float *found = floats(f.d, f.d_count);
+        const float bound = options.algorithm == TENON_CONV_ALGORITHM_WINOGRAD ? 0.01f : 0;
+        for (size_t i = 0; i < f.d_count; i++) CHECK(fabsf(found[i] - expected[i]) <= bound);
+        fixture_destroy(&f);
+    }
+    options.algorithm = TENON_CONV_ALGORITHM_WINOGRAD;
+    options.allow_winograd = 0;
+    INVALID(tenon_conv_can_implement(NULL, &problem, &options), "allow_winograd");
+}
+
+// A tensor of one element.
+static tenon_tensor *single(void *data, tenon_dtype dtype) {
+    const int64_t shape[] = {1, 1, 1, 1};
+    DEFAULTS(tenon_tensor_info, info);
+    info.data = data;
+    info.dtype = dtype;
+    info.shape = shape;
+    info.rank = 4;
+    tenon_tensor *tensor;
+    OK(tenon_tensor_wrap(&info, NULL, NULL, &tensor));
+    return tensor;
+}
+
+static void half_precision_has_its_own_output_dtype(void) {
+    DEFAULTS(tenon_conv_problem, problem);
+    problem.height = problem.width = problem.filter_height = problem.filter_width = 1;
+    problem.channels = problem.filters = 1;
+    DEFAULTS(tenon_conv_options, options);
+    options.dtype = TENON_DTYPE_F16;
+    options.output_dtype = TENON_DTYPE_BF16;
+    tenon_conv_plan *plan;
+    OK(tenon_conv_plan_create(NULL, &problem, &options, &plan));
+
+    uint16_t f16_of_1024 = 0x6400, product = 0;
+    const uint16_t bf16_of_its_square = 0x4980;  // That is too large for float16.
+    tenon_tensor *x = single(&f16_of_1024, TENON_DTYPE_F16);
+    tenon_tensor *y = single(&product, TENON_DTYPE_BF16);
+    DEFAULTS(tenon_conv_arguments, arguments);
+    arguments.a = arguments.b = x;
+    OK(tenon_conv_plan_run_into(plan, &arguments, NULL, 0, y));
+    CHECK(product == bf16_of_its_square);
+    tenon_tensor_destroy(y);
+    tenon_tensor_destroy(x);
+    tenon_conv_plan_destroy(plan);
+}
+
 static void packed_weights_outlive_their_plan_and_tensor(void) {
     const tenon_conv_problem problem = odd_problem();
     fixture first = fixture_create(&problem, NULL), second = fixture_create(&problem, NULL);
@@ -202,6 +262,8 @@ static void a_refused_run_writes_nothing(void) {
     void *block = malloc(bytes);
     INVALID(tenon_conv_plan_run_into(f.plan, &f.arguments, block, bytes - 1, f.d), "workspace");
     INVALID(tenon_conv_plan_run_into(f.plan, &f.arguments, block, SIZE_MAX, f.d), "workspace");
+    float *inside_d = floats(f.d, f.d_count) + 1;
+    INVALID(tenon_conv_plan_run_into(f.plan, &f.arguments, inside_d, bytes, f.d), "overlaps y");
     CHECK(holds(f.d, before, f.d_count));
 
     sum_directly(&problem, FPROP, &f, before);
@@ -232,6 +294,8 @@ static void filters_are_interleaved_and_reordered(void) {
 int main(void) {
     RUN(a_problem_gives_its_sizes);
     RUN(each_operator_and_mode_matches_its_definition);
+    RUN(each_algorithm_can_be_asked_for);
+    RUN(half_precision_has_its_own_output_dtype);
     RUN(packed_weights_outlive_their_plan_and_tensor);
     RUN(the_epilogue_works_in_place);
     RUN(bad_problems_and_options_are_refused);

@@ -127,12 +127,58 @@ def test_problems_run_exactly(operator, mode, dtype):
             assert_array_equal(d, 2 * sums + 2 * c, err_msg=repr(size))
 
 
+FAMILIES = {
+    "tiny": ((3, 7, 9, 8), (8, 6, 7, 8), {"pad": (1, 1)}),
+    "stride above the filter": ((1, 13, 11, 8), (8, 2, 2, 8), {"stride": (3, 3)}),
+    "medium": ((1, 5, 4, 272), (504, 3, 2, 272), {"pad": (1, 1)}),
+    "stem": ((1, 224, 224, 8), (8, 7, 7, 8), {"pad": (3, 3), "stride": (2, 2)}),
+    "unequal strides": ((1, 19, 9, 8), (16, 3, 3, 8), {"pad": (4, 5), "stride": (6, 2)}),
+    "large batch": ((32, 6, 5, 8), (8, 3, 3, 8), {"stride": (3, 4)}),
+    "wide groups": ((1, 4, 4, 72), (272, 3, 3, 36), {"groups": 2}),
+    "narrow groups": ((1, 4, 4, 32), (16, 1, 1, 8), {"groups": 4}),
+    "depthwise": ((1, 9, 8, 24), (24, 5, 5, 1), {"pad": (2, 2), "groups": 24}),
+}
+
+
+@pytest.mark.parametrize("operator", Operator)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_runs_exactly(operator, family):
+    image, weights, geometry = FAMILIES[family]
+    size = size_of(image, weights, **geometry)
+    a, b, d, sums = tensors(operator, size)
+    for algorithm in (None, IteratorAlgorithm.analytic, IteratorAlgorithm.optimized):
+        d.fill(np.nan)
+        conv.run(operator, size, a, b, None, d, iterator_algorithm=algorithm)
+        assert_array_equal(d, sums)
+
+
+@pytest.mark.parametrize("operator", Operator)
+def test_explicit_p_and_q_stand_for_trailing_padding(operator):
+    size = size_of((2, 7, 6, 8), (8, 3, 3, 8), stride=(2, 1))
+    size.P, size.Q = size.P + 2, size.Q - 1
+    a, b, d, sums = tensors(operator, size)
+    conv.run(operator, size, a, b, None, d)
+    assert_array_equal(d, sums)
+
+
+@pytest.mark.parametrize("operator", Operator)
+def test_a_deep_layer_in_any_number_of_slices(operator):
+    size = size_of((1, 17, 11, 288), (160, 3, 3, 288), pad=(1, 1))
+    a, b, c, sums = tensors(operator, size)
+    modes = (SplitKMode.Serial, SplitKMode.Parallel)
+    for mode, slices in itertools.product(modes, (1, 2, 3, 4, 201)):
+        d, sliced = np.empty_like(c), size.reset_split_k_slices(slices)
+        conv.run(operator, sliced, a, b, c, d, alpha=2, beta=2, split_k_mode=mode)
+        assert_array_equal(d, 2 * sums + 2 * c)
+
+
 @pytest.mark.parametrize("name", ["fixed_channels", "few_channels"])
 def test_the_small_channel_algorithms_run(name):
-    size = size_of((1, 16, 16, 4), (8, 7, 7, 4), pad=(3, 3), stride=(2, 2))
-    a, b, d, sums = tensors(Operator.fprop, size)
-    conv.run(Operator.fprop, size, a, b, None, d, iterator_algorithm=IteratorAlgorithm[name])
-    assert_array_equal(d, sums)
+    for channels, side, stride in itertools.product((2, 4, 8), (3, 5, 7), (1, 2)):
+        size = size_of((1, 16, 16, channels), (8, side, side, channels), (1, 1), (stride, stride))
+        a, b, d, sums = tensors(Operator.fprop, size)
+        conv.run(Operator.fprop, size, a, b, None, d, iterator_algorithm=IteratorAlgorithm[name])
+        assert_array_equal(d, sums)
 
 
 def test_c_may_be_d_a_bias_or_unread_and_a_ref_may_have_gaps():

@@ -178,8 +178,8 @@ impl<'a> Row<'a> {
         {
             *sum = sum.wrapping_add(correction);
             if !is_identity {
-                // SAFETY: the caller vouches for the addend.
                 let addend = addend.map_or(0.0, |addend| {
+                    // SAFETY: the caller vouches for the addend.
                     f64::from(beta) * f64::from(unsafe { *addend.add(column) })
                 });
                 let value = f64::from(*sum) * f64::from(scale) + f64::from(bias) + addend;

@@ -163,8 +163,9 @@ impl Plan {
     fn check_activation(&self, activation: Activation) -> Result<()> {
         let (clamp, rest) = activation.split();
         if let Some([low, high]) = clamp {
+            let is_ordered = low <= high;
             ensure!(
-                low <= high,
+                is_ordered,
                 InvalidArgument,
                 "the clamp is from {low} to {high}; expected the lower bound first"
             );

@@ -147,8 +147,8 @@ def print_header(*titles: str) -> None:
     print_row(*("-" * len(title) for title in titles))
 
 
-def split_k(text: str) -> list[Any]:
-    return [int(part) if part.isdigit() else part for part in text.split(",")]
+def split_k(text: str) -> tuple[Any, ...]:
+    return tuple(int(part) if part.isdigit() else part for part in text.split(","))
 
 
 def parse_options() -> argparse.Namespace:

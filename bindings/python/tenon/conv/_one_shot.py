@@ -92,11 +92,16 @@ def _call(task: _Task, source: object, a: Tensor, b: Tensor, options: Any) -> An
 
 
 def _translation(task: _Task, a: Tensor, context: Context | None, options: Any) -> _Translation:
-    key = (task, a._info.dtype, context is None, *options.items())
+    key = (*task, a._info.dtype, context is None, *options, *options.values())
     try:
         return _translations[key]
-    except (KeyError, TypeError):  # The second is for a list, which has no hash.
+    except KeyError:
         pass
+    except TypeError:  # A list has no hash. Plain ones are common, and far quicker than `_frozen`.
+        try:
+            return _translations[tuple([tuple(v) if type(v) is list else v for v in key])]
+        except (KeyError, TypeError):
+            pass
     try:
         frozen = _frozen(key)
     except TypeError:

@@ -36,6 +36,12 @@ const SECTIONS: &[&str] = &[
     "conv_run",
     "conv_host",
     "csr",
+    "sampler",
+    "negative",
+    "neighborhood",
+    "inducer",
+    "features",
+    "loader",
 ];
 
 fn main() -> Result<()> {

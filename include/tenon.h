@@ -1356,6 +1356,416 @@ tenon_status tenon_csr_describe(const tenon_csr *csr, tenon_csr_info *out_info);
 TENON_NODISCARD
 tenon_status tenon_csr_arrays(const tenon_csr *csr, tenon_tensor_map **out_arrays);
 
+// -------------------------------------------------------------------------------------------------
+// Neighbour sampling
+//
+// A sample is a map of int64 vectors. Their memory is reused for later samples once no handle
+// refers to it. Every draw is a function of the seed, the number of the call and the draw's place
+// in the result, so it is the same at any count of threads and with any instruction set.
+// -------------------------------------------------------------------------------------------------
+
+/// Samples neighbours hop by hop, and numbers the nodes that it finds. Each call that succeeds
+/// advances its generator. Calls may overlap, and then take their turns in the order they began.
+typedef struct tenon_neighbor_sampler tenon_neighbor_sampler;
+
+/// Whether a result has "edge_ids".
+typedef int32_t tenon_edge_ids;
+/// If the graph has edge ids.
+#define TENON_EDGE_IDS_IF_STORED 0
+#define TENON_EDGE_IDS_NEVER 1
+/// They are positions in `indices` if the graph has no edge ids.
+#define TENON_EDGE_IDS_ALWAYS 2
+/// The fanout that takes every neighbour once.
+#define TENON_ALL_NEIGHBORS (-1)
+
+/// How neighbours are drawn: by default uniformly, without replacement. Not 0 turns a flag on.
+typedef struct {
+    size_t struct_size;
+    /// The same seed gives the same sequence of samples.
+    uint64_t seed;
+    /// Each draw takes an edge in proportion to its weight. One of weight 0 is never taken.
+    int32_t weighted;
+    /// An edge may be drawn again, so every node with an edge gets the whole fanout.
+    int32_t replace;
+    /// A row no longer than the fanout is taken whole and once, despite `replace` and weights of 0.
+    int32_t keep_short_rows;
+    /// Takes only edges from strictly before the seed's time, at every hop. It implies `disjoint`.
+    int32_t temporal;
+    /// With `temporal`, takes the most recent of those edges, and draws nothing.
+    int32_t latest;
+    /// Gives each seed a subgraph of its own, so that a node appears once for each that reaches it.
+    int32_t disjoint;
+    tenon_edge_ids edge_ids;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_neighbor_sampler_options;
+void tenon_neighbor_sampler_options_init(tenon_neighbor_sampler_options *options,
+                                         size_t struct_size);
+
+/// Makes a sampler that draws up to `fanouts[h]` neighbours of each node that hop h expands. The
+/// first one for a graph's weights or times builds tables, which the graph keeps for later ones.
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_create(const tenon_context *context,
+                                           const tenon_csr *csr,
+                                           const int64_t *fanouts,
+                                           size_t fanout_count,
+                                           const tenon_neighbor_sampler_options *options,
+                                           tenon_neighbor_sampler **out_sampler);
+
+/// Frees a sampler. Its samples stay valid.
+void tenon_neighbor_sampler_destroy(tenon_neighbor_sampler *sampler);
+
+/// Starts the sequence of samples that a new sampler with this seed would give.
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_set_seed(const tenon_neighbor_sampler *sampler, uint64_t seed);
+
+/// Samples every hop. Each expands only the nodes that the one before it saw first. `times` has one
+/// for each seed if the sampler is temporal, and is NULL otherwise. The batch has:
+///
+///     "nodes"          the distinct seeds, then the other nodes by first appearance
+///     "rows", "cols"   each edge's node and its neighbour, as positions in "nodes"
+///     "nodes_per_hop"  how many nodes the seeds are, and then how many each hop added
+///     "edges_per_hop"  how many edges each hop added
+///     "local_seeds"    each seed's position in "nodes"
+///     "edge_ids"       each edge's id, if the options ask for that
+///     "node_seeds"     if disjoint, the position of the seed that each node belongs to
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_sample(const tenon_neighbor_sampler *sampler,
+                                           const tenon_tensor *seeds,
+                                           const tenon_tensor *times,
+                                           tenon_tensor_map **out_batch);
+
+/// Draws up to `fanout` neighbours of each node, repeated ones afresh, and numbers nothing. `times`
+/// is as above. The result has "neighbors", node after node, their "counts", and perhaps
+/// "edge_ids".
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_draw(const tenon_neighbor_sampler *sampler,
+                                         const tenon_tensor *nodes,
+                                         const tenon_tensor *times,
+                                         int64_t fanout,
+                                         tenon_tensor_map **out_draws);
+
+/// A graph with a CSR for each type of edge. Each type of node has its own ids, from 0.
+typedef struct tenon_hetero_csr tenon_hetero_csr;
+
+/// Makes a graph with no types.
+TENON_NODISCARD
+tenon_status tenon_hetero_csr_create(tenon_hetero_csr **out_graph);
+
+/// Frees a graph. Samplers that were made from it stay valid.
+void tenon_hetero_csr_destroy(tenon_hetero_csr *graph);
+
+/// Adds a type of edge, whose rows are nodes of `source_type` and whose neighbours are nodes of
+/// `target_type`. A type has as many nodes as the most rows or columns that any CSR gives it.
+TENON_NODISCARD
+tenon_status tenon_hetero_csr_add(tenon_hetero_csr *graph,
+                                  const char *name,
+                                  const char *source_type,
+                                  const char *target_type,
+                                  const tenon_csr *csr);
+
+/// Makes a sampler for the types that the graph has now. `fanouts` has one for each hop of the
+/// first type of edge, then as many for the second, and so on.
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_create_hetero(const tenon_context *context,
+                                                  const tenon_hetero_csr *graph,
+                                                  const int64_t *fanouts,
+                                                  size_t fanout_count,
+                                                  const tenon_neighbor_sampler_options *options,
+                                                  tenon_neighbor_sampler **out_sampler);
+
+/// Samples from seeds, and times or NULL, that are named by their node types. Each hop takes the
+/// types of edge in the order they were added. Every array of the batch has its type and a dot in
+/// front of its name, as in "paper.nodes" and "cites.rows". Only types with seeds have
+/// "local_seeds", and "node_seeds" counts through the seeds of all types.
+TENON_NODISCARD
+tenon_status tenon_neighbor_sampler_sample_hetero(const tenon_neighbor_sampler *sampler,
+                                                  const tenon_tensor_map *seeds,
+                                                  const tenon_tensor_map *times,
+                                                  tenon_tensor_map **out_batch);
+
+// -------------------------------------------------------------------------------------------------
+// Negative sampling
+// -------------------------------------------------------------------------------------------------
+
+/// Draws pairs of a row and a column that are not edges. A result has the graph's own ids in "rows"
+/// and "cols", and may hold a pair twice. Calls may overlap, and each advances the generator.
+typedef struct tenon_negative_sampler tenon_negative_sampler;
+
+/// Makes a sampler. If the graph's rows are not sorted, the graph keeps a copy of them that is.
+TENON_NODISCARD
+tenon_status tenon_negative_sampler_create(const tenon_context *context,
+                                           const tenon_csr *csr,
+                                           uint64_t seed,
+                                           tenon_negative_sampler **out_sampler);
+
+/// Frees a sampler. Its samples stay valid.
+void tenon_negative_sampler_destroy(tenon_negative_sampler *sampler);
+
+/// Starts the sequence of samples that a new sampler with this seed would give.
+TENON_NODISCARD
+tenon_status tenon_negative_sampler_set_seed(const tenon_negative_sampler *sampler, uint64_t seed);
+
+/// How hard one call tries.
+typedef struct {
+    size_t struct_size;
+    /// How many uniform draws each pair gets to find one that is not an edge. By default 5.
+    size_t trials;
+    /// Not 0 to draw a pair that finds none once more, unchecked, instead of leaving it out.
+    int32_t padding;
+    /// Not 0 to count a node paired with itself as an edge.
+    int32_t exclude_self_loops;
+} tenon_negative_options;
+void tenon_negative_options_init(tenon_negative_options *options, size_t struct_size);
+
+/// Draws up to `count` pairs from all rows and columns.
+TENON_NODISCARD
+tenon_status tenon_negative_sampler_sample(const tenon_negative_sampler *sampler,
+                                           size_t count,
+                                           const tenon_negative_options *options,
+                                           tenon_tensor_map **out_pairs);
+
+/// Draws up to `per_source` columns for each of `sources`, source after source.
+TENON_NODISCARD
+tenon_status tenon_negative_sampler_sample_for(const tenon_negative_sampler *sampler,
+                                               const tenon_tensor *sources,
+                                               size_t per_source,
+                                               const tenon_negative_options *options,
+                                               tenon_tensor_map **out_pairs);
+
+// -------------------------------------------------------------------------------------------------
+// Induced subgraphs, and how likely sampling is to reach a node
+// -------------------------------------------------------------------------------------------------
+
+/// Gives the distinct "nodes" by first appearance, and every edge between two of them: "rows" and
+/// "cols" as positions in "nodes", and perhaps "edge_ids". The edges are in the order of "rows",
+/// and then as they are stored.
+TENON_NODISCARD
+tenon_status tenon_csr_subgraph(const tenon_context *context,
+                                const tenon_csr *csr,
+                                const tenon_tensor *nodes,
+                                tenon_edge_ids edge_ids,
+                                tenon_tensor_map **out_subgraph);
+
+/// Gives the float32 probability that each node is in a uniform sample with these fanouts, from
+/// that of its being a seed. It takes all paths to a node as independent, which they are on a tree.
+/// The likeliest nodes are those whose features are worth caching.
+TENON_NODISCARD
+tenon_status tenon_csr_neighbor_probabilities(const tenon_context *context,
+                                              const tenon_csr *csr,
+                                              const tenon_tensor *seed_probabilities,
+                                              const int64_t *fanouts,
+                                              size_t fanout_count,
+                                              tenon_tensor **out_probabilities);
+
+/// One hop of that, between any two types of node. Row v of `csr` lists the nodes that may draw v,
+/// and `sources` has their own rows. It gives the probability that v was reached before, by
+/// `probabilities`, or is drawn by a node that is expanded, by `source_probabilities`.
+TENON_NODISCARD
+tenon_status tenon_csr_spread_probabilities(const tenon_context *context,
+                                            const tenon_csr *csr,
+                                            const tenon_tensor *probabilities,
+                                            const tenon_csr *sources,
+                                            const tenon_tensor *source_probabilities,
+                                            int64_t fanout,
+                                            tenon_tensor **out_probabilities);
+
+// -------------------------------------------------------------------------------------------------
+// Samples whose hops are drawn apart, such as on the partitions of a graph
+// -------------------------------------------------------------------------------------------------
+
+/// Merges the draws for a request of `count` nodes into one, with "neighbors", "counts" and perhaps
+/// "edge_ids". Each part has those arrays for the nodes that it answered, and their "positions" in
+/// the request. Either all parts have "edge_ids" or none does. A node that no part answered gets a
+/// count of 0.
+TENON_NODISCARD
+tenon_status tenon_stitch(const tenon_context *context,
+                          size_t count,
+                          const tenon_tensor_map *const *parts,
+                          size_t part_count,
+                          tenon_tensor_map **out_draws);
+
+/// Keeps the local ids of one batch from hop to hop. Any id that is not negative will do.
+typedef struct tenon_inducer tenon_inducer;
+
+/// Makes an inducer that knows no nodes.
+TENON_NODISCARD
+tenon_status tenon_inducer_create(const tenon_context *context, tenon_inducer **out_inducer);
+
+/// Frees an inducer. Its results stay valid.
+void tenon_inducer_destroy(tenon_inducer *inducer);
+
+/// Forgets every node, and then numbers the distinct seeds from 0 and gives them.
+TENON_NODISCARD
+tenon_status tenon_inducer_start(tenon_inducer *inducer,
+                                 const tenon_tensor *seeds,
+                                 tenon_tensor **out_nodes);
+
+/// Takes `counts[i]` neighbours for each of `sources`, which must be nodes of the batch. It gives
+/// the "nodes" that are new, which get the next numbers, and each edge's source and neighbour by
+/// number in "rows" and "cols".
+TENON_NODISCARD
+tenon_status tenon_inducer_induce(tenon_inducer *inducer,
+                                  const tenon_tensor *sources,
+                                  const tenon_tensor *neighbors,
+                                  const tenon_tensor *counts,
+                                  tenon_tensor_map **out_induced);
+
+/// An inducer with a numbering for each type of node. A type exists once it is mentioned.
+typedef struct tenon_hetero_inducer tenon_hetero_inducer;
+
+/// Makes an inducer that knows no nodes.
+TENON_NODISCARD
+tenon_status tenon_hetero_inducer_create(const tenon_context *context,
+                                         tenon_hetero_inducer **out_inducer);
+
+/// Frees an inducer. Its results stay valid.
+void tenon_hetero_inducer_destroy(tenon_hetero_inducer *inducer);
+
+/// Forgets every node, and then numbers and gives the distinct seeds of each named type.
+TENON_NODISCARD
+tenon_status tenon_hetero_inducer_start(tenon_hetero_inducer *inducer,
+                                        const tenon_tensor_map *seeds,
+                                        tenon_tensor_map **out_nodes);
+
+/// What one hop drew along one type of edge. Every field must be set.
+typedef struct {
+    size_t struct_size;
+    /// The node types of `sources` and of `neighbors`.
+    const char *source_type;
+    const char *target_type;
+    /// These three are as for tenon_inducer_induce.
+    const tenon_tensor *sources;
+    const tenon_tensor *neighbors;
+    const tenon_tensor *counts;
+} tenon_hetero_hop;
+void tenon_hetero_hop_init(tenon_hetero_hop *hop, size_t struct_size);
+
+/// Numbers the neighbours of each hop in turn. It gives the new nodes of each target type, as in
+/// "paper.nodes", and each hop's edges under its position: "0.rows", "0.cols", "1.rows" and so on.
+TENON_NODISCARD
+tenon_status tenon_hetero_inducer_induce(tenon_hetero_inducer *inducer,
+                                         const tenon_hetero_hop *const *hops,
+                                         size_t hop_count,
+                                         tenon_tensor_map **out_induced);
+
+// -------------------------------------------------------------------------------------------------
+// Gathering features
+// -------------------------------------------------------------------------------------------------
+
+/// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
+/// shape of `ids` followed by that of a row. The context keeps the memory of the last two results
+/// that were destroyed, for the next.
+TENON_NODISCARD
+tenon_status tenon_gather(const tenon_context *context,
+                          const tenon_tensor *table,
+                          const tenon_tensor *ids,
+                          tenon_tensor **out_rows);
+
+/// The same into `rows`, a contiguous tensor of that dtype and shape, whose memory nothing else may
+/// use during the call.
+TENON_NODISCARD
+tenon_status tenon_gather_into(const tenon_context *context,
+                               const tenon_tensor *table,
+                               const tenon_tensor *ids,
+                               tenon_tensor *rows);
+
+/// Tensors joined along their first axis without a copy, to gather rows from.
+typedef struct tenon_feature_table tenon_feature_table;
+
+/// Makes a table that shares the memory of its parts, which have one dtype and one shape of row. If
+/// `id_map` is not NULL, the row of an id is `id_map[id]`, and an id with no row may map to -1.
+TENON_NODISCARD
+tenon_status tenon_feature_table_create(const tenon_context *context,
+                                        const tenon_tensor *const *parts,
+                                        size_t part_count,
+                                        const tenon_tensor *id_map,
+                                        tenon_feature_table **out_table);
+
+/// Frees a handle, and the table too if no loader uses it.
+void tenon_feature_table_destroy(tenon_feature_table *table);
+
+/// As tenon_gather. The table keeps the memory of a few results that were destroyed, for the next.
+TENON_NODISCARD
+tenon_status tenon_feature_table_gather(const tenon_feature_table *table,
+                                        const tenon_tensor *ids,
+                                        tenon_tensor **out_rows);
+
+/// As tenon_gather_into.
+TENON_NODISCARD
+tenon_status tenon_feature_table_gather_into(const tenon_feature_table *table,
+                                             const tenon_tensor *ids,
+                                             tenon_tensor *rows);
+
+// -------------------------------------------------------------------------------------------------
+// Loading batches in the background
+// -------------------------------------------------------------------------------------------------
+
+/// Seeds, a sampler and tables of features, from which any number of epochs can be run. A batch has
+/// the sampler's arrays, "seed_positions" with its seeds' places among the loader's, and the
+/// features. It does not depend on the workers: without shuffling, an epoch has the batches that as
+/// many calls of the sampler would give.
+typedef struct tenon_loader tenon_loader;
+
+/// How a loader cuts its seeds into batches.
+typedef struct {
+    size_t struct_size;
+    /// The type of the seeds if the graph has types, and otherwise NULL.
+    const char *node_type;
+    /// One for each seed if the sampler is temporal, and otherwise NULL.
+    const tenon_tensor *times;
+    /// By default 1024.
+    size_t batch_size;
+    /// How many threads make batches. The default, 0, is as many as the sampler's context has. They
+    /// are Tenon's own even if that context has the host's pool, which only a lone worker uses.
+    size_t workers;
+    /// How many batches each worker may be ahead of the consumer. By default 2.
+    size_t prefetch;
+    /// Not 0 to take the seeds in a new random order in each epoch.
+    int32_t shuffle;
+    /// Not 0 to leave out a last batch that would be short.
+    int32_t drop_last;
+} tenon_loader_options;
+void tenon_loader_options_init(tenon_loader_options *options, size_t struct_size);
+
+/// Checks and copies the seeds, and makes a loader that shares the sampler's context and generator.
+/// No thread starts before an epoch does.
+TENON_NODISCARD
+tenon_status tenon_loader_create(const tenon_neighbor_sampler *sampler,
+                                 const tenon_tensor *seeds,
+                                 const tenon_loader_options *options,
+                                 tenon_loader **out_loader);
+
+/// Frees a loader. Its epochs go on.
+void tenon_loader_destroy(tenon_loader *loader);
+
+/// Has later epochs add `name` to each batch: the rows of `table` for the batch's array `ids`, such
+/// as "nodes", "paper.nodes", "edge_ids" or "seed_positions".
+TENON_NODISCARD
+tenon_status tenon_loader_add_features(tenon_loader *loader,
+                                       const char *name,
+                                       const tenon_feature_table *table,
+                                       const char *ids);
+
+/// Counts the batches of an epoch.
+TENON_NODISCARD
+tenon_status tenon_loader_batch_count(const tenon_loader *loader, size_t *out_count);
+
+/// One pass over a loader's seeds.
+typedef struct tenon_epoch tenon_epoch;
+
+/// Starts to make an epoch's batches, and advances the sampler's generator past them.
+TENON_NODISCARD
+tenon_status tenon_epoch_create(const tenon_loader *loader, tenon_epoch **out_epoch);
+
+/// Stops the workers, once each has finished the batch that it is making. Batches stay valid.
+void tenon_epoch_destroy(tenon_epoch *epoch);
+
+/// Waits for the next batch, or gives NULL after the last. A batch that cannot be made is a failure
+/// in its turn, and the next call goes on with the one after it.
+TENON_NODISCARD
+tenon_status tenon_epoch_next(tenon_epoch *epoch, tenon_tensor_map **out_batch);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif

@@ -8,7 +8,7 @@ use crate::device::cpu::{self, HostPool, Isa, MAX_THREADS, ThreadPool};
 use crate::device::{Device, DeviceType};
 use crate::error::{Result, ensure};
 use crate::fork::Lock;
-use crate::memory::{Allocator, Buffer, SystemAllocator};
+use crate::memory::{Allocator, Buffer, Recycler, SystemAllocator};
 
 /// What a [`Context`] is made of. Start from `default()` and set fields.
 #[derive(Clone, Default)]
@@ -36,6 +36,7 @@ struct Resources {
     cpu: Cpu,
     l2_cache_bytes: usize,
     pool: ThreadPool,
+    spare_results: Recycler,
     allocator: Arc<dyn Allocator>,
     spare_workspace: Lock<Option<Buffer>>,
 }
@@ -65,12 +66,14 @@ impl Context {
             InvalidArgument,
             "threads is {threads}; expected 1 to {MAX_THREADS}"
         );
+        let allocator = options.allocator.unwrap_or_else(|| Arc::new(SystemAllocator));
         Ok(Self(Arc::new(Resources {
             device,
             cpu,
             l2_cache_bytes: cpu::l2_cache_bytes(),
             pool: ThreadPool::new(threads, options.pool),
-            allocator: options.allocator.unwrap_or_else(|| Arc::new(SystemAllocator)),
+            spare_results: Recycler::new(allocator.clone(), 2),
+            allocator,
             spare_workspace: Lock::default(),
         })))
     }
@@ -109,6 +112,23 @@ impl Context {
 
     pub(crate) fn pool(&self) -> &ThreadPool {
         &self.0.pool
+    }
+
+    /// A context with the same allocator, whose work stays on the calling thread.
+    pub(crate) fn on_one_thread(&self) -> Result<Self> {
+        let (device, allocator) = (self.device(), Some(self.0.allocator.clone()));
+        let options = ContextOptions { device, threads: Some(1), allocator, ..Default::default() };
+        Self::on_cpu(self.cpu(), options)
+    }
+
+    /// A source of buffers that keeps up to `capacity` of them for reuse.
+    pub(crate) fn new_recycler(&self, capacity: usize) -> Recycler {
+        Recycler::new(self.0.allocator.clone(), capacity)
+    }
+
+    /// The buffers for results of calls that have no handle to keep them in.
+    pub(crate) fn spare_results(&self) -> &Recycler {
+        &self.0.spare_results
     }
 
     /// Allocates `size` bytes of zeros.

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -35,6 +36,10 @@ inline void check(tenon_status status) {
 
 /// Sizes or strides, one for each axis.
 using Shape = std::vector<int64_t>;
+
+/// Objects that a call reads, written as `{first, second}`.
+template <class T>
+using Refs = std::vector<std::reference_wrapper<const T>>;
 
 /// A tensor's elements, borrowed from it.
 template <class T>
@@ -118,6 +123,18 @@ inline std::vector<const char *> c_strs(const std::vector<std::string> &texts) {
     std::vector<const char *> strings;
     for (const std::string &text : texts) strings.push_back(c_str(text));
     return strings;
+}
+
+template <class T>
+auto handle_or_null(const T *object) noexcept {
+    return object ? object->handle() : nullptr;
+}
+
+template <class T>
+auto handles(const Refs<T> &objects) {
+    std::vector<decltype(objects[0].get().handle())> pointers;
+    for (const T &object : objects) pointers.push_back(object.handle());
+    return pointers;
 }
 
 template <class T>

@@ -3,13 +3,32 @@
 #ifndef TENON_CSR_HPP
 #define TENON_CSR_HPP
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 #include "base.hpp"
 #include "context.hpp"
 #include "tensor.hpp"
 
 namespace tenon {
+
+/// How many neighbours each hop draws for a node, or TENON_ALL_NEIGHBORS.
+using Fanouts = std::vector<int64_t>;
+
+namespace detail {
+
+template <class Function, class... Arguments>
+Tensor tensor_from(Function function, Arguments... arguments) {
+    return Tensor(result<tenon_tensor *>(function, arguments...));
+}
+
+template <class Function, class... Arguments>
+TensorMap map_from(Function function, Arguments... arguments) {
+    return TensorMap(result<tenon_tensor_map *>(function, arguments...));
+}
+
+}  // namespace detail
 
 /// The C struct, with its defaults already set.
 struct CsrOptions : tenon_csr_options {
@@ -55,6 +74,26 @@ public:
 
     TensorMap arrays() const {
         return TensorMap(detail::result<tenon_tensor_map *>(tenon_csr_arrays, handle()));
+    }
+
+    TensorMap subgraph(const Tensor &nodes, tenon_edge_ids edge_ids = TENON_EDGE_IDS_IF_STORED,
+                       const Context &context = Context::shared()) const {
+        return detail::map_from(tenon_csr_subgraph, context.handle(), handle(), nodes.handle(),
+                                edge_ids);
+    }
+
+    Tensor neighbor_probabilities(const Tensor &seed_probabilities, const Fanouts &fanouts,
+                                  const Context &context = Context::shared()) const {
+        return detail::tensor_from(tenon_csr_neighbor_probabilities, context.handle(), handle(),
+                                   seed_probabilities.handle(), fanouts.data(), fanouts.size());
+    }
+
+    Tensor spread_probabilities(const Tensor &probabilities, const Csr &sources,
+                                const Tensor &source_probabilities, int64_t fanout,
+                                const Context &context = Context::shared()) const {
+        return detail::tensor_from(tenon_csr_spread_probabilities, context.handle(), handle(),
+                                   probabilities.handle(), sources.handle(),
+                                   source_probabilities.handle(), fanout);
     }
 };
 

@@ -59,6 +59,19 @@ pub unsafe fn array<'a, T>(first: *const T, count: usize, name: &str) -> Result<
     Ok(unsafe { slice::from_raw_parts(first.as_ptr(), count) })
 }
 
+/// The handles that an array points to.
+pub unsafe fn borrow_each<'a, T>(
+    first: *const *const T,
+    count: usize,
+    name: &str,
+) -> Result<Vec<&'a T>> {
+    // SAFETY: the caller vouches for the array and for each handle.
+    unsafe {
+        let handles = array(first, count, name)?.iter().enumerate();
+        handles.map(|(index, &handle)| borrow(handle, &format!("{name}[{index}]"))).collect()
+    }
+}
+
 /// A copy of an array.
 pub unsafe fn vector<T: Copy>(first: *const T, count: usize, name: &str) -> Result<Vec<T>> {
     // SAFETY: the caller vouches for the pointer.

@@ -110,9 +110,13 @@ mod tests {
     use crate::capi::conv_run::tenon_conv_arguments;
     use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
+    use crate::capi::inducer::tenon_hetero_hop;
+    use crate::capi::loader::tenon_loader_options;
+    use crate::capi::negative::tenon_negative_options;
     use crate::capi::packed::tenon_packed_info;
     use crate::capi::profile::tenon_step_info;
     use crate::capi::queue::tenon_sample_queue_info;
+    use crate::capi::sampler::tenon_neighbor_sampler_options;
     use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
     use crate::capi::tensor::tenon_tensor_info;
 
@@ -170,5 +174,12 @@ mod tests {
             number_edges 64, reserved 68);
         pin!(tenon_csr_info, 48: row_count 8, column_count 16, node_count 24, edge_count 32,
             has_sorted_rows 40, reserved 44);
+        pin!(tenon_neighbor_sampler_options, 48: seed 8, weighted 16, replace 20,
+            keep_short_rows 24, temporal 28, latest 32, disjoint 36, edge_ids 40, reserved 44);
+        pin!(tenon_negative_options, 24: trials 8, padding 16, exclude_self_loops 20);
+        pin!(tenon_hetero_hop, 48: source_type 8, target_type 16, sources 24, neighbors 32,
+            counts 40);
+        pin!(tenon_loader_options, 56: node_type 8, times 16, batch_size 24, workers 32,
+            prefetch 40, shuffle 48, drop_last 52);
     }
 }

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ids::{ANY_COUNT, Ids, id_array};
+use super::tables::TableCache;
 use super::validate;
 use crate::context::Context;
 use crate::error::{Result, ensure};
@@ -72,6 +73,7 @@ struct Arrays {
     edge_data: EdgeData,
     column_count: usize,
     has_sorted_rows: bool,
+    cache: TableCache,
 }
 
 impl Csr {
@@ -95,7 +97,9 @@ impl Csr {
         );
         let edge_data = options.edge_data.checked(context, neighbors.len())?;
         let has_sorted_rows = validate::neighbors(context, offsets, neighbors, column_count)?;
-        Ok(Self(Arc::new(Arrays { indptr, indices, edge_data, column_count, has_sorted_rows })))
+        let cache = TableCache::default();
+        let arrays = Arrays { indptr, indices, edge_data, column_count, has_sorted_rows, cache };
+        Ok(Self(Arc::new(arrays)))
     }
 
     /// How many nodes have a row of neighbours.
@@ -147,6 +151,10 @@ impl Csr {
             arrays.insert(name, array.to_read_only());
         }
         arrays
+    }
+
+    pub(super) fn cache(&self) -> &TableCache {
+        &self.0.cache
     }
 }
 

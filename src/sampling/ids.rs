@@ -61,6 +61,15 @@ impl<'a> Ids<'a> {
         self.at(index) as usize..self.at(index + 1) as usize
     }
 
+    /// Fills `out` with the elements from `first` on.
+    #[inline]
+    pub fn copy_to(self, first: usize, out: &mut [i64]) {
+        with_ids!(self, ids => {
+            let ids = &ids[first..][..out.len()];
+            out.iter_mut().zip(ids).for_each(|(place, &id)| *place = wide(id));
+        });
+    }
+
     /// Checks that each id is below `count` and not negative, and gives the largest plus one.
     pub fn check_below(self, context: &Context, count: usize, name: &str) -> Result<usize> {
         let end = AtomicUsize::new(0);
@@ -90,6 +99,22 @@ pub fn out_of_range(name: &str, index: usize, id: i64, count: usize) -> Error {
         _ => format!("0 to {}", count - 1),
     };
     error!(InvalidArgument, "{name}[{index}] is {id}; expected {expected}")
+}
+
+/// Checks that counts of neighbours are not negative, and add up to as many as there are.
+pub fn check_counts(counts: Ids<'_>, neighbor_count: usize) -> Result<()> {
+    let mut total = 0_u128;
+    for index in 0..counts.len() {
+        let count = counts.at(index);
+        ensure!(count >= 0, InvalidArgument, "counts[{index}] is {count}; expected 0 or more");
+        total += count as u128;
+    }
+    ensure!(
+        total == neighbor_count as u128,
+        InvalidArgument,
+        "counts adds up to {total}; expected {neighbor_count}, the length of neighbors"
+    );
+    Ok(())
 }
 
 pub fn ensure_vector(tensor: &Tensor, name: &str) -> Result<()> {

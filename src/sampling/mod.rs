@@ -1,10 +1,40 @@
 //! Data graphs in CSR form, and the samples that graph networks train on.
+//!
+//! Every random choice is a function of a seed, the number of the call and the choice's place in
+//! the result. So a sample does not depend on the threads or on the instruction set.
 
 mod build;
+mod column;
 mod csr;
+mod draw;
+mod gather;
+mod hetero;
+mod hop;
 mod ids;
+mod inducer;
+mod loader;
+mod negative;
+mod numbering;
+mod options;
+mod probability;
+mod random;
+mod sampler;
+mod stitch;
+mod subgraph;
 mod support;
+mod tables;
+mod uniform;
 mod validate;
+mod walk;
+mod weighted;
 
 pub use build::BuildOptions;
 pub use csr::{Csr, CsrOptions, EdgeData};
+pub use gather::{FeatureTable, gather, gather_into};
+pub use hetero::HeteroCsr;
+pub use inducer::{HeteroHop, HeteroInducer, Inducer};
+pub use loader::{Epoch, Loader, LoaderOptions};
+pub use negative::{NegativeOptions, NegativeSampler};
+pub use options::{ALL_NEIGHBORS, EdgeIds, SamplerOptions};
+pub use sampler::NeighborSampler;
+pub use stitch::stitch;

@@ -4,12 +4,25 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::context::Context;
+use crate::device::cpu::simd;
 use crate::error::{Error, Result, error};
 use crate::fork::Lock;
 use crate::tensor::{Element, Tensor};
 
 /// Elements in one task of a loop that only streams through memory: some tens of microseconds.
 pub const STREAM_GRAIN: usize = 1 << 16;
+
+/// Starts moving a line into the cache. Any address will do.
+#[inline(always)]
+pub fn prefetch_address<T>(address: *const T) {
+    simd::prefetch::<true>(address.cast());
+}
+
+/// The same for an element, which may be past the end.
+#[inline(always)]
+pub fn prefetch<T>(values: &[T], index: usize) {
+    prefetch_address(values.as_ptr().wrapping_add(index));
+}
 
 /// Makes `values` hold `count` items, or reports that there is no room. Old items stay.
 pub fn resize<T: Clone>(values: &mut Vec<T>, count: usize, fill: T) -> Result<()> {

@@ -19,31 +19,48 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._features import FeatureTable, gather
 from ._files import load_npy, load_safetensors, safetensors_metadata, save_npy, save_safetensors
 from ._graph import Graph
+from ._inducer import HeteroInducer, Inducer, stitch
+from ._loader import Loader
 from ._log import set_log_callback
+from ._negative import NegativeSampler
 from ._queue import QueueUsage, SampleQueue
+from ._sampler import HeteroNeighborSampler, NeighborSampler
+from ._samples import Batch, Draws, HeteroBatch, Subgraph
 from ._session import MemoryPlan, Session, StepInfo, ValueInfo
 from ._system import __version__, devices, isas, operators
 from ._tensor import Tensor, TensorLike
 
 __all__ = [
+    "Batch",
     "Context",
     "Csr",
     "DeviceError",
+    "Draws",
     "Error",
+    "FeatureTable",
     "FileError",
     "Graph",
+    "HeteroBatch",
+    "HeteroInducer",
+    "HeteroNeighborSampler",
+    "Inducer",
     "InternalError",
     "InvalidArgumentError",
     "InvalidDataError",
     "InvalidTypeError",
+    "Loader",
     "MemoryPlan",
+    "NegativeSampler",
+    "NeighborSampler",
     "OutOfMemoryError",
     "QueueUsage",
     "SampleQueue",
     "Session",
     "StepInfo",
+    "Subgraph",
     "Tensor",
     "TensorLike",
     "TimedOutError",
@@ -52,6 +69,7 @@ __all__ = [
     "__version__",
     "conv",
     "devices",
+    "gather",
     "isas",
     "load_npy",
     "load_safetensors",
@@ -60,4 +78,5 @@ __all__ = [
     "save_npy",
     "save_safetensors",
     "set_log_callback",
+    "stitch",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from ctypes import c_int64
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ from ._arguments import PathLike
 from ._context import Context, context_handle
 from ._errors import InvalidArgumentError
 from ._files import _access
-from ._tensor import TensorLike, array_or_tensor, tensor_handle
+from ._samples import Subgraph
+from ._tensor import TensorLike, array_or_tensor, array_result, tensor_handle
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -116,6 +118,62 @@ class Csr:
         """Saves each array as an npy file in a folder, in place of any graph that is there."""
         _library.csr_save(self._handle, _arguments.path(path))
 
+    def subgraph(
+        self, nodes: TensorLike, *, edge_ids: bool | None = None, context: Context | None = None
+    ) -> Subgraph:
+        """The distinct nodes by first appearance, and every edge between two of them.
+
+        The edges are in the order of `rows`, and then as they are stored. `edge_ids` is as for a
+        `NeighborSampler`.
+        """
+        inputs = context_handle(context), self._handle, tensor_handle(nodes, "nodes")
+        code = edge_ids_code(edge_ids)
+        return Subgraph(**_tensor_map.result(_library.csr_subgraph, *inputs, code))
+
+    def neighbor_probabilities(
+        self,
+        seed_probabilities: TensorLike,
+        fanouts: Sequence[int],
+        *,
+        context: Context | None = None,
+    ) -> NDArray[Any]:
+        """The probability that each node is in a uniform sample, from that of its being a seed.
+
+        It takes all paths to a node as independent, which they are on a tree. The likeliest nodes
+        are those whose features are worth caching.
+        """
+        seeds = tensor_handle(seed_probabilities, "seed_probabilities")
+        counts = _arguments.int64s(fanouts, "fanouts")
+        inputs = context_handle(context), self._handle, seeds, counts, len(counts)
+        reached: NDArray[Any] = array_result(_library.csr_neighbor_probabilities, *inputs)
+        return reached
+
+    def spread_probabilities(
+        self,
+        probabilities: TensorLike,
+        sources: Csr,
+        source_probabilities: TensorLike,
+        fanout: int,
+        *,
+        context: Context | None = None,
+    ) -> NDArray[Any]:
+        """One hop of `neighbor_probabilities`, between any two types of node.
+
+        Row `v` of this graph lists the nodes that may draw `v`, and `sources` has their own rows.
+        It gives the probability that `v` was reached before, by `probabilities`, or is drawn by a
+        node that is expanded, by `source_probabilities`.
+        """
+        reached: NDArray[Any] = array_result(
+            _library.csr_spread_probabilities,
+            context_handle(context),
+            self._handle,
+            tensor_handle(probabilities, "probabilities"),
+            csr_handle(sources, "sources"),
+            tensor_handle(source_probabilities, "source_probabilities"),
+            _arguments.integer(fanout, c_int64, "fanout"),
+        )
+        return reached
+
     def __repr__(self) -> str:
         return f"<tenon.Csr {self.row_count} x {self.column_count}, {self.edge_count} edges>"
 
@@ -146,6 +204,12 @@ def csr_handle(csr: Csr, what: str = "the graph") -> _types.CsrHandle:
     if not isinstance(csr, Csr):
         raise _arguments.wrong_type(csr, what, "a tenon.Csr")
     return csr._handle
+
+
+def edge_ids_code(wanted: bool | None) -> int:
+    if wanted is None:
+        return _types.TENON_EDGE_IDS_IF_STORED
+    return _types.TENON_EDGE_IDS_ALWAYS if wanted else _types.TENON_EDGE_IDS_NEVER
 
 
 def optional_count(count: int | None, what: str) -> int:

@@ -9,7 +9,7 @@ import ctypes
 import os
 import sys
 from ctypes import POINTER as Ptr
-from ctypes import c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, Callable
 
@@ -124,6 +124,14 @@ for _library, _name, _handle in (
     (_holding, "conv_plan", ConvPlanHandle),
     (_holding, "conv_weights", ConvWeightsHandle),
     (_releasing, "csr", CsrHandle),
+    (_releasing, "hetero_csr", _types.HeteroCsrHandle),
+    (_releasing, "neighbor_sampler", _types.NeighborSamplerHandle),
+    (_releasing, "negative_sampler", _types.NegativeSamplerHandle),
+    (_releasing, "inducer", _types.InducerHandle),
+    (_releasing, "hetero_inducer", _types.HeteroInducerHandle),
+    (_releasing, "feature_table", _types.FeatureTableHandle),
+    (_releasing, "loader", _types.LoaderHandle),
+    (_releasing, "epoch", _types.EpochHandle),
 ):
     _handle.destroy = _declare(_library, f"{_name}_destroy", None, (_handle,))
 
@@ -144,6 +152,10 @@ for _name, _struct in (
     ("csr_options", CsrOptions),
     ("csr_build_options", CsrBuildOptions),
     ("csr_info", CsrInfo),
+    ("neighbor_sampler_options", _types.NeighborSamplerOptions),
+    ("negative_options", _types.NegativeOptions),
+    ("hetero_hop", _types.HeteroHop),
+    ("loader_options", _types.LoaderOptions),
 ):
     _struct.init = _query(f"{_name}_init", None, Ptr(_struct), c_size_t)
 
@@ -275,6 +287,75 @@ csr_load = _work("csr_load", ContextHandle, c_char_p, c_int32, Ptr(CsrHandle))
 csr_save = _work("csr_save", CsrHandle, c_char_p)
 csr_describe = _quick("csr_describe", CsrHandle, Ptr(CsrInfo))
 csr_arrays = _quick("csr_arrays", CsrHandle, Ptr(_Map))
+
+_Context, _Tensor, _OutMap, _Fanouts = (
+    ContextHandle,
+    TensorHandle,
+    Ptr(_Map),
+    (Ptr(c_int64), c_size_t),
+)
+csr_subgraph = _work("csr_subgraph", _Context, CsrHandle, _Tensor, c_int32, _OutMap)
+csr_neighbor_probabilities = _work(
+    "csr_neighbor_probabilities", _Context, CsrHandle, _Tensor, *_Fanouts, _OutTensor
+)
+csr_spread_probabilities = _work(
+    "csr_spread_probabilities", _Context, *(CsrHandle, _Tensor) * 2, c_int64, _OutTensor
+)
+
+_Hetero, _Sampler = _types.HeteroCsrHandle, _types.NeighborSamplerHandle
+_SamplerSetup = (*_Fanouts, Ptr(_types.NeighborSamplerOptions), Ptr(_Sampler))
+hetero_csr_create = _quick("hetero_csr_create", Ptr(_Hetero))
+hetero_csr_add = _quick("hetero_csr_add", _Hetero, c_char_p, c_char_p, c_char_p, CsrHandle)
+neighbor_sampler_create = _work("neighbor_sampler_create", _Context, CsrHandle, *_SamplerSetup)
+neighbor_sampler_create_hetero = _work(
+    "neighbor_sampler_create_hetero", _Context, _Hetero, *_SamplerSetup
+)
+neighbor_sampler_set_seed = _quick("neighbor_sampler_set_seed", _Sampler, c_uint64)
+neighbor_sampler_sample = _work("neighbor_sampler_sample", _Sampler, _Tensor, _Tensor, _OutMap)
+neighbor_sampler_sample_hetero = _work(
+    "neighbor_sampler_sample_hetero", _Sampler, _Map, _Map, _OutMap
+)
+neighbor_sampler_draw = _work("neighbor_sampler_draw", _Sampler, _Tensor, _Tensor, c_int64, _OutMap)
+
+_Negative, _NegativeCall = (
+    _types.NegativeSamplerHandle,
+    (c_size_t, Ptr(_types.NegativeOptions), _OutMap),
+)
+negative_sampler_create = _work(
+    "negative_sampler_create", _Context, CsrHandle, c_uint64, Ptr(_Negative)
+)
+negative_sampler_set_seed = _quick("negative_sampler_set_seed", _Negative, c_uint64)
+negative_sampler_sample = _work("negative_sampler_sample", _Negative, *_NegativeCall)
+negative_sampler_sample_for = _work(
+    "negative_sampler_sample_for", _Negative, _Tensor, *_NegativeCall
+)
+
+_Inducer, _HeteroInducer = _types.InducerHandle, _types.HeteroInducerHandle
+stitch = _work("stitch", _Context, c_size_t, Ptr(_Map), c_size_t, _OutMap)
+inducer_create = _quick("inducer_create", _Context, Ptr(_Inducer))
+inducer_start = _work("inducer_start", _Inducer, _Tensor, _OutTensor)
+inducer_induce = _work("inducer_induce", _Inducer, _Tensor, _Tensor, _Tensor, _OutMap)
+hetero_inducer_create = _quick("hetero_inducer_create", _Context, Ptr(_HeteroInducer))
+hetero_inducer_start = _work("hetero_inducer_start", _HeteroInducer, _Map, _OutMap)
+hetero_inducer_induce = _work(
+    "hetero_inducer_induce", _HeteroInducer, Ptr(Ptr(_types.HeteroHop)), c_size_t, _OutMap
+)
+
+_Table = _types.FeatureTableHandle
+gather = _work("gather", _Context, _Tensor, _Tensor, _OutTensor)
+gather_into = _work("gather_into", _Context, _Tensor, _Tensor, _Tensor)
+feature_table_create = _work(
+    "feature_table_create", _Context, Ptr(_Tensor), c_size_t, _Tensor, Ptr(_Table)
+)
+feature_table_gather = _work("feature_table_gather", _Table, _Tensor, _OutTensor)
+feature_table_gather_into = _work("feature_table_gather_into", _Table, _Tensor, _Tensor)
+
+_Loader = _types.LoaderHandle
+loader_create = _work("loader_create", _Sampler, _Tensor, Ptr(_types.LoaderOptions), Ptr(_Loader))
+loader_add_features = _work("loader_add_features", _Loader, c_char_p, _Table, c_char_p)
+loader_batch_count = _quick("loader_batch_count", _Loader, Ptr(c_size_t))
+epoch_create = _work("epoch_create", _Loader, Ptr(_types.EpochHandle))
+epoch_next = _work("epoch_next", _types.EpochHandle, _OutMap)
 
 
 def get_count(function: Function, *arguments: object) -> int:

@@ -132,6 +132,17 @@ def array_or_tensor(handle: TensorHandle) -> Any:
     return np.asarray(tensor) if tensor._info.dtype in _dtypes.NUMPY else tensor
 
 
+def array_result(function: _library.Function, *arguments: object) -> Any:
+    """Calls a function that gives a tensor through its last parameter."""
+    handle = TensorHandle()
+    function(*arguments, handle)
+    return array_or_tensor(handle)
+
+
+def optional_tensor_handle(source: object, what: str) -> TensorHandle | None:
+    return None if source is None else tensor_handle(source, what)
+
+
 def tensor_handle(source: object, what: str) -> TensorHandle:
     """A handle to the memory of anything that is `TensorLike`.
 

@@ -37,6 +37,13 @@ def to_dict(handle: TensorMapHandle, names: Iterable[str]) -> dict[str, Any]:
     return tensors
 
 
+def result(function: _library.Function, *arguments: object) -> dict[str, Any]:
+    """Calls a function that gives a map through its last parameter."""
+    handle = TensorMapHandle()
+    function(*arguments, handle)
+    return to_dict(handle, names(handle))
+
+
 def metadata(handle: TensorMapHandle) -> dict[str, str]:
     pairs = {}
     for index in range(_library.get_count(_library.tensor_map_metadata_count, handle)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import (
     POINTER,
     c_char_p,
@@ -37,6 +38,9 @@ TENON_DTYPE_BF16 = 16
 TENON_ACCESS_COPY = 0
 TENON_ACCESS_MAP = 1
 TENON_ANY_SIZE = -1
+TENON_EDGE_IDS_IF_STORED = 0
+TENON_EDGE_IDS_NEVER = 1
+TENON_EDGE_IDS_ALWAYS = 2
 
 LogFn = ctypes.CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
 
@@ -91,6 +95,35 @@ class ConvWeightsHandle(Handle): ...
 
 
 class CsrHandle(Handle): ...
+
+
+class HeteroCsrHandle(Handle): ...
+
+
+class NeighborSamplerHandle(Handle): ...
+
+
+class NegativeSamplerHandle(Handle): ...
+
+
+class InducerHandle(Handle): ...
+
+
+class HeteroInducerHandle(Handle): ...
+
+
+class FeatureTableHandle(Handle): ...
+
+
+class LoaderHandle(Handle): ...
+
+
+class EpochHandle(Handle): ...
+
+
+def handle_array(kind: type[Handle], handles: Sequence[Handle]) -> Any:
+    """A C array of the handles, which stay their own owners. Never read an item back."""
+    return (kind * len(handles))(*[handle.value for handle in handles])
 
 
 class Struct(ctypes.Structure):
@@ -312,6 +345,54 @@ class CsrBuildOptions(Struct):
         ("deduplicate", c_int32),
         ("number_edges", c_int32),
         ("reserved", c_int32),
+    )
+
+
+class NeighborSamplerOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("seed", c_uint64),
+        ("weighted", c_int32),
+        ("replace", c_int32),
+        ("keep_short_rows", c_int32),
+        ("temporal", c_int32),
+        ("latest", c_int32),
+        ("disjoint", c_int32),
+        ("edge_ids", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class NegativeOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("trials", c_size_t),
+        ("padding", c_int32),
+        ("exclude_self_loops", c_int32),
+    )
+
+
+class HeteroHop(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("source_type", c_char_p),
+        ("target_type", c_char_p),
+        ("sources", TensorHandle),
+        ("neighbors", TensorHandle),
+        ("counts", TensorHandle),
+    )
+
+
+class LoaderOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("node_type", c_char_p),
+        ("times", TensorHandle),
+        ("batch_size", c_size_t),
+        ("workers", c_size_t),
+        ("prefetch", c_size_t),
+        ("shuffle", c_int32),
+        ("drop_last", c_int32),
     )
 
 

@@ -326,7 +326,7 @@ fn geometry<S: Simd>(_: S) -> (usize, usize) {
 }
 
 #[inline(always)]
-fn prefetch<const L1: bool>(address: *const f32) {
+pub(crate) fn prefetch<const L1: bool>(address: *const f32) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 CPU has the instruction.
     unsafe {

@@ -1,0 +1,108 @@
+"""GLT's graph, and its node-induced subgraphs."""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._arguments import wrong_type
+from ..._csr import Csr
+from ..._tensor import Tensor
+from ._torch import TorchTensor, glt_errors, to_torch
+
+# GLT sizes `indptr` by the last row that has an edge, and takes any larger id for a node with none.
+_ANY_ID = 2**63 - 1
+
+
+class GraphMode(enum.IntEnum):
+    """Where a CUDA graph's arrays lie."""
+
+    DMA = 0
+    ZERO_COPY = 1
+
+
+class Graph:
+    """A graph in CSR form, which is empty until it is initialised."""
+
+    def __init__(self) -> None:
+        self._csr = Csr(np.zeros(1, np.int64), np.zeros(0, np.int64), column_count=_ANY_ID)
+        self._distinct_columns: int | None = 0
+
+    @glt_errors()
+    def init_cpu_from_csr(
+        self,
+        indptr: TorchTensor,
+        indices: TorchTensor,
+        edge_ids: TorchTensor,
+        edge_weights: TorchTensor,
+    ) -> None:
+        """Checks the tensors and shares their memory. The last two are absent if they are empty."""
+        ids, weights = _unless_empty(edge_ids), _unless_empty(edge_weights)
+        self._csr = Csr(indptr, indices, ids, weights, column_count=_ANY_ID)
+        self._distinct_columns = None
+
+    def get_row_count(self) -> int:
+        return self._csr.row_count
+
+    def get_edge_count(self) -> int:
+        return self._csr.edge_count
+
+    def get_col_count(self) -> int:
+        """How many distinct values `indices` has."""
+        if self._distinct_columns is None:
+            self._distinct_columns = _count_distinct(self._csr)
+        return self._distinct_columns
+
+    def get_mode(self) -> GraphMode:
+        return GraphMode.ZERO_COPY
+
+
+@dataclass(eq=False)
+class SubGraph:
+    """`rows` and `cols` are positions in `nodes`."""
+
+    nodes: TorchTensor = None
+    rows: TorchTensor = None
+    cols: TorchTensor = None
+    eids: TorchTensor = None
+
+
+class CPUSubGraphOp:
+    """Finds the subgraphs that sets of nodes induce."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        self._csr = csr_of(graph)
+
+    @glt_errors()
+    def node_subgraph(self, srcs: TorchTensor, with_edge: bool) -> SubGraph:
+        """The distinct `srcs`, and every edge between two of them."""
+        return SubGraph(*map(to_torch, self._csr.subgraph(srcs, edge_ids=bool(with_edge))))
+
+
+def csr_of(graph: Graph) -> Csr:
+    if not isinstance(graph, Graph):
+        raise wrong_type(graph, "graph", "a Graph")
+    return graph._csr
+
+
+def column_end(csr: Csr) -> int:
+    """The largest neighbour's id plus one."""
+    return int(csr.indices.max(initial=-1)) + 1
+
+
+def _count_distinct(csr: Csr) -> int:
+    end = column_end(csr)
+    if end > 8 * csr.edge_count:
+        return len(np.unique(csr.indices))
+    # Marking takes a fraction of the time and memory that sorting does.
+    seen = np.zeros(end, bool)
+    seen[csr.indices] = True
+    return int(np.count_nonzero(seen))
+
+
+def _unless_empty(source: TorchTensor) -> Tensor | None:
+    tensor = Tensor(source.detach() if hasattr(source, "detach") else source)
+    return tensor if math.prod(tensor.shape) else None

@@ -1,0 +1,255 @@
+//! Copies the rows that some ids name out of a table of features.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::column::leased_tensor;
+use super::ids::{Ids, id_array, with_ids};
+use super::support::{Parts, STREAM_GRAIN, elements_mut, prefetch, prefetch_address, try_ranges};
+use crate::context::Context;
+use crate::device::cpu::{CACHE_LINE, Shared};
+use crate::error::{Result, bail, ensure};
+use crate::memory::Recycler;
+use crate::tensor::{DType, Layout, StridedCopy, Tensor, element_count};
+
+/// About how many bytes are on their way from memory while a row is copied.
+const BYTES_AHEAD: usize = 4096;
+/// Bytes in one task: some tens of microseconds.
+const GRAIN_BYTES: usize = 128 << 10;
+/// The results of a few batches in flight.
+const SPARE_BUFFERS: usize = 4;
+
+/// `table[ids]`, of the shape of `ids` followed by that of a row. The context keeps the memory of
+/// the last two results that were dropped, for the next.
+pub fn gather(context: &Context, table: &Tensor, ids: &Tensor) -> Result<Tensor> {
+    Table::new(context, &[table], None)?.gather(context, context.spare_results(), ids)
+}
+
+/// Writes `table[ids]` to `out`, which must be contiguous. A failure leaves it as it was.
+///
+/// # Safety
+/// Nothing else may use the memory of `out` during the call.
+pub unsafe fn gather_into(
+    context: &Context,
+    table: &Tensor,
+    ids: &Tensor,
+    out: &Tensor,
+) -> Result<()> {
+    // SAFETY: the caller has `out` alone.
+    unsafe { Table::new(context, &[table], None)?.gather_into(context, ids, out) }
+}
+
+/// Tensors of any one dtype and any strides, joined along their first axis without a copy. Clones
+/// share them, and calls may overlap.
+#[derive(Clone)]
+pub struct FeatureTable(Arc<(Table, Context, Recycler)>);
+
+impl FeatureTable {
+    /// With `id_map`, the row of an id is `id_map[id]`. An id with no row may map to -1.
+    pub fn new(context: &Context, parts: &[&Tensor], id_map: Option<&Tensor>) -> Result<Self> {
+        let table = Table::new(context, parts, id_map)?;
+        Ok(Self(Arc::new((table, context.clone(), context.new_recycler(SPARE_BUFFERS)))))
+    }
+
+    /// As [`gather`]. The table keeps the memory of a few results that were dropped, for the next.
+    pub fn gather(&self, ids: &Tensor) -> Result<Tensor> {
+        self.gather_on(&self.0.1, ids)
+    }
+
+    /// As [`gather_into`].
+    ///
+    /// # Safety
+    /// Nothing else may use the memory of `out` during the call.
+    pub unsafe fn gather_into(&self, ids: &Tensor, out: &Tensor) -> Result<()> {
+        // SAFETY: the caller has `out` alone.
+        unsafe { self.0.0.gather_into(&self.0.1, ids, out) }
+    }
+
+    pub(super) fn gather_on(&self, context: &Context, ids: &Tensor) -> Result<Tensor> {
+        let (table, _, recycler) = &*self.0;
+        table.gather(context, recycler, ids)
+    }
+}
+
+impl fmt::Debug for FeatureTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Table { dtype, row_count, row_shape, .. } = &self.0.0;
+        write!(f, "FeatureTable({row_count} rows of {dtype} {row_shape:?})")
+    }
+}
+
+struct Table {
+    parts: Vec<Part>,
+    id_map: Option<Tensor>,
+    dtype: DType,
+    row_shape: Vec<usize>,
+    row_bytes: usize,
+    row_count: usize,
+}
+
+struct Part {
+    tensor: Tensor,
+    first_row: usize,
+    stride_bytes: isize,
+    /// For rows that have gaps within them.
+    copy: Option<StridedCopy>,
+}
+
+impl Table {
+    fn new(context: &Context, tensors: &[&Tensor], id_map: Option<&Tensor>) -> Result<Self> {
+        let Some(model) = tensors.first() else {
+            bail!(InvalidArgument, "the table has no parts; expected one or more");
+        };
+        let (dtype, row_shape) = (model.dtype(), model.shape().get(1..).unwrap_or_default());
+        let (mut parts, mut row_count) = (Vec::new(), 0_usize);
+        for (index, &tensor) in tensors.iter().enumerate() {
+            let Some((&rows, shape)) = tensor.shape().split_first() else {
+                bail!(InvalidArgument, "the table is a scalar; expected an axis of rows");
+            };
+            ensure!(
+                (tensor.dtype(), shape) == (dtype, row_shape),
+                InvalidArgument,
+                "part {index} has rows of {} {shape:?}; expected {dtype} {row_shape:?}, as in part 0",
+                tensor.dtype()
+            );
+            let row = tensor.layout().select(&Vec::from_iter(1..=shape.len()));
+            let plan = || StridedCopy::new(dtype, &Layout::row_major(shape), &row);
+            parts.push(Part {
+                tensor: tensor.clone(),
+                first_row: row_count,
+                stride_bytes: tensor.strides()[0].wrapping_mul(dtype.size() as isize),
+                copy: (!row.is_row_major()).then(plan),
+            });
+            row_count = row_count.saturating_add(rows).min(i64::MAX as usize);
+        }
+        let id_map = id_map.map(|map| id_array(context, map, "id_map")).transpose()?;
+        let row_bytes = element_count(row_shape)? * dtype.size();
+        Ok(Self { parts, id_map, dtype, row_shape: row_shape.to_vec(), row_bytes, row_count })
+    }
+
+    fn gather(&self, context: &Context, recycler: &Recycler, ids: &Tensor) -> Result<Tensor> {
+        let (rows, shape) = (self.rows(context, ids)?, [ids.shape(), &self.row_shape].concat());
+        let lease = recycler.take(element_count(&shape)? * self.dtype.size())?;
+        // SAFETY: the lease is this call's alone, and has room for every row.
+        unsafe { self.copy(context, Ids::of(&rows), lease.buffer().as_ptr()) }?;
+        leased_tensor(lease, self.dtype, &shape)
+    }
+
+    unsafe fn gather_into(&self, context: &Context, ids: &Tensor, out: &Tensor) -> Result<()> {
+        let (dtype, shape) = (self.dtype, [ids.shape(), &self.row_shape].concat());
+        ensure!(
+            out.dtype() == dtype && out.shape() == shape,
+            InvalidArgument,
+            "out is {} {:?}; expected {dtype} {shape:?}",
+            out.dtype(),
+            out.shape()
+        );
+        ensure!(
+            !out.is_read_only(),
+            InvalidArgument,
+            "out is read-only; expected a writable tensor"
+        );
+        ensure!(
+            out.layout().is_row_major(),
+            InvalidArgument,
+            "out has strides {:?}; expected a contiguous tensor",
+            out.strides()
+        );
+        let rows = self.rows(context, ids)?;
+        let mut inputs = self.parts.iter().map(|part| &part.tensor).chain([&rows]);
+        ensure!(
+            !inputs.any(|input| overlap(input, out)),
+            InvalidArgument,
+            "out shares memory with the table or the ids; expected memory of its own"
+        );
+        // SAFETY: `out` has room for every row, and nothing else uses it.
+        unsafe { self.copy(context, Ids::of(&rows), out.as_ptr()) }
+    }
+
+    /// A vector of the rows that the ids name, all checked before any is copied.
+    fn rows(&self, context: &Context, ids: &Tensor) -> Result<Tensor> {
+        let flat = ids.to_contiguous(context)?.view(Layout::row_major(&[ids.element_count()]), 0);
+        let flat = id_array(context, &flat, "ids")?;
+        let (ids, map) = (Ids::of(&flat), self.id_map.as_ref().map(Ids::of));
+        ids.check_below(context, map.map_or(self.row_count, Ids::len), "ids")?;
+        let Some(map) = map else { return Ok(flat) };
+        let mut rows = Tensor::zeros(context, DType::I64, &[ids.len()])?;
+        let places = Parts::new(elements_mut(&mut rows));
+        try_ranges(context, ids.len(), STREAM_GRAIN / 16, |range| {
+            for index in range.clone() {
+                with_ids!(map, map => prefetch(map, ids.at((index + 32).min(range.end - 1)) as usize));
+                let (id, row) = (ids.at(index), map.at(ids.at(index) as usize));
+                ensure!(
+                    (row as usize) < self.row_count,
+                    InvalidArgument,
+                    "ids[{index}] is {id}, which maps to {row}; expected one of {} rows",
+                    self.row_count
+                );
+                // SAFETY: the ranges do not overlap.
+                unsafe { places.set(index, row) };
+            }
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    /// # Safety
+    /// `out` must have room for the rows, and nothing else may use it.
+    unsafe fn copy(&self, context: &Context, rows: Ids<'_>, out: *mut u8) -> Result<()> {
+        let (out, size) = (Shared(out), self.row_bytes);
+        if size == 0 {
+            return Ok(());
+        }
+        context.pool().for_ranges(rows.len(), GRAIN_BYTES / size.max(CACHE_LINE), |range, _| {
+            // SAFETY: each task writes only its own rows. A size that the compiler knows needs no
+            // call to copy, which matters for labels and other single values.
+            unsafe {
+                match size {
+                    4 => self.copy_rows(rows, range, out.get(), 4),
+                    8 => self.copy_rows(rows, range, out.get(), 8),
+                    _ => self.copy_rows(rows, range, out.get(), size),
+                }
+            }
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn copy_rows(&self, rows: Ids<'_>, range: Range<usize>, out: *mut u8, size: usize) {
+        let (ahead, asked) = ((BYTES_AHEAD / size).clamp(1, 32), size.min(BYTES_AHEAD));
+        for index in range.clone() {
+            let (_, later) = self.locate(rows.at((index + ahead).min(range.end - 1)));
+            let lines = (0..asked).step_by(CACHE_LINE).chain([asked - 1]);
+            lines.for_each(|offset| prefetch_address(later.wrapping_add(offset)));
+            let (part, source) = self.locate(rows.at(index));
+            // SAFETY: the row is in its part, and the caller vouches for `out`.
+            unsafe {
+                match &part.copy {
+                    None => out.add(index * size).copy_from_nonoverlapping(source, size),
+                    Some(copy) => copy.run_here(out.add(index * size), source),
+                }
+            }
+        }
+    }
+
+    /// A row's part and address.
+    #[inline(always)]
+    fn locate(&self, row: i64) -> (&Part, *const u8) {
+        let row = row as usize;
+        // It was checked, but the host may have broken its promise not to change the ids.
+        assert!(row < self.row_count);
+        let part = &self.parts[self.parts[1..].partition_point(|part| part.first_row <= row)];
+        let offset = (row - part.first_row) as isize * part.stride_bytes;
+        (part, part.tensor.as_ptr().wrapping_offset(offset))
+    }
+}
+
+fn overlap(first: &Tensor, second: &Tensor) -> bool {
+    let [first, second] = [first, second].map(|tensor| {
+        let size = tensor.dtype().size() as isize;
+        let address = |offset| tensor.as_ptr().wrapping_offset(offset * size).addr();
+        let extent = tensor.layout().extent();
+        address(extent.start)..address(extent.end)
+    });
+    first.start.max(second.start) < first.end.min(second.end)
+}

@@ -1,0 +1,115 @@
+//! How likely uniform sampling is to reach each node, for choosing which features to cache.
+
+use super::csr::Csr;
+use super::ids::{Ids, ensure_vector, wide, with_ids};
+use super::options;
+use super::support::{Parts, elements_mut, filled};
+use super::tables::Weights;
+use super::validate::ROW_GRAIN;
+use crate::context::Context;
+use crate::error::{Result, bail, ensure};
+use crate::tensor::{DType, Tensor};
+
+impl Csr {
+    /// The float32 probability that each node is in a batch with these fanouts, given that of its
+    /// being a seed. It takes all paths to a node as independent, which they are on a tree.
+    pub fn neighbor_probabilities(
+        &self,
+        context: &Context,
+        seed_probabilities: &Tensor,
+        fanouts: &[i64],
+    ) -> Result<Tensor> {
+        let (count, name) = (self.node_count(), "seed_probabilities");
+        let mut reached = probabilities(context, seed_probabilities, count, name)?;
+        let length = reached.len();
+        ensure!(length == count, InvalidArgument, "{name} has length {length}; expected {count}");
+        let (mut fresh, mut drawn) = (filled(count, 0.0)?, filled(count, 0.0)?);
+        fresh.copy_from_slice(&reached);
+        for &fanout in fanouts {
+            self.push_chances(&fresh, options::fanout(fanout)?, &mut drawn);
+            for ((reached, fresh), drawn) in reached.iter_mut().zip(&mut fresh).zip(&mut drawn) {
+                *fresh = (1.0 - *reached) * std::mem::take(drawn);
+                *reached += *fresh;
+            }
+        }
+        let mut result = Tensor::zeros(context, DType::F32, &[count])?;
+        elements_mut(&mut result).iter_mut().zip(reached).for_each(|(to, p)| *to = p as f32);
+        Ok(result)
+    }
+
+    /// Adds to `drawn` the chance of each node's being drawn by those that a hop expands.
+    fn push_chances(&self, expanded: &[f64], fanout: usize, drawn: &mut [f64]) {
+        let indptr = Ids::of(self.indptr());
+        for row in (0..self.row_count()).filter(|&row| expanded[row] > 0.0) {
+            let chance = expanded[row] * self.share_drawn(row, fanout);
+            with_ids!(Ids::of(self.indices()), indices => {
+                for node in indices[indptr.span(row)].iter().map(|&id| wide(id) as usize) {
+                    drawn[node] = either(drawn[node], chance);
+                }
+            });
+        }
+    }
+
+    /// One hop of that, between any two types of node. Row `v` of this graph lists the nodes that
+    /// may draw `v`, and `sources` has their own rows. It gives the probability that `v` was reached
+    /// before, by `own`, or is drawn by one that is expanded, by `source_probabilities`.
+    pub fn spread_probabilities(
+        &self,
+        context: &Context,
+        own: &Tensor,
+        sources: &Self,
+        source_probabilities: &Tensor,
+        fanout: i64,
+    ) -> Result<Tensor> {
+        let (fanout, indptr) = (options::fanout(fanout)?, Ids::of(self.indptr()));
+        let own = probabilities(context, own, self.row_count(), "probabilities")?;
+        let name = "source_probabilities";
+        let mut chances = probabilities(context, source_probabilities, sources.row_count(), name)?;
+        chances.truncate(sources.row_count());
+        chances.iter_mut().enumerate().for_each(|(row, p)| *p *= sources.share_drawn(row, fanout));
+
+        let mut result = Tensor::zeros(context, DType::F32, &[own.len()])?;
+        let (places, indices) = (Parts::new(elements_mut(&mut result)), Ids::of(self.indices()));
+        context.pool().for_ranges(own.len(), ROW_GRAIN, |nodes, _| {
+            for node in nodes {
+                let edges = if node < self.row_count() { indptr.span(node) } else { 0..0 };
+                let drawers = edges.filter_map(|edge| chances.get(indices.at(edge) as usize));
+                // SAFETY: each node is visited once.
+                unsafe { places.set(node, drawers.copied().fold(own[node], either) as f32) };
+            }
+        })?;
+        Ok(result)
+    }
+
+    /// The chance that any one edge of a row is drawn.
+    fn share_drawn(&self, row: usize, fanout: usize) -> f64 {
+        let degree = Ids::of(self.indptr()).span(row).len();
+        fanout.min(degree) as f64 / degree.max(1) as f64
+    }
+}
+
+/// The chance of either of two independent events, in a form that keeps tiny chances precise.
+fn either(first: f64, second: f64) -> f64 {
+    first + second * (1.0 - first)
+}
+
+/// A copy of a vector of at least `count` probabilities.
+fn probabilities(context: &Context, tensor: &Tensor, count: usize, name: &str) -> Result<Vec<f64>> {
+    ensure_vector(tensor, name)?;
+    let (dtype, length) = (tensor.dtype(), tensor.element_count());
+    ensure!(
+        matches!(dtype, DType::F32 | DType::F64),
+        InvalidArgument,
+        "{name} has dtype {dtype}; expected float32 or float64"
+    );
+    ensure!(length >= count, InvalidArgument, "{name} has length {length}; expected {count}");
+    let (tensor, mut copy) = (tensor.to_contiguous(context)?, filled(length, 0.0)?);
+    let given = Weights::of(&tensor);
+    for (index, place) in copy.iter_mut().enumerate() {
+        *place = given.at(index);
+        if !(0.0..=1.0).contains(place) {
+            bail!(InvalidArgument, "{name}[{index}] is {place}; expected 0 to 1");
+        }
+    }
+    Ok(copy)
+}

@@ -29,7 +29,7 @@ impl ArenaLayout {
             }
         }
         let lower_bound = packer::lower_bound(&lifetimes)?;
-        let (offsets, bytes) = packer::pack(&lifetimes);
+        let (offsets, bytes) = packer::pack(&lifetimes, &[], packer::Effort::Quick);
         Ok(Self { offsets: hosts.iter().map(|&host| offsets[host]).collect(), bytes, lower_bound })
     }
 }

@@ -11,6 +11,25 @@ pub struct Lifetime {
     pub size: usize,
 }
 
+/// Two blocks that may share addresses while both are live, as in a wrap-around buffer.
+#[derive(Clone, Debug)]
+#[allow(dead_code)]
+pub struct Overlap {
+    pub blocks: [usize; 2],
+    /// If `blocks[i]` is the lower one, the other starts at least `distances[i]` above its start.
+    pub distances: [usize; 2],
+}
+
+/// How many steps the search for a smaller arena may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code)]
+pub enum Effort {
+    /// For a plan that is made whenever a shape changes.
+    Quick,
+    /// For a plan that is made once.
+    Thorough,
+}
+
 /// The greatest sum of live sizes, which no arena can be smaller than.
 ///
 /// It fails if all the sizes together overflow; otherwise no offset in [`pack`] can.
@@ -31,7 +50,7 @@ pub fn lower_bound(lifetimes: &[Lifetime]) -> Result<usize> {
 }
 
 /// Gives each block's offset, and the arena's size. The largest go first, each as low as it fits.
-pub fn pack(lifetimes: &[Lifetime]) -> (Vec<usize>, usize) {
+pub fn pack(lifetimes: &[Lifetime], _: &[Overlap], _: Effort) -> (Vec<usize>, usize) {
     let mut order = Vec::from_iter((0..lifetimes.len()).filter(|&block| lifetimes[block].size > 0));
     order.sort_by_key(|&block| (Reverse(lifetimes[block].size), lifetimes[block].times.start));
     let (mut offsets, mut end) = (vec![0; lifetimes.len()], 0);
@@ -68,7 +87,7 @@ mod tests {
         #[test]
         fn live_blocks_never_overlap(blocks in prop::collection::vec((0..20_usize, 1..8_usize, 0..50_usize), 0..40)) {
             let lifetimes = Vec::from_iter(blocks.iter().map(|&(start, length, size)| Lifetime { times: start..start + length, size }));
-            let (offsets, end) = pack(&lifetimes);
+            let (offsets, end) = pack(&lifetimes, &[], Effort::Quick);
             let mut most_live = 0;
             for time in 0..30 {
                 let mut taken = vec![false; end];

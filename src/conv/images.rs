@@ -127,38 +127,44 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Finishes some channels of one pixel, from their sums or else from zeros.
+    /// Finishes some channels of `pixels` along a row from `place` on. Their sums are a matrix with
+    /// a stride, or else zeros.
     ///
     /// # Safety
-    /// The pixel must be the target's, and `sums` readable for that many channels.
+    /// The pixels must be the target's, and `sums` readable for as many rows and channels.
     #[inline(always)]
     pub unsafe fn store<S: Simd>(
         &self,
         simd: S,
-        pixel: [usize; 3],
+        (place, pixels): ([usize; 3], usize),
         channels: Range<usize>,
-        sums: Option<*const f32>,
+        sums: Option<(*const f32, usize)>,
     ) {
-        let output = self.output.at(pixel, channels.start);
-        let addend = self.addend.map(|addend| addend.at(pixel, channels.start));
-        for done in (0..channels.len()).step_by(S::LANES) {
-            let left = channels.len() - done;
-            // SAFETY: no more than the channels that are left are touched.
-            unsafe {
-                let sums = match sums {
-                    Some(sums) => simd.load_up_to(sums.add(done), left),
-                    None => simd.splat(0.0),
-                };
-                let epilogue = self.epilogue.for_columns(simd, channels.start + done, left);
-                epilogue.store(
-                    sums,
-                    addend.map(|addend| addend.wrapping_add(done)),
-                    output.add(done),
-                );
+        /// Pixels that share the work of setting up a vector's epilogue. Each is a stream of lines.
+        const BAND: usize = 8;
+        let ([image, y, left], count) = (place, channels.len());
+        for first in (0..pixels).step_by(BAND) {
+            for done in (0..count).step_by(S::LANES) {
+                let channel = channels.start + done;
+                let epilogue = self.epilogue.for_columns(simd, channel, count - done);
+                for index in first..pixels.min(first + BAND) {
+                    let pixel = [image, y, left + index];
+                    // SAFETY: no more than the channels that are left are touched.
+                    unsafe {
+                        let sums = match sums {
+                            Some((sums, stride)) => {
+                                simd.load_up_to(sums.add(index * stride + done), count - done)
+                            }
+                            None => simd.splat(0.0),
+                        };
+                        let addend = self.addend.map(|addend| addend.at(pixel, channel));
+                        epilogue.store(sums, addend, self.output.at(pixel, channel));
+                    }
+                }
             }
         }
         // SAFETY: these have just been written.
-        unsafe { self.activate(simd, output, [1, channels.len()]) };
+        unsafe { self.activate(simd, self.output.at(place, channels.start), [pixels, count]) };
     }
 
     /// Applies what is not a clamp of the activation to `[pixels, channels]` along a row.
@@ -189,10 +195,16 @@ impl Routine for StoreSums<'_> {
     unsafe fn run<S: Simd>(self, simd: S) {
         let (target, [height, width], Sums { data, stride, rows, columns }) =
             (*self.target, self.size, self.sums);
-        for (index, row) in rows.enumerate() {
-            let pixel = [row / width / height, row / width % height, row % width];
+        let mut row = rows.start;
+        while row < rows.end {
+            let place @ [_, _, x] = [row / width / height, row / width % height, row % width];
+            let pixels = (width - x).min(rows.end - row);
             // SAFETY: the caller vouches for the sums and the target.
-            unsafe { target.store(simd, pixel, columns.clone(), Some(data.add(index * stride))) };
+            unsafe {
+                let sums = (data.add((row - rows.start) * stride).cast_const(), stride);
+                target.store(simd, (place, pixels), columns.clone(), Some(sums));
+            }
+            row += pixels;
         }
     }
 }

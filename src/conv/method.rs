@@ -7,6 +7,8 @@ use crate::device::cpu::simd::Cpu;
 
 /// Below this many channels, a filter tap is too short a run for the microkernel.
 const FEW_CHANNELS: usize = 8;
+/// From this many pixels on, stepping along a row is faster than testing each pixel's taps.
+const LONG_ROW: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -28,8 +30,9 @@ impl Method {
     /// timing or threads, so results repeat.
     pub fn fastest(cpu: Cpu, shape: FilterShape, sweep: Sweep, freedom: Freedom) -> Self {
         let direct = Self::direct(shape, sweep);
-        let may_win =
-            freedom.allow_winograd && direct == Self::Gemm(Walk::Masked) && winograd::fits(&sweep);
+        let may_win = freedom.allow_winograd
+            && matches!(direct, Self::Gemm(Walk::Masked | Walk::Stepped))
+            && winograd::fits(&sweep);
         let costs =
             winograd::Costs { cpu, shape, sweep, changing_weights: freedom.changing_weights };
         may_win.then(|| costs.winner()).flatten().map_or(direct, Self::Winograd)
@@ -53,7 +56,9 @@ impl Method {
             area(sweep.reach()) / STAGING_GROWTH <= area(sweep.input) + area(sweep.output);
         if shape.groups == 1 && shape.channels < FEW_CHANNELS && is_compact {
             Walk::FewChannels
-        } else if shape.size.iter().all(|&size| size <= Walk::MASK_BITS) {
+        } else if shape.size.iter().all(|&size| size <= Walk::MASK_BITS)
+            && sweep.output[1] < LONG_ROW
+        {
             Walk::Masked
         } else {
             Walk::Stepped

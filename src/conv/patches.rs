@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::staging::Staging;
+use super::window::steps_inside;
 use super::{FilterShape, Source, Sweep};
 use crate::context::Context;
 use crate::error::Result;
-use crate::gemm::Rows;
+use crate::gemm::{Rows, Span};
 use crate::memory::{Region, Scratch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,12 +142,38 @@ impl Rows for Walker<'_> {
         }
     }
 
+    fn span(&self, _: usize, rows: Range<usize>) -> Span {
+        let Patches { shape, sweep: sweep @ Sweep { windows: [down, across], .. }, .. } =
+            self.patches;
+        // With groups, or with a stride past the filter, much of it is not read.
+        if shape.groups > 1 || down.extent() < down.stride {
+            return Span::EMPTY;
+        }
+        let corner = |pixel| {
+            let [image, y, x] = sweep.locate(pixel);
+            self.address(
+                image,
+                down.position(y, down.size - 1),
+                across.position(x, across.size - 1),
+            )
+        };
+        let (first, last) = (corner(rows.start), corner(rows.end - 1));
+        let count = last.addr().wrapping_sub(first.addr()) / size_of::<f32>();
+        let most = (2 * rows.len() * shape.channels).saturating_mul(down.stride * across.stride);
+        Span { first, count: if count < most { count + shape.channels } else { 0 } }
+    }
+
     fn zeros(&self) -> *const f32 {
         if self.source.padding == 0 { self.padding } else { std::ptr::null() }
     }
 }
 
 impl Walker<'_> {
+    /// The patches as a matrix and its stride, if the input is one already.
+    pub fn as_matrix(&self) -> Option<(*const f32, isize)> {
+        self.spacing.map(|spacing| (self.source.images.data, spacing))
+    }
+
     /// The address of an input pixel, inside the image or not.
     #[inline(always)]
     fn address(&self, image: usize, y: isize, x: isize) -> *const f32 {
@@ -207,15 +234,25 @@ impl Walker<'_> {
     }
 
     fn walk_along_rows(&self, rows: Range<usize>, table: &mut [*const f32]) {
-        let [down, across] = self.patches.sweep.windows;
+        let Sweep { input: [height, width], windows: [down, across], .. } = self.patches.sweep;
+        let step = self.source.images.strides.pixel.wrapping_mul(across.stride as isize);
         self.for_each_stretch(rows.clone(), |first, count, [image, y, x]| {
-            let mut runs = table.chunks_exact_mut(rows.len());
-            for r in 0..down.size {
-                for (s, run) in runs.by_ref().take(across.size).enumerate() {
-                    let (top, left) = (down.position(y, r), across.position(x, s));
-                    for (i, entry) in run[first..][..count].iter_mut().enumerate() {
-                        *entry = self.pixel(image, top, left + (i * across.stride) as isize);
+            for s in 0..across.size {
+                let left = across.position(x, s);
+                let inside = steps_inside(left, across.stride, count, width);
+                for r in 0..down.size {
+                    let top = down.position(y, r);
+                    let run = &mut table[(r * across.size + s) * rows.len() + first..][..count];
+                    if top as usize >= height {
+                        run.fill(self.padding);
+                        continue;
                     }
+                    let mut pixel = self.address(image, top, left);
+                    for entry in &mut *run {
+                        (*entry, pixel) = (pixel, pixel.wrapping_offset(step));
+                    }
+                    run[..inside.start].fill(self.padding);
+                    run[inside.end..].fill(self.padding);
                 }
             }
         });

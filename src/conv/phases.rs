@@ -208,7 +208,7 @@ impl Routine for FillRows<'_> {
             let is_row_reached = gaps.is_reached(0, y);
             for x in (0..*width).filter(|&x| !(is_row_reached && gaps.is_reached(1, x))) {
                 // SAFETY: the caller vouches for the target.
-                unsafe { target.store(simd, [image, y, x], 0..*channels, None) };
+                unsafe { target.store(simd, ([image, y, x], 1), 0..*channels, None) };
             }
         }
     }

@@ -30,7 +30,22 @@ pub struct Requantize<'a> {
 impl Routine for (&Requantize<'_>, Sums) {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let (epilogue, Sums { data, stride, rows, columns }) = (*self.0, self.1);
+        let (epilogue, mut sums) = (*self.0, self.1);
+        if epilogue.addend.is_none() && epilogue.activation.split().1 == Activation::Identity {
+            // SAFETY: the caller vouches for the sums and the output.
+            unsafe {
+                match epilogue.dtype {
+                    DType::I32 => {}
+                    DType::I8 => epilogue.finish_strips::<i8>(&mut sums),
+                    DType::U8 => epilogue.finish_strips::<u8>(&mut sums),
+                    _ => epilogue.finish_strips::<f32>(&mut sums),
+                }
+            }
+        }
+        let Sums { data, stride, rows, columns } = sums;
+        if columns.is_empty() {
+            return;
+        }
         for (index, row) in rows.enumerate() {
             // SAFETY: the caller vouches for the sums, the addend and the output.
             unsafe {
@@ -46,6 +61,70 @@ impl Routine for (&Requantize<'_>, Sums) {
                 }
             }
         }
+    }
+}
+
+impl Requantize<'_> {
+    /// The usual case, with only a clamp: strips of columns whose constants stay in registers. It
+    /// leaves in `sums` the columns that fill no strip.
+    #[inline(always)]
+    unsafe fn finish_strips<T: Narrow>(&self, sums: &mut Sums) {
+        const STRIP: usize = 16;
+        let (narrowing, (output, output_stride)) = (self.narrowing::<T>(), self.output);
+        while sums.columns.len() >= STRIP {
+            let first = sums.columns.start;
+            let corrections: [i32; STRIP] =
+                std::array::from_fn(|i| self.corrections[first..][..STRIP][i]);
+            let [scales, bias]: [[f32; STRIP]; 2] = [self.scales, self.bias]
+                .map(|all| std::array::from_fn(|i| all[first..][..STRIP][i]));
+            for (index, row) in sums.rows.clone().enumerate() {
+                // SAFETY: the caller vouches for these columns of both rows.
+                unsafe {
+                    let values = sums.data.add(index * sums.stride).cast::<[i32; STRIP]>().read();
+                    let mut results = [T::from_value(0.0, 0); STRIP];
+                    for i in 0..STRIP {
+                        results[i] =
+                            narrowing.apply(scaled(values[i], corrections[i], scales[i], bias[i]));
+                    }
+                    output
+                        .cast::<T>()
+                        .offset(row as isize * output_stride)
+                        .add(first)
+                        .cast::<[T; STRIP]>()
+                        .write(results);
+                }
+            }
+            (sums.data, sums.columns.start) = (sums.data.wrapping_add(STRIP), first + STRIP);
+        }
+    }
+
+    #[inline(always)]
+    fn narrowing<T: Narrow>(&self) -> Narrowing {
+        let (clamp, zero) =
+            (self.activation.split().0.unwrap_or(f32::RANGE), self.zero_point as f32);
+        let [low, high] = clamp.map(|bound| bound.max(T::RANGE[0] - zero).min(T::RANGE[1] - zero));
+        Narrowing { low, high, zero_point: self.zero_point }
+    }
+}
+
+#[inline(always)]
+fn scaled(sum: i32, correction: i32, scale: f32, bias: f32) -> f32 {
+    sum.wrapping_add(correction) as f32 * scale + bias
+}
+
+/// The activation's clamp and the output's range as one, and then the zero point.
+#[derive(Clone, Copy)]
+struct Narrowing {
+    low: f32,
+    high: f32,
+    zero_point: i32,
+}
+
+impl Narrowing {
+    #[inline(always)]
+    fn apply<T: Narrow>(self, value: f32) -> T {
+        let raised = if value < self.low { self.low } else { value };
+        T::from_value(if raised > self.high { self.high } else { raised }, self.zero_point)
     }
 }
 
@@ -125,29 +204,13 @@ impl<'a> Row<'a> {
     #[inline(always)]
     unsafe fn finish<S: Simd, T: Narrow>(self, simd: S) {
         let Requantize { beta, activation, zero_point, .. } = *self.epilogue;
-        let ((clamp, activation), zero) = (activation.split(), zero_point as f32);
-        let [low, high] = clamp
-            .unwrap_or(f32::RANGE)
-            .map(|bound| bound.max(T::RANGE[0] - zero).min(T::RANGE[1] - zero));
-        let narrow = |value: f32| {
-            let raised = if value < low { low } else { value };
-            T::from_value(if raised > high { high } else { raised }, zero_point)
-        };
-        let scaled = |sum: i32, ((correction, scale), bias): ((&i32, &f32), &f32)| {
-            sum.wrapping_add(*correction) as f32 * scale + bias
-        };
-        let (constants, addend) = (self.constants(), self.addend::<T>());
+        let (activation, zero) = (activation.split().1, zero_point as f32);
+        let (narrowing, constants, addend) =
+            (self.epilogue.narrowing::<T>(), self.constants(), self.addend::<T>());
         // SAFETY: the caller vouches for the rows, and the addend is read before the output is made.
         unsafe {
-            if addend.is_none() && activation == Activation::Identity {
-                let pairs = self.output().iter_mut().zip(&*self.sums).zip(constants);
-                return pairs.for_each(
-                    #[inline(always)]
-                    |((output, &sum), constants)| *output = narrow(scaled(sum, constants)),
-                );
-            }
-            for (sum, constants) in self.sums.iter_mut().zip(constants) {
-                *sum = bytemuck::cast(scaled(*sum, constants));
+            for (sum, ((&correction, &scale), &bias)) in self.sums.iter_mut().zip(constants) {
+                *sum = bytemuck::cast(scaled(*sum, correction, scale, bias));
             }
             let values: &mut [f32] = bytemuck::cast_slice_mut(self.sums);
             if let Some(addend) = addend {
@@ -161,8 +224,8 @@ impl<'a> Row<'a> {
             {
                 simd.run(activate);
             }
-            for (output, &value) in self.output().iter_mut().zip(&*self.sums) {
-                *output = narrow(bytemuck::cast(value));
+            for (output, &value) in self.output::<T>().iter_mut().zip(&*self.sums) {
+                *output = narrowing.apply(bytemuck::cast(value));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The weight gradient as a product of `dy`, transposed, and the patches of `x`.
 //!
-//! Its depth is the output's pixels, along which neither operand is contiguous. So a task packs a
-//! chunk of both at a time, and multiplies them while they are in its cache.
+//! Its depth is the output's pixels. A task takes a chunk of them at a time: it packs their patches,
+//! unless `x` is a narrow matrix already, and multiplies while it fetches the next chunk.
 
 use std::ops::Range;
 
@@ -13,15 +13,25 @@ use crate::device::cpu::simd::{MAX_LANES, Routine, Simd, Vector};
 use crate::device::cpu::{Shared, share};
 use crate::error::Result;
 use crate::gemm::{
-    Activate, AddSlices, Direct, Epilogue, Gather, MAX_ROWS, Matrices, Panels, Rows, Split, Sums,
-    Tile, Turn, knob,
+    Activate, AddSlices, Ahead, Direct, Epilogue, Gather, MAX_ROWS, Matrices, OuterTile, Panels,
+    Rows, Span, Split, Steps, Sums, Turn,
 };
 use crate::memory::{Region, Scratch};
 
+/// The most rows and columns in a task's block of the gradient, and pixels in a chunk. The block
+/// and a chunk of both operands then take half a megabyte, and a panel fits the nearest cache.
+const BLOCK_SIDE: usize = 256;
+const CHUNK_PIXELS: usize = 128;
+/// Rows of `dy` that are further apart crowd into a few of the cache's sets, so they are copied:
+/// past the first distance if many panels read them, and else past the second.
+const NEAR_STRIDE: usize = 200;
+const FAR_STRIDE: usize = 512;
+/// The same for `x`, which every tile reads.
+const X_STRIDE: usize = 256;
 /// How many tasks there should be before slicing stops: enough for many threads.
 const WANTED_TASKS: usize = 32;
 /// Pixels that are worth a slice of their own, with its store and its addition for each weight.
-const SLICE_PIXELS: usize = 512;
+const SLICE_PIXELS: usize = 384;
 /// Multiply-adds that are worth a task: some microseconds.
 const TASK_WORK: usize = 1 << 18;
 /// Sums that are worth a task, when slices are added up.
@@ -40,9 +50,9 @@ pub struct Wgrad {
     /// For each thread: where the patches' runs are, and the packed `x`.
     table: Region<*const f32>,
     packed: Region<f32>,
-    /// For each thread: the transposed `dy`, and where its rows are.
-    transposed: Region<f32>,
-    rows: Region<*const f32>,
+    /// For each thread: a copy of its part of `dy`, and the distance between that copy's rows.
+    copied: Region<f32>,
+    copy_stride: usize,
     /// A whole gradient for each parallel slice, if there are several.
     partial: Region<f32>,
 }
@@ -50,8 +60,8 @@ pub struct Wgrad {
 /// The blocks that the gradient's rows and columns are cut into, for the cache's sake.
 fn cache_blocks(shape: FilterShape) -> [usize; 2] {
     [
-        shape.group_filters().div_ceil(knob("GM", 192)),
-        (shape.taps() * shape.group_channels()).div_ceil(knob("GN", 192)),
+        shape.group_filters().div_ceil(BLOCK_SIDE),
+        (shape.taps() * shape.group_channels()).div_ceil(BLOCK_SIDE),
     ]
 }
 
@@ -74,7 +84,7 @@ impl Wgrad {
         let (patches, threads) = (Patches::new(walk, shape, sweep, scratch)?, context.threads());
         let split = Split { slices: split.slices.min(sweep.pixels()), ..split };
         let depth =
-            sweep.pixels().div_ceil(split.slices).min(knob("GK", 128)).next_multiple_of(MAX_LANES);
+            sweep.pixels().div_ceil(split.slices).min(CHUNK_PIXELS).next_multiple_of(MAX_LANES);
         let panels = Panels::new(context.cpu(), depth, shape.taps() * shape.group_channels());
         let tiles = shape.group_filters().div_ceil(MAX_ROWS);
 
@@ -94,13 +104,15 @@ impl Wgrad {
         let (row_blocks, column_blocks) = (down.min(tiles), across.min(panels.count));
         let rows = tiles.div_ceil(row_blocks) * MAX_ROWS;
         let columns = panels.span(panels.count.div_ceil(column_blocks)).start;
+        // An odd number of lines spreads the rows over the cache's sets.
+        let copy_stride = (rows.div_ceil(MAX_LANES) | 1) * MAX_LANES;
         let partial_slices =
             Some(split.parallel_slices()).filter(|&slices| slices > 1).unwrap_or(0);
         Ok(Self {
             table: scratch.reserve_copies(threads, &[patches.runs().0, depth])?,
             packed: scratch.reserve_copies(threads, &[depth, columns])?,
-            transposed: scratch.reserve_copies(threads, &[rows, depth])?,
-            rows: scratch.reserve_copies(threads, &[rows])?,
+            copied: scratch.reserve_copies(threads, &[depth, copy_stride])?,
+            copy_stride,
             partial: scratch.reserve(&[partial_slices, shape.filters, panels.columns])?,
             shape,
             sweep,
@@ -218,40 +230,20 @@ impl Run<'_> {
 
     unsafe fn task(&self, task: Task, slot: usize) {
         let (plan, cpu, output) = (self.plan, self.context.cpu(), self.output(task.slice));
-        let (transposed, depth) = (plan.transposed.at(self.workspace, slot), plan.panels.depth);
         let mut chunks = plan.chunks(task.slice).enumerate().peekable();
         // SAFETY: the caller vouches for the operands and the slot, whose regions fit any task.
         unsafe {
-            let rows = &mut plan.rows.slice(self.workspace, slot)[..task.filters.len()];
-            rows.iter_mut()
-                .enumerate()
-                .for_each(|(index, row)| *row = transposed.add(index * depth));
             while let Some((index, pixels)) = chunks.next() {
-                let table = &mut plan.table.slice(self.workspace, slot)
-                    [..plan.patches.runs().0 * pixels.len()];
-                self.x.locate(task.group, pixels.clone(), table, &mut []);
-                cpu.run(Gather {
-                    rows: rows.len(),
-                    columns: pixels.len(),
-                    source: self
-                        .dy
-                        .offset(pixels.start as isize * self.dy_stride)
-                        .add(task.filters.start),
-                    source_strides: [1, self.dy_stride],
-                    target: transposed,
-                    target_stride: depth,
-                });
-                let turn = Turn { is_first: index == 0, is_last: chunks.peek().is_none() };
-                let packed = plan.packed.at(self.workspace, slot);
+                let next = chunks.peek().map(|(_, next)| next.clone());
                 cpu.run(Chunk {
                     plan,
                     task: &task,
                     pixels: pixels.len(),
-                    table,
-                    packed,
-                    rows,
+                    dy: self.dy_of(&task, pixels.clone(), slot),
+                    x: self.x_of(&task, pixels, slot),
                     output,
-                    turn,
+                    turn: Turn { is_first: index == 0, is_last: next.is_none() },
+                    ahead: next.map_or([Span::EMPTY; 3], |next| self.spans(&task, next)),
                 });
             }
             let columns = plan.panels.columns_of(task.panels);
@@ -270,6 +262,70 @@ impl Run<'_> {
         }
     }
 
+    fn dy_at(&self, task: &Task, pixel: usize) -> *const f32 {
+        self.dy.wrapping_offset(pixel as isize * self.dy_stride).wrapping_add(task.filters.start)
+    }
+
+    /// A task's part of `dy` for some pixels, in place or copied.
+    unsafe fn dy_of(&self, task: &Task, pixels: Range<usize>, slot: usize) -> Steps {
+        let (plan, source) = (self.plan, self.dy_at(task, pixels.start));
+        let limit = if task.panels.len() > 2 { NEAR_STRIDE } else { FAR_STRIDE };
+        if self.dy_stride.unsigned_abs() <= limit {
+            return Steps { data: source, stride: self.dy_stride };
+        }
+        let (target, target_stride) = (plan.copied.at(self.workspace, slot), plan.copy_stride);
+        let (rows, columns, source_strides) =
+            (pixels.len(), task.filters.len(), [self.dy_stride, 1]);
+        // SAFETY: the caller vouches for `dy` and the slot.
+        unsafe {
+            self.context.cpu().run(Gather {
+                rows,
+                columns,
+                source,
+                source_strides,
+                target,
+                target_stride,
+            })
+        };
+        Steps { data: target, stride: target_stride as isize }
+    }
+
+    /// A task's part of the patches of some pixels, in place or packed.
+    unsafe fn x_of(&self, task: &Task, pixels: Range<usize>, slot: usize) -> Right {
+        let (plan, cpu) = (self.plan, self.context.cpu());
+        if let Some((data, stride)) = self.x.as_matrix()
+            && stride.unsigned_abs() <= X_STRIDE
+            && plan.panels.columns.is_multiple_of(cpu.lanes())
+        {
+            let first = data.wrapping_offset(pixels.start as isize * stride);
+            return Right::InPlace(Steps {
+                data: first.wrapping_add(task.group * plan.panels.columns),
+                stride,
+            });
+        }
+        let packed = plan.packed.at(self.workspace, slot);
+        // SAFETY: the caller vouches for `x` and the slot.
+        unsafe {
+            let table =
+                &mut plan.table.slice(self.workspace, slot)[..plan.patches.runs().0 * pixels.len()];
+            self.x.locate(task.group, pixels.clone(), table, &mut []);
+            cpu.run(Pack { plan, task, pixels: pixels.len(), table, packed });
+        }
+        Right::Packed(packed)
+    }
+
+    /// What a task reads for some pixels.
+    fn spans(&self, task: &Task, pixels: Range<usize>) -> [Span; 3] {
+        let dy = Span::of_matrix(
+            self.dy_at(task, pixels.start),
+            [pixels.len(), task.filters.len()],
+            self.dy_stride,
+        );
+        let columns = self.plan.panels.columns_of(task.panels.clone()).len();
+        let reads_most = 2 * columns > self.plan.shape.channels;
+        [dy, if reads_most { self.x.span(task.group, pixels) } else { Span::EMPTY }, Span::EMPTY]
+    }
+
     unsafe fn reduce(&self, rows: Range<usize>) {
         let (plan, cpu, stride) = (self.plan, self.context.cpu(), self.plan.panels.columns);
         let first = plan.partial.at(self.workspace, 0).wrapping_add(rows.start * stride);
@@ -283,19 +339,82 @@ impl Run<'_> {
     }
 }
 
-/// Packs a chunk of the patches, and multiplies the transposed `dy` by it.
+#[derive(Clone, Copy)]
+enum Right {
+    InPlace(Steps),
+    /// The task's first panel.
+    Packed(*mut f32),
+}
+
+/// Multiplies a chunk of `dy`, transposed, by the patches.
 struct Chunk<'a> {
+    plan: &'a Wgrad,
+    task: &'a Task,
+    pixels: usize,
+    dy: Steps,
+    x: Right,
+    output: Direct<'a>,
+    turn: Turn,
+    ahead: [Span; 3],
+}
+
+impl Routine for Chunk<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        /// Filters that meet every panel before the next do, so that few rows are written at a time.
+        const BAND: usize = 24;
+        let Task { filters, panels, .. } = self.task;
+        let mut ahead = Ahead::new(self.ahead, panels.len() * filters.len().div_ceil(BAND));
+        for first in (0..filters.len()).step_by(BAND) {
+            for panel in panels.clone() {
+                let tile = self.tile(first, panel);
+                // SAFETY: the caller vouches for both operands, and these sums are the task's.
+                unsafe { tile.sweep(simd, BAND.min(filters.len() - first), &mut ahead) };
+            }
+        }
+    }
+}
+
+impl Chunk<'_> {
+    /// `row` is counted from the task's first.
+    #[inline(always)]
+    fn tile(&self, row: usize, panel: usize) -> OuterTile {
+        let (panels, task) = (&self.plan.panels, self.task);
+        let (span, columns) = (panels.span(panel), panels.columns_of(panel..panel + 1));
+        let right = match self.x {
+            Right::InPlace(steps) => Steps { data: steps.data.wrapping_add(span.start), ..steps },
+            Right::Packed(first) => Steps {
+                data: first.wrapping_add(task.offset_of(panels, panel)),
+                stride: span.len() as isize,
+            },
+        };
+        OuterTile {
+            left: Steps { data: self.dy.data.wrapping_add(row), ..self.dy },
+            right,
+            depth: self.pixels,
+            output: self.output.tile((0, task.filters.start + row, columns), span.start, self.turn),
+        }
+    }
+}
+
+impl Task {
+    /// Where a panel is among the task's packed ones.
+    #[inline(always)]
+    fn offset_of(&self, panels: &Panels, panel: usize) -> usize {
+        (panels.span(panel).start - panels.span(self.panels.start).start) * panels.depth
+    }
+}
+
+/// Packs a chunk of the patches into a task's panels.
+struct Pack<'a> {
     plan: &'a Wgrad,
     task: &'a Task,
     pixels: usize,
     table: &'a [*const f32],
     packed: *mut f32,
-    rows: &'a [*const f32],
-    output: Direct<'a>,
-    turn: Turn,
 }
 
-impl Routine for Chunk<'_> {
+impl Routine for Pack<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
         /// Pixels that are packed into every panel before the next, so each is read from end to end.
@@ -306,35 +425,10 @@ impl Routine for Chunk<'_> {
                 unsafe { self.pack(simd, panel, first..self.pixels.min(first + BAND)) };
             }
         }
-        for panel in self.task.panels.clone() {
-            let columns = self.plan.panels.columns_of(panel..panel + 1);
-            let tile = Tile {
-                table: self.rows.as_ptr(),
-                length: self.pixels,
-                weights: self.panel(panel),
-                columns: columns.len(),
-                upcoming: self.panel(panel),
-                ..self.output.tile(
-                    [0, self.task.filters.start, columns.start],
-                    columns.start,
-                    self.turn,
-                )
-            };
-            // SAFETY: both operands have just been packed, and these sums are the task's.
-            unsafe { tile.sweep(simd, self.rows.len()) };
-        }
     }
 }
 
-impl Chunk<'_> {
-    #[inline(always)]
-    fn panel(&self, panel: usize) -> *mut f32 {
-        let panels = &self.plan.panels;
-        self.packed.wrapping_add(
-            (panels.span(panel).start - panels.span(self.task.panels.start).start) * panels.depth,
-        )
-    }
-
+impl Pack<'_> {
     /// Fills some rows of a panel, a vector at a time or less where a run of the patch ends.
     #[inline(always)]
     unsafe fn pack<S: Simd>(&self, simd: S, panel: usize, pixels: Range<usize>) {
@@ -345,7 +439,10 @@ impl Chunk<'_> {
         while column < span.end.min(columns) {
             let count = (run_length - offset).min(S::LANES - column % S::LANES);
             let sources = &self.table[run * self.pixels..][pixels.clone()];
-            let target = self.panel(panel).wrapping_add(pixels.start * width + column - span.start);
+            let target = self.packed.wrapping_add(
+                self.task.offset_of(&self.plan.panels, panel) + pixels.start * width + column
+                    - span.start,
+            );
             // The first store to each vector fills all of it, which zeroes the panel's padding.
             let stored = if column.is_multiple_of(S::LANES) { S::LANES } else { count };
             for (index, source) in sources.iter().enumerate() {

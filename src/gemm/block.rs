@@ -1,10 +1,10 @@
 //! One task of a product: for each block of depth, for each panel, for each tile of rows.
 //!
 //! A panel's block is read from memory once and then from the nearest cache by every tile, and
-//! meanwhile each tile fetches its share of the next block.
+//! meanwhile each tile fetches its share of the next block, or else of the next task's rows.
 
 use super::blocking::{DepthBlock, Task};
-use super::{Direct, Gemm, Tile, Turn};
+use super::{Ahead, Direct, Gemm, Tile, Turn};
 use crate::device::cpu::simd::{Routine, Simd};
 
 pub struct Block<'a> {
@@ -16,18 +16,25 @@ pub struct Block<'a> {
     pub task: &'a Task,
     /// The task that this thread will most likely run next.
     pub following: Task,
+    /// That task's input and output, if those and not the weights are what must be fetched.
+    pub rows_ahead: Option<Ahead>,
 }
 
 impl Routine for &Block<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let task = self.task;
+        let (task, mut rows_ahead) = (self.task, self.rows_ahead);
         for index in task.depth_blocks.clone() {
             let depth = self.gemm.blocking.depth_block(index);
             for panel in task.panels.clone() {
                 let tile = self.first_tile(index, &depth, panel);
+                let size = tile.runs * tile.length * self.gemm.panels.span(panel).len();
+                let ahead = match &mut rows_ahead {
+                    Some(ahead) => ahead,
+                    None => &mut Ahead::one(self.weights_after(index, &depth, panel), size),
+                };
                 // SAFETY: the caller vouches for the operands, and these rows are the task's.
-                unsafe { tile.sweep(simd, task.rows.len()) };
+                unsafe { tile.sweep(simd, task.rows.len(), ahead) };
             }
         }
     }
@@ -73,9 +80,7 @@ impl Block<'_> {
             length: depth.values.len(),
             zeros: self.zeros,
             weights: self.weights(task.group, panel, depth),
-            columns: columns.len(),
-            upcoming: self.weights_after(index, depth, panel),
-            ..self.output.tile([task.group, task.rows.start, columns.start], bias_index, turn)
+            output: self.output.tile((task.group, task.rows.start, columns), bias_index, turn),
         }
     }
 }

@@ -6,10 +6,10 @@ use super::{MAX_ROWS, Panels, Shape, Split};
 use crate::context::Context;
 use crate::device::cpu::share;
 
-pub fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-
+/// The most rows in a task. Their inputs stay in the cache from one panel to the next.
+const MAX_TASK_ROWS: usize = 16 * MAX_ROWS;
+/// The most steps in a block of depth: long enough to hide the reloading of its sums.
+const MAX_DEPTH: usize = 512;
 /// Multiply-adds that are worth a task: about two microseconds.
 const TASK_WORK: usize = 1 << 16;
 /// Enough tasks that a thread which falls behind can be helped.
@@ -51,14 +51,13 @@ impl Blocking {
     pub fn new(context: &Context, shape: Shape, panels: &Panels, split: Split) -> Self {
         let Shape { rows, columns, runs, .. } = shape;
         let (run_blocks, blocks_per_run) = cut_depth(shape, split.slices);
-        let max_rows = knob("MC", 96);
         // A task's sums stay in half the cache from one block of depth to the next.
         let max_columns =
-            context.l2_cache_bytes() / knob("NC", 2) / size_of::<f32>() / rows.clamp(1, max_rows);
+            context.l2_cache_bytes() / 2 / size_of::<f32>() / rows.clamp(1, MAX_TASK_ROWS);
         let mut blocking = Self {
             shape,
             panels: panels.count,
-            row_blocks: rows.div_ceil(max_rows),
+            row_blocks: rows.div_ceil(MAX_TASK_ROWS),
             column_blocks: columns.div_ceil(max_columns).min(panels.count),
             // Threads should divide the larger operand between them, and each read the smaller.
             columns_outermost: columns * runs > rows,
@@ -139,10 +138,9 @@ impl Blocking {
 
 /// The numbers of blocks of runs and of blocks in a run, which make at least `slices` if they can.
 fn cut_depth(Shape { runs, run_length, .. }: Shape, slices: usize) -> (usize, usize) {
-    let max_depth = knob("KC", 512);
     let blocks_per_run =
-        run_length.div_ceil(max_depth).max(slices.div_ceil(runs).min(run_length)).max(1);
-    let runs_per_block = if blocks_per_run > 1 { 1 } else { max_depth / run_length.max(1) };
+        run_length.div_ceil(MAX_DEPTH).max(slices.div_ceil(runs).min(run_length)).max(1);
+    let runs_per_block = if blocks_per_run > 1 { 1 } else { MAX_DEPTH / run_length.max(1) };
     (runs.div_ceil(runs_per_block).max(slices.min(runs)), blocks_per_run)
 }
 

@@ -1,22 +1,27 @@
 //! Matrix products with packed weights and a fused epilogue, under convolution and `MatMul` alike.
 
 mod activation;
+mod ahead;
 mod block;
 mod blocking;
 mod epilogue;
 mod gather;
+mod outer;
 mod pack;
 mod product;
+mod registers;
 mod tile;
 
 use std::ops::Range;
 
 pub use activation::{Activate, Activation};
-pub use blocking::knob;
+pub use ahead::{Ahead, Span};
 pub use epilogue::{AddSlices, Epilogue, Sums};
 pub use gather::Gather;
+pub use outer::{OuterTile, Steps};
 pub use pack::{Panels, Unpacked};
 pub use product::{Gemm, Setup};
+pub use registers::TileOutput;
 pub use tile::{MAX_ROWS, Tile};
 
 /// The size of `groups` independent products. A left-hand row is `runs` separate runs of
@@ -53,6 +58,11 @@ pub trait Rows {
     /// Sets `table[run * rows.len() + i]` to the address of that run of row `rows.start + i`. With
     /// [`Setup::gathers`], `room` can hold a copy of those rows; otherwise it is empty.
     fn locate(&self, group: usize, rows: Range<usize>, table: &mut [*const f32], room: &mut [f32]);
+
+    /// The memory that those rows read and the rows before them do not, if it has few gaps.
+    fn span(&self, _group: usize, _rows: Range<usize>) -> Span {
+        Span::EMPTY
+    }
 
     /// The address that stands for a run of zeros, if any does.
     fn zeros(&self) -> *const f32 {
@@ -108,16 +118,22 @@ pub struct Turn {
 }
 
 impl Direct<'_> {
-    /// The output side of the tile at `[group, row, column]`, whose bias starts at `bias_index`.
+    /// The output of the tile at a group, row and columns, whose bias starts at `bias_index`.
     #[inline(always)]
-    pub fn tile(&self, [group, row, column]: [usize; 3], bias_index: usize, turn: Turn) -> Tile {
+    pub fn tile(
+        &self,
+        (group, row, columns): (usize, usize, Range<usize>),
+        bias_index: usize,
+        turn: Turn,
+    ) -> TileOutput {
         let Self { matrices, addend, epilogue } = *self;
-        let mut tile = Tile {
+        let mut tile = TileOutput {
+            columns: columns.len(),
             alpha: epilogue.alpha,
             clamp: epilogue.activation.split().0.filter(|_| turn.is_last),
-            output: matrices.data.wrapping_offset(matrices.offset(group, row, column)),
-            output_stride: matrices.row_stride,
-            ..Tile::EMPTY
+            data: matrices.data.wrapping_offset(matrices.offset(group, row, columns.start)),
+            stride: matrices.row_stride,
+            ..TileOutput::PLAIN
         };
         if !turn.is_first {
             // The addend went into the first sums, because it may have been where they are now.
@@ -127,7 +143,7 @@ impl Direct<'_> {
             tile.bias = bias[bias_index..].as_ptr();
         }
         if let Some(addend) = addend {
-            tile.addend = addend.data.wrapping_offset(addend.offset(group, row, column));
+            tile.addend = addend.data.wrapping_offset(addend.offset(group, row, columns.start));
             (tile.addend_stride, tile.beta) = (addend.row_stride, epilogue.beta);
         }
         tile

@@ -3,7 +3,8 @@
 use super::block::Block;
 use super::blocking::{Blocking, Task};
 use super::{
-    Activate, AddSlices, Direct, Epilogue, Matrices, Operands, Output, Panels, Shape, Split, Sums,
+    Activate, AddSlices, Ahead, Direct, Epilogue, Matrices, Operands, Output, Panels, Shape, Span,
+    Split, Sums,
 };
 use crate::context::Context;
 use crate::device::cpu::Shared;
@@ -41,6 +42,8 @@ pub struct Gemm {
     pub(super) panels: Panels,
     pub(super) blocking: Blocking,
     setup: Setup,
+    /// Whether the weights stay in the cache while the rows stream through it.
+    streams_rows: bool,
     tables: Region<*const f32>,
     gathered: Region<f32>,
     /// A whole output for each parallel slice, or else a task's part of it for each thread.
@@ -64,7 +67,10 @@ impl Gemm {
         let tables = scratch.reserve_copies(threads, &[shape.runs, rows])?;
         let gathered =
             scratch.reserve_copies(threads, &[setup.gathers.into(), rows, panels.depth])?;
-        Ok(Self { shape, panels, blocking, setup, tables, gathered, sums })
+        let cached = context.l2_cache_bytes() / size_of::<f32>();
+        let streamed = shape.rows.saturating_mul(shape.run_length + shape.columns);
+        let streams_rows = panels.size() <= cached / 2 && streamed > cached;
+        Ok(Self { shape, panels, blocking, setup, streams_rows, tables, gathered, sums })
     }
 
     pub fn panels(&self) -> Panels {
@@ -156,7 +162,17 @@ impl Run<'_> {
                 gemm.gathered.slice(workspace, slot),
             );
             let (weights, zeros) = (operands.weights, operands.rows.zeros());
-            self.on_cpu(&Block { gemm, table, zeros, weights, output, task: &task, following });
+            let rows_ahead = gemm.streams_rows.then(|| self.rows_of(&following));
+            self.on_cpu(&Block {
+                gemm,
+                table,
+                zeros,
+                weights,
+                output,
+                task: &task,
+                following,
+                rows_ahead,
+            });
             let (activation, size) =
                 (output.epilogue.activation.split().1, [task.rows.len(), columns.len()]);
             if let Some(activate) = Activate::in_place(activation, data, size, stride) {
@@ -172,6 +188,27 @@ impl Run<'_> {
                 columns: first..first + columns.len(),
             });
         }
+    }
+
+    /// What a task reads and writes, apart from weights, for a task of its size to fetch.
+    fn rows_of(&self, task: &Task) -> Ahead {
+        let columns = self.gemm.panels.columns_of(task.panels.clone());
+        let span = |matrices: Matrices<*const f32>| {
+            let offset = matrices.offset(task.group, task.rows.start, columns.start);
+            Span::of_matrix(
+                matrices.data.wrapping_offset(offset),
+                [task.rows.len(), columns.len()],
+                matrices.row_stride,
+            )
+        };
+        let mut spans =
+            [self.operands.rows.span(task.group, task.rows.clone()), Span::EMPTY, Span::EMPTY];
+        if let Output::Direct(Direct { matrices, addend, .. }) = self.operands.output {
+            let Matrices { data, row_stride, group_stride } = matrices;
+            spans[1] = span(Matrices { data: data.cast_const(), row_stride, group_stride });
+            spans[2] = addend.filter(|addend| addend.data != data).map_or(Span::EMPTY, span);
+        }
+        Ahead::new(spans, task.depth_blocks.len() * task.panels.len())
     }
 
     /// Where a task's sums go, as if the rest of the output were around them.

@@ -6,7 +6,7 @@ use super::transforms::{MAX_SPAN, Stage, square};
 use super::{MAX_TILES, TileSize, Winograd, pitch};
 use crate::conv::{Images, Sweep, Target};
 use crate::device::cpu::simd::{Cpu, Routine, Simd, Vector};
-use crate::gemm::Tile;
+use crate::gemm::{Ahead, Tile, TileOutput};
 
 pub struct Block<'a> {
     pub plan: &'a Winograd,
@@ -171,21 +171,27 @@ impl Routine for Multiply<'_> {
         for position in 0..size.positions() {
             for panel in self.panels.clone() {
                 let span = packing.panels.span(panel);
+                let (length, column) = (packing.shape.group_channels(), span.start - first_column);
+                let output = TileOutput {
+                    columns: span.len(),
+                    data: self.products.wrapping_add(position * products.position_stride + column),
+                    stride: products.row_stride as isize,
+                    ..TileOutput::PLAIN
+                };
                 let tile = Tile {
                     table: table[..block.tiles.len()].as_ptr(),
+                    table_stride: 0,
+                    runs: 1,
                     start: position * inputs.position_stride,
-                    length: packing.shape.group_channels(),
+                    length,
+                    zeros: std::ptr::null(),
                     weights: self.weights(position, panel),
-                    columns: span.len(),
-                    output: self.products.wrapping_add(
-                        position * products.position_stride + span.start - first_column,
-                    ),
-                    output_stride: products.row_stride as isize,
-                    upcoming: self.weights_after(position, panel),
-                    ..Tile::EMPTY
+                    output,
                 };
+                let mut ahead =
+                    Ahead::one(self.weights_after(position, panel), length * span.len());
                 // SAFETY: both sets of matrices have a row for each tile, and whole panels' columns.
-                unsafe { tile.sweep(simd, block.tiles.len()) };
+                unsafe { tile.sweep(simd, block.tiles.len(), &mut ahead) };
             }
         }
     }

@@ -1,17 +1,16 @@
 //! Estimates of where Winograd wins. They are in cycles of one core that can start two vector
-//! multiply-adds in each, fitted to measurements with AVX2.
+//! multiply-adds in each, fitted to measurements with AVX-512 and AVX2.
 
 use super::TileSize;
 use crate::conv::{FilterShape, Sweep};
 use crate::device::cpu::simd::Cpu;
-use crate::gemm::knob;
 
 /// Bytes of weights that arrive from memory in a cycle. A network's do not stay in any cache.
 const READ_RATE: f64 = 5.0;
 /// Bytes of weights that are packed or transformed in a cycle.
 const WRITE_RATE: f64 = 4.0;
-/// The cost of one position of one vector of channels, in the input's or the output's transform.
-const TRANSFORM_CYCLES: f64 = 3.5;
+/// The cost of one position of one channel, in the input's or the output's transform.
+const TRANSFORM_CYCLES: f64 = 0.44;
 /// The cost of starting and storing a vector of sums, as so many more steps of depth.
 const TILE_OVERHEAD: f64 = 8.0;
 /// Winograd is less exact and takes more memory, so it must win by this much.
@@ -32,11 +31,6 @@ impl Costs {
     }
 
     pub fn better_size(&self) -> TileSize {
-        match knob("WS", 0) {
-            2 => return TileSize::Two,
-            4 => return TileSize::Four,
-            _ => {}
-        }
         if self.winograd(TileSize::Four) * MARGIN < self.winograd(TileSize::Two) {
             TileSize::Four
         } else {
@@ -51,8 +45,9 @@ impl Costs {
     fn winograd(&self, size: TileSize) -> f64 {
         let (tiles, channels) = (size.tiles(&self.sweep), self.shape.group_channels());
         let vectors = self.vectors(channels) + self.vectors(self.shape.group_filters());
+        let lanes = vectors * self.cpu.lanes() as f64;
         size.positions() as f64
-            * (self.product(tiles, channels) + tiles as f64 * vectors * TRANSFORM_CYCLES)
+            * (self.product(tiles, channels) + tiles as f64 * lanes * TRANSFORM_CYCLES)
     }
 
     /// One group's product, which is as slow as the slower of its arithmetic and its weights.

@@ -22,11 +22,15 @@ use crate::context::Context;
 use crate::device::cpu::simd::MAX_LANES;
 use crate::device::cpu::{CACHE_LINE, Shared, share};
 use crate::error::Result;
-use crate::gemm::{MAX_ROWS, knob};
+use crate::gemm::MAX_ROWS;
 use crate::memory::{Region, Scratch};
 
-/// The most tiles in a block.
-const MAX_TILES: usize = 16 * MAX_ROWS;
+/// The most tiles in a block: enough that multiplying takes longer than reading weights from memory.
+const MAX_TILES: usize = 9 * MAX_ROWS;
+/// The tiles in a block whose weights stay in the cache, which leaves room there for the rest.
+const FEW_TILES: usize = 4 * MAX_ROWS;
+/// Filters that are multiplied before their products are transformed back.
+const COLUMNS_AT_ONCE: usize = 64;
 
 /// The side of a tile's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,15 +113,20 @@ impl Winograd {
         let (shape, panels, threads) = (packing.shape, packing.panels, context.threads());
         let (tiles, positions, channels) =
             (size.tiles(&sweep), size.positions(), shape.group_channels());
-        let mut tile_blocks = tiles.div_ceil(knob("WT", 24));
+        let are_weights_cached = packing.bytes() / shape.groups <= context.l2_cache_bytes() / 2;
+        let mut tile_blocks =
+            tiles.div_ceil(if are_weights_cached { FEW_TILES } else { MAX_TILES });
         let mut column_blocks = 1;
-        if threads > 1 && tile_blocks * shape.groups < knob("WB", 2) * threads {
+        // Threads that share a block share its weights out, but must wait for all of its input.
+        if threads > 1
+            && tile_blocks * shape.groups < threads * if are_weights_cached { 1 } else { 2 }
+        {
             column_blocks = panels.count.min(2 * threads);
         } else {
             tile_blocks = tile_blocks.next_multiple_of(threads).min(tiles);
         }
         let rows = tiles.div_ceil(MAX_ROWS).div_ceil(tile_blocks) * MAX_ROWS;
-        let panels_at_once = (knob("WP", 64) / panels.span(0).len()).clamp(1, panels.count);
+        let panels_at_once = (COLUMNS_AT_ONCE / panels.span(0).len()).clamp(1, panels.count);
         let input_copies = if column_blocks > 1 { shape.groups * tile_blocks } else { threads };
         Ok(Self {
             size,

@@ -16,7 +16,6 @@ impl Avx2 {
     }
 
     #[target_feature(enable = "avx2,fma")]
-    #[inline(never)]
     unsafe fn enter(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
@@ -71,7 +70,7 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn run(self, routine: impl Routine) {
         // SAFETY: `self` proves the features, and the caller vouches for the routine.
         unsafe { self.enter(routine) }

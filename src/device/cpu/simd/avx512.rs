@@ -17,7 +17,6 @@ impl Avx512 {
     }
 
     #[target_feature(enable = "avx512f,avx512bw")]
-    #[inline(never)]
     unsafe fn enter(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
@@ -35,7 +34,7 @@ impl Simd for Avx512 {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn run(self, routine: impl Routine) {
         // SAFETY: `self` proves the feature, and the caller vouches for the routine.
         unsafe { self.enter(routine) }

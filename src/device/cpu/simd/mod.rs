@@ -36,7 +36,8 @@ pub trait Simd: Copy {
     /// How many vector registers there are.
     const REGISTERS: usize;
 
-    /// Runs `routine` in a function of its own, compiled for this instruction set.
+    /// Runs `routine` in a function of its own, compiled for this instruction set. It is this
+    /// method that must be `#[inline(never)]`: beside `#[target_feature]`, that has no effect.
     ///
     /// # Safety
     /// As the routine states.

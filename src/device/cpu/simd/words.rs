@@ -52,7 +52,7 @@ impl<S: Simd, D: Dot<S>> Simd for Words<S, D> {
     const LANES: usize = S::LANES;
     const REGISTERS: usize = S::REGISTERS;
 
-    #[inline(always)]
+    #[inline(never)]
     unsafe fn run(self, routine: impl Routine) {
         // SAFETY: `self` proves the instructions, and the caller vouches for the routine.
         unsafe { D::enter(self, routine) }
@@ -120,7 +120,6 @@ macro_rules! instruction {
             }
 
             #[target_feature(enable = $features)]
-            #[inline(never)]
             unsafe fn enter(simd: Words<$simd, Self>, routine: impl Routine) {
                 // SAFETY: the caller vouches for the routine.
                 unsafe { routine.run(simd) }
@@ -140,12 +139,39 @@ mod x86 {
     pub use super::super::{avx2::Avx2, avx512::Avx512};
     use super::*;
 
+    /// Defines `sums + madd(left, right)` in assembly. Given the intrinsics, the compiler regroups
+    /// the additions of an unrolled loop, and then runs out of registers.
+    macro_rules! add_pairs {
+        ($name:ident: $integers:ty, $class:ident, $features:literal) => {
+            #[target_feature(enable = $features)]
+            #[inline]
+            fn $name(mut sums: $integers, left: $integers, right: $integers) -> $integers {
+                // SAFETY: the function has the feature, and only these registers are touched.
+                unsafe {
+                    std::arch::asm!(
+                        "vpmaddwd {products}, {left}, {right}",
+                        "vpaddd {sums}, {sums}, {products}",
+                        products = out($class) _,
+                        left = in($class) left,
+                        right = in($class) right,
+                        sums = inout($class) sums,
+                        options(pure, nomem, nostack, preserves_flags),
+                    );
+                }
+                sums
+            }
+        };
+    }
+
+    add_pairs!(add_pairs_256: __m256i, ymm_reg, "avx2");
+    add_pairs!(add_pairs_512: __m512i, zmm_reg, "avx512f,avx512bw");
+
     instruction!(Madd256: Avx2, __m256i, I16Pair, "avx2,fma", _mm256_add_epi32,
-        |left, right, sums| _mm256_add_epi32(sums, _mm256_madd_epi16(left, right)));
+        |left, right, sums| add_pairs_256(sums, left, right));
     instruction!(Vnni256: Avx2, __m256i, ByteQuad, "avx2,fma,avxvnni", _mm256_add_epi32,
         |left, right, sums| _mm256_dpbusd_avx_epi32(sums, left, right));
     instruction!(Madd512: Avx512, __m512i, I16Pair, "avx512f,avx512bw", _mm512_add_epi32,
-        |left, right, sums| _mm512_add_epi32(sums, _mm512_madd_epi16(left, right)));
+        |left, right, sums| add_pairs_512(sums, left, right));
     instruction!(Vnni512: Avx512, __m512i, ByteQuad, "avx512f,avx512vnni", _mm512_add_epi32,
         |left, right, sums| _mm512_dpbusd_epi32(sums, left, right));
     instruction!(Bf16: Avx512, __m512bh, Bf16Pair, "avx512f,avx512bf16", _mm512_add_ps,
@@ -186,7 +212,7 @@ impl<const WORD: usize, const LANES: usize, const REGISTERS: usize> Dot<Portable
         Array::each(|i| f32::from_bits(first.0[i].to_bits().wrapping_add(second.0[i].to_bits())))
     }
 
-    #[inline(never)]
+    #[inline(always)]
     unsafe fn enter(simd: Words<Portable<LANES, REGISTERS>, Self>, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(simd) }

@@ -32,7 +32,7 @@ mod ops;
 
 pub mod graph;
 
-mod schedule;
+pub mod schedule;
 
 pub mod formats;
 
@@ -46,7 +46,8 @@ mod testing;
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};
-pub use ops::{Attribute, operators};
+pub use ops::{Attribute, Buffers, CustomOperator, Saved, TensorType, operators};
 pub use queue::SampleQueue;
+pub use schedule::{Scheduler, SchedulerOptions};
 pub use session::{Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};

@@ -21,6 +21,9 @@ pub struct WeightBudget {
 }
 
 impl WeightBudget {
+    /// Enough for every layer of the usual image networks.
+    pub const USUAL_BYTES: usize = 128 << 20;
+
     pub fn new(bytes: usize) -> Self {
         Self { allows_any: bytes > 0, left: bytes.into() }
     }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-use crate::error::{Result, ensure};
-use crate::ops::{self, Attribute};
-use crate::tensor::{DType, Tensor, element_count};
+use crate::error::{Result, ensure, error};
+use crate::ops::{self, Attribute, CustomOperator, TensorType};
+use crate::tensor::{DType, Tensor, TensorMap, element_count};
 
 /// The versions of ONNX's default operator set that a graph may follow.
 pub const OPSETS: RangeInclusive<i64> = 7..=29;
@@ -64,6 +65,8 @@ pub struct Node {
     pub outputs: Vec<String>,
     /// Its settings.
     pub attributes: BTreeMap<String, Attribute>,
+    /// The host's own operator. The node then has no attributes, and its type is just a label.
+    pub custom: Option<Arc<dyn CustomOperator>>,
 }
 
 impl Node {
@@ -97,6 +100,7 @@ pub struct Graph {
     pub(super) constants: Vec<(String, Tensor)>,
     pub(super) nodes: Vec<Node>,
     defined: HashSet<String>,
+    output_names: HashSet<String>,
 }
 
 impl Graph {
@@ -108,8 +112,8 @@ impl Graph {
             Unsupported,
             "opset {opset} is not supported; expected {oldest} to {newest}"
         );
-        let (inputs, outputs, constants, nodes, defined) = Default::default();
-        Ok(Self { opset, inputs, outputs, constants, nodes, defined })
+        let (inputs, outputs, constants, nodes, defined, output_names) = Default::default();
+        Ok(Self { opset, inputs, outputs, constants, nodes, defined, output_names })
     }
 
     /// Declares a value that each run supplies.
@@ -132,7 +136,7 @@ impl Graph {
 
     /// Adds a node, which defines its outputs.
     pub fn add_node(&mut self, node: Node) -> Result<()> {
-        ops::ensure_supported([node.op_type.as_str()])?;
+        ops::ensure_supported(node.custom.is_none().then_some(node.op_type.as_str()))?;
         let named = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());
         self.define(&Vec::from_iter(named))?;
         self.nodes.push(node);
@@ -143,9 +147,20 @@ impl Graph {
     pub fn add_output(&mut self, output: ValueInfo) -> Result<()> {
         let name = &output.name;
         ensure!(!name.is_empty(), InvalidArgument, "an output's name is empty");
-        let is_new = self.outputs.iter().all(|other| other.name != *name);
+        let is_new = self.output_names.insert(name.clone());
         ensure!(is_new, InvalidArgument, "{name:?} is an output already");
         self.outputs.push(output);
+        Ok(())
+    }
+
+    /// Puts tensors, such as trained weights, in the place of the constants of their names. Each
+    /// must have its constant's dtype and shape. The graph shares their memory.
+    pub fn replace_constants(&mut self, tensors: &TensorMap) -> Result<()> {
+        let old = TensorMap::from_iter(self.constants.iter().cloned());
+        check_replacements("constant", &old, tensors)?;
+        for (name, constant) in &mut self.constants {
+            *constant = tensors.get(name).unwrap_or(constant).clone();
+        }
         Ok(())
     }
 
@@ -179,4 +194,19 @@ impl Graph {
         self.defined.extend(new);
         Ok(())
     }
+}
+
+/// Checks that each new tensor has an old one of its name, dtype and shape.
+pub(crate) fn check_replacements(role: &str, old: &TensorMap, new: &TensorMap) -> Result<()> {
+    for (name, tensor) in new.iter() {
+        let replaced =
+            old.get(name).ok_or_else(|| error!(InvalidArgument, "there is no {role} {name:?}"))?;
+        let (given, expected) = (TensorType::of(tensor), TensorType::of(replaced));
+        ensure!(
+            given == expected,
+            InvalidArgument,
+            "{role} {name:?} is {given}; expected {expected}"
+        );
+    }
+    Ok(())
 }

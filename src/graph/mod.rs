@@ -1,9 +1,13 @@
 //! The operator graph: as users describe it, and as passes rewrite it.
 
+mod autodiff;
 mod description;
 mod passes;
 mod program;
 mod resolve;
+mod unroll;
 
+pub(crate) use description::check_replacements;
 pub use description::{Graph, Node, OPSETS, ValueInfo};
-pub(crate) use program::{Operation, Program, ValueId};
+pub(crate) use passes::Rewrites;
+pub(crate) use program::{Content, Operation, Origin, Program, ValueId, blame};

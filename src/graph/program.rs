@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::conv::WeightBudget;
 use crate::error::Error;
 use crate::gemm::Activation;
-use crate::ops::{Inputs, Operand, Operator, TensorType};
+use crate::ops::{Inputs, Operand, Operator, Recurrence, TensorType};
 use crate::tensor::{DType, Layout, Tensor};
 
 /// A position in [`Program::values`].
@@ -16,7 +16,7 @@ pub type ValueId = usize;
 #[derive(Clone, Debug, Default)]
 pub struct Program {
     pub values: Vec<Value>,
-    /// Each comes after those that make its inputs.
+    /// Each comes after those that make its [`Operation::prerequisites`].
     pub operations: Vec<Operation>,
     pub inputs: Vec<ValueId>,
     pub outputs: Vec<ValueId>,
@@ -56,9 +56,43 @@ pub struct Operation {
     pub outputs: Vec<ValueId>,
     /// Applied to the operator's result.
     pub activation: Activation,
+    pub origin: Option<Origin>,
+}
+
+/// The node that an operation does the work of, or the first of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// Its position in the graph.
+    pub node: usize,
+    /// How often it has run before, in a loop.
+    pub run: usize,
 }
 
 impl Operation {
+    /// One that is not connected yet.
+    pub fn new(name: &str, op_type: &str, operator: Arc<dyn Operator>) -> Self {
+        let (inputs, outputs, activation, origin) = Default::default();
+        Self {
+            name: name.into(),
+            op_type: op_type.into(),
+            operator,
+            inputs,
+            outputs,
+            activation,
+            origin,
+        }
+    }
+
+    pub fn recurrence(&self) -> Option<Recurrence> {
+        self.operator_as().copied()
+    }
+
+    /// Its inputs, but for the one through which a loop feeds back.
+    pub fn prerequisites(&self) -> impl Iterator<Item = ValueId> {
+        let is_fed_back = matches!(self.recurrence(), Some(Recurrence::Memorize { .. }));
+        self.inputs.iter().skip(is_fed_back.into()).flatten().copied()
+    }
+
     /// Its operator, if that is a `T`.
     pub fn operator_as<T: Operator>(&self) -> Option<&T> {
         (&*self.operator as &dyn Any).downcast_ref()
@@ -129,21 +163,46 @@ impl Program {
         }
     }
 
+    pub fn is_recurrent(&self) -> bool {
+        self.operations.iter().any(|operation| operation.recurrence().is_some())
+    }
+
+    /// For each value, the position of the operation that makes it, or of the last that does.
+    pub fn producers(&self) -> Vec<Option<usize>> {
+        let mut producers = vec![None; self.values.len()];
+        for (index, operation) in self.operations.iter().enumerate() {
+            operation.outputs.iter().for_each(|&value| producers[value] = Some(index));
+        }
+        producers
+    }
+
+    /// Keeps only the operations at these positions, in this order.
+    pub fn reorder(&mut self, order: &[usize]) {
+        let mut old = Vec::from_iter(self.operations.drain(..).map(Some));
+        self.operations.extend(order.iter().filter_map(|&index| old[index].take()));
+    }
+
+    /// Marks the operations that some values depend on. A constant depends on none.
+    pub fn needed_for(&self, values: &[ValueId]) -> Vec<bool> {
+        let (producers, mut needed) = (self.producers(), vec![false; self.operations.len()]);
+        let mut reached = values.to_vec();
+        while let Some(value) = reached.pop() {
+            if let Some(index) =
+                producers[value].filter(|&index| !needed[index] && self.constant(value).is_none())
+            {
+                needed[index] = true;
+                reached.extend(self.operations[index].inputs.iter().flatten());
+            }
+        }
+        needed
+    }
+
     /// Drops the operations and constants that no output depends on.
     pub fn prune(&mut self) {
-        let mut needed = vec![false; self.values.len()];
-        self.outputs.iter().for_each(|&value| needed[value] = true);
-        self.operations.reverse();
-        self.operations.retain(|operation| {
-            let is_needed = operation.outputs.iter().any(|&value| needed[value]);
-            if is_needed {
-                operation.inputs.iter().flatten().for_each(|&value| needed[value] = true);
-            }
-            is_needed
-        });
-        self.operations.reverse();
-        for (value, is_needed) in self.values.iter_mut().zip(needed) {
-            if !is_needed && matches!(value.content, Content::Constant(_)) {
+        let mut needed = self.needed_for(&self.outputs).into_iter();
+        self.operations.retain(|_| needed.next() == Some(true));
+        for (uses, value) in self.use_counts().into_iter().zip(&mut self.values) {
+            if uses == 0 && matches!(value.content, Content::Constant(_)) {
                 value.content = Content::Unknown;
             }
         }

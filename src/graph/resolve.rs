@@ -2,12 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::sync::Arc;
 
-use super::program::{Content, Operation, Program, ValueId, blame};
+use super::program::{Content, Operation, Origin, Program, ValueId, blame};
 use super::{Graph, Node};
 use crate::error::{Error, Result, ensure, error};
-use crate::gemm::Activation;
-use crate::ops::{self, Attributes, NodeSpec};
+use crate::ops::{self, Attributes, Custom, NodeSpec};
 
 /// A refusal describes this many faulty nodes, and counts the rest.
 const FAULTS_LISTED: usize = 20;
@@ -16,8 +16,8 @@ pub fn resolve(graph: &Graph) -> Result<Program> {
     ensure!(!graph.outputs.is_empty(), InvalidArgument, "the graph has no outputs");
     let mut resolver = Resolver::new(graph);
     let mut faults = Vec::new();
-    for node in &graph.nodes {
-        match resolver.operation(node) {
+    for (index, node) in graph.nodes.iter().enumerate() {
+        match resolver.operation(index, node) {
             Ok(operation) => resolver.program.operations.push(operation),
             Err(fault) => faults.push(blame(&node.op_type, node.label(), fault)),
         }
@@ -86,7 +86,7 @@ impl<'a> Resolver<'a> {
         self.ids.get(name).copied().ok_or_else(missing)
     }
 
-    fn operation(&mut self, node: &Node) -> Result<Operation> {
+    fn operation(&mut self, index: usize, node: &Node) -> Result<Operation> {
         let spec = NodeSpec {
             attributes: Attributes { values: &node.attributes, opset: self.opset },
             inputs: &node.inputs,
@@ -97,7 +97,17 @@ impl<'a> Resolver<'a> {
                 .rposition(|name| self.read.contains(name))
                 .map_or(0, |last| last + 1),
         };
-        let operator = ops::build(&node.op_type, &spec)?;
+        let operator = match &node.custom {
+            Some(host) => {
+                ensure!(
+                    node.attributes.is_empty(),
+                    InvalidArgument,
+                    "it has attributes, which its custom operator cannot read"
+                );
+                Arc::new(Custom::new(host.clone(), node.outputs.len())?)
+            }
+            None => ops::build(&node.op_type, &spec)?,
+        };
         let input =
             |name: &String| (!name.is_empty()).then(|| self.find("input", name)).transpose();
         let inputs = node.inputs.iter().map(input).collect::<Result<_>>()?;
@@ -106,12 +116,10 @@ impl<'a> Resolver<'a> {
             None => self.program.add_value(name, Content::Unknown),
         };
         Ok(Operation {
-            name: node.label().into(),
-            op_type: node.op_type.as_str().into(),
-            operator,
             inputs,
             outputs: node.outputs.iter().map(output).collect(),
-            activation: Activation::Identity,
+            origin: Some(Origin { node: index, run: 0 }),
+            ..Operation::new(node.label(), &node.op_type, operator)
         })
     }
 }
@@ -119,11 +127,11 @@ impl<'a> Resolver<'a> {
 /// Puts each operation after those that it reads from, and otherwise keeps their order.
 fn sort(program: &mut Program) -> Result<()> {
     let operations = &program.operations;
-    let producers = super::passes::producers(program);
+    let producers = program.producers();
     let mut waiting_for = vec![0_usize; operations.len()];
     let mut readers = vec![Vec::new(); operations.len()];
     for (index, operation) in operations.iter().enumerate() {
-        for producer in operation.inputs.iter().flatten().filter_map(|&value| producers[value]) {
+        for producer in operation.prerequisites().filter_map(|value| producers[value]) {
             waiting_for[index] += 1;
             readers[producer].push(index);
         }
@@ -133,7 +141,7 @@ fn sort(program: &mut Program) -> Result<()> {
     );
     let mut sorted = Vec::new();
     while let Some(Reverse(index)) = ready.pop() {
-        sorted.push(operations[index].clone());
+        sorted.push(index);
         for &reader in &readers[index] {
             waiting_for[reader] -= 1;
             if waiting_for[reader] == 0 {
@@ -145,14 +153,15 @@ fn sort(program: &mut Program) -> Result<()> {
         // Going back through stuck operations for long enough must end inside a cycle.
         let stuck_source = |index: usize| {
             let mut sources =
-                operations[index].inputs.iter().flatten().filter_map(|&value| producers[value]);
+                operations[index].prerequisites().filter_map(|value| producers[value]);
             sources.find(|&source| waiting_for[source] > 0).unwrap_or(index)
         };
         let on_cycle = (0..operations.len()).fold(stuck, |index, _| stuck_source(index));
-        return Err(
-            operations[on_cycle].blame(error!(InvalidArgument, "it depends on its own output"))
-        );
+        return Err(operations[on_cycle].blame(error!(
+            InvalidArgument,
+            "it depends on its own output, with no Memorize in the cycle"
+        )));
     }
-    program.operations = sorted;
+    program.reorder(&sorted);
     Ok(())
 }

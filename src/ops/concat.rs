@@ -44,16 +44,22 @@ impl Operator for Concat {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let (axis, dtype) = (site.inputs[0].axis(self.axis)?, site.inputs[0].dtype);
-        let (mut parts, mut start) = (Vec::new(), 0);
-        for input in site.inputs.present() {
-            let (slice, offset) = site.output.slice(axis, start..start + input.shape()[axis]);
-            let copy = StridedCopy::new(dtype, &slice, input.layout);
-            parts.push(Part { byte_offset: offset * dtype.size() as isize, copy });
-            start += input.shape()[axis];
-        }
-        Ok(Box::new(ConcatKernel(parts)))
+        let (axis, mut end) = (site.inputs[0].axis(self.axis)?, 0);
+        let slices = site.inputs.present().map(|input| {
+            end += input.shape()[axis];
+            site.output.slice(axis, end - input.shape()[axis]..end)
+        });
+        Ok(join_kernel(site, slices))
     }
+}
+
+/// Copies each input to a slice of the output, which is given as its layout and offset.
+pub fn join_kernel(site: &Site, slices: impl Iterator<Item = (Layout, isize)>) -> Box<dyn Kernel> {
+    let parts = site.inputs.present().zip(slices).map(|(input, (slice, offset))| Part {
+        byte_offset: offset * input.dtype.size() as isize,
+        copy: StridedCopy::new(input.dtype, &slice, input.layout),
+    });
+    Box::new(ConcatKernel(parts.collect()))
 }
 
 struct Part {
@@ -70,7 +76,7 @@ impl Kernel for ConcatKernel {
 
     unsafe fn run(&self, io: Io) -> Result<()> {
         for (part, &source) in self.0.iter().zip(io.inputs) {
-            let target = io.output.wrapping_offset(part.byte_offset);
+            let target = io.output::<u8>().wrapping_offset(part.byte_offset);
             if source != target {
                 // SAFETY: the part is a slice of the output, and its input lies elsewhere.
                 unsafe { part.copy.run(io.context.pool(), target, source) }?;

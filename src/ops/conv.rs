@@ -9,6 +9,7 @@ use super::{Inputs, Operand, TensorType};
 use crate::context::Context;
 use crate::conv::{
     Filter, FilterShape, Forward, Freedom, ImageStrides, Images, Method, Sink, Spec, Sweep, Target,
+    Window,
 };
 use crate::error::{Result, ensure};
 use crate::gemm::{Activation, Epilogue, Setup, Unpacked};
@@ -194,6 +195,15 @@ impl Operator for Conv {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == RESIDUAL
+    }
+
+    fn row_window(&self, inputs: &Inputs) -> Option<Window> {
+        Some(self.sweep(inputs).ok()?.windows[0])
+    }
+
+    fn for_rows(&self, inputs: &Inputs, padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
+        let window = self.window.for_rows(&self.sweep(inputs).ok()?, padding);
+        Some(Arc::new(Self { window, ..self.clone() }))
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,6 +1,6 @@
 //! Runs one operator on constants, with the kernel that a plan would use.
 
-use super::{Inputs, Io, Operand, Operator, Placement, Site};
+use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType};
 use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::Result;
@@ -33,12 +33,20 @@ pub fn evaluate(
             let base = inputs[0].as_ref().expect("a view has an input");
             Ok(views.into_iter().map(|view| base.view(view.layout, view.offset)).collect())
         }
-        Placement::Fresh(layout) => {
-            let result = Tensor::zeros_in(context, output.dtype, layout)?;
-            if result.element_count() > 0 {
-                run(context, operator, &inputs, &result)?;
+        placement => {
+            let allocate = |(layout, output): (_, &TensorType)| {
+                Tensor::zeros_in(context, output.dtype, layout).map(Some)
+            };
+            let results = placement
+                .layouts(&types)
+                .into_iter()
+                .zip(&types)
+                .map(allocate)
+                .collect::<Result<Vec<_>>>()?;
+            if results.iter().flatten().any(|result| result.element_count() > 0) {
+                run(context, operator, &inputs, &results)?;
             }
-            Ok(vec![result])
+            Ok(results.into_iter().flatten().collect())
         }
     }
 }
@@ -51,16 +59,18 @@ fn run(
     context: &Context,
     operator: &dyn Operator,
     inputs: &[Option<Tensor>],
-    output: &Tensor,
+    outputs: &[Option<Tensor>],
 ) -> Result<()> {
     let aligned =
         inputs.iter().map(|input| input.as_ref().map(|input| align(context, input)).transpose());
     let inputs = aligned.collect::<Result<Vec<_>>>()?;
+    let results = &operands(outputs);
     let site = Site {
         budget: &WeightBudget::default(),
         context,
         inputs: &operands(&inputs),
-        output: output.layout(),
+        output: results[0].layout,
+        outputs: results,
         activation: Activation::Identity,
     };
     let kernel = operator.kernel(&site)?;
@@ -68,11 +78,10 @@ fn run(
     let address = |input: &Option<Tensor>| {
         input.as_ref().map_or(std::ptr::null(), |input| input.as_ptr().cast_const())
     };
-    let inputs = &Vec::from_iter(inputs.iter().map(address));
-    // SAFETY: the site describes these aligned tensors, and the output and workspace are new.
-    unsafe {
-        kernel.run(Io { context, inputs, output: output.as_ptr(), workspace: workspace.as_ptr() })
-    }
+    let [inputs, outputs] =
+        &[&inputs[..], outputs].map(|all| Vec::from_iter(all.iter().map(address)));
+    // SAFETY: the site describes these aligned tensors, and the outputs and workspace are new.
+    unsafe { kernel.run(Io { context, inputs, outputs, workspace: workspace.as_ptr(), seed: 0 }) }
 }
 
 /// Model files put weights at any offset. This moves them, keeping the strides already agreed on.

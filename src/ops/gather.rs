@@ -99,7 +99,7 @@ impl Kernel for GatherKernel {
                     let source =
                         io.input::<u8>(0).add((table * self.entries + entry) * self.entry_bytes);
                     let target =
-                        io.output.add((table * self.indices + position) * self.entry_bytes);
+                        io.output::<u8>().add((table * self.indices + position) * self.entry_bytes);
                     source.copy_to_nonoverlapping(target, self.entry_bytes);
                 }
             }

@@ -81,6 +81,12 @@ impl WindowAttributes {
         (self.padding == Padding::Explicit && within_limits).then(|| Self { pads, ..self.clone() })
     }
 
+    /// The same window for a band of the rows of `sweep`, with this padding above and below it.
+    pub fn for_rows(&self, sweep: &Sweep, [top, bottom]: [usize; 2]) -> Self {
+        let [left, right] = sweep.windows[1].padding;
+        Self { pads: vec![top, left, bottom, right], padding: Padding::Explicit, ..self.clone() }
+    }
+
     /// The path of a window of `size` over an input of `shape`.
     pub fn sweep(&self, shape: &[usize], size: &[usize]) -> Result<Sweep> {
         let axes = size.len();

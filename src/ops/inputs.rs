@@ -9,17 +9,20 @@ use crate::tensor::{DType, Layout, Tensor};
 /// A value's dtype and shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TensorType {
+    /// The type of the elements.
     pub dtype: DType,
+    /// The size of each axis.
     pub shape: Vec<usize>,
 }
 
 impl TensorType {
+    /// Those of a tensor.
     pub fn of(tensor: &Tensor) -> Self {
         Self { dtype: tensor.dtype(), shape: tensor.shape().to_vec() }
     }
 
     /// The outputs of an operator that has just one.
-    pub fn single(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Vec<Self>> {
+    pub(crate) fn single(dtype: DType, shape: impl Into<Vec<usize>>) -> Result<Vec<Self>> {
         Ok(vec![Self { dtype, shape: shape.into() }])
     }
 }

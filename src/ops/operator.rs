@@ -4,9 +4,10 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::gradient::{Backward, Gradients};
 use super::{Inputs, TensorType};
 use crate::context::Context;
-use crate::conv::WeightBudget;
+use crate::conv::{WeightBudget, Window};
 use crate::error::{Result, bail};
 use crate::gemm::Activation;
 use crate::tensor::{Layout, Tensor};
@@ -25,6 +26,21 @@ pub trait Operator: Any + Debug + Send + Sync {
         0
     }
 
+    /// Whether it may be run ahead of time when its inputs are all constants.
+    fn can_fold(&self) -> bool {
+        true
+    }
+
+    /// What takes its place when a graph for training is run for inference, if anything must.
+    fn for_inference(&self) -> Option<Arc<dyn Operator>> {
+        None
+    }
+
+    /// Pairs of an output and an input, where training makes the first the second's next value.
+    fn state_updates(&self) -> &'static [[usize; 2]] {
+        &[]
+    }
+
     /// Its output, if that is known without running anything, as a tensor's shape is.
     fn constant(&self, _: &Inputs) -> Result<Option<Tensor>> {
         Ok(None)
@@ -32,6 +48,11 @@ pub trait Operator: Any + Debug + Send + Sync {
 
     /// Checks the inputs, and gives the outputs' dtypes and shapes.
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>>;
+
+    /// Adds the operations that turn its outputs' gradients into its inputs'.
+    fn gradient(&self, _: &mut Backward) -> Gradients {
+        bail!(Unsupported, "it has no gradient")
+    }
 
     /// The function of its first input that it amounts to, if it is one.
     fn as_activation(&self, _: &Inputs) -> Option<Activation> {
@@ -74,7 +95,22 @@ pub trait Operator: Any + Debug + Send + Sync {
         None
     }
 
-    /// Makes the kernel for a [`Placement::Fresh`] output that has elements.
+    /// The window that slides down its first input, if each row of its output reads no other rows.
+    fn row_window(&self, _: &Inputs) -> Option<Window> {
+        None
+    }
+
+    /// The same operator for a band of those rows, with this padding above and below the band.
+    fn for_rows(&self, _: &Inputs, _padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
+        None
+    }
+
+    /// Whether its kernel can share large work among the context's threads.
+    fn uses_threads(&self) -> bool {
+        true
+    }
+
+    /// Makes the kernel for outputs that are no views, and of which some have elements.
     fn kernel(&self, _: &Site) -> Result<Box<dyn Kernel>> {
         bail!(Internal, "{self:?} has no kernel")
     }
@@ -91,6 +127,23 @@ pub enum Placement {
     Views(Vec<View>),
     /// The output gets memory of its own, in a layout without gaps.
     Fresh(Layout),
+    /// So does each of several. Those past the end of this list are row-major.
+    Several(Vec<Layout>),
+}
+
+impl Placement {
+    /// The layouts of outputs that are no views.
+    pub fn layouts(self, outputs: &[TensorType]) -> Vec<Layout> {
+        match self {
+            Self::Views(_) => Vec::new(),
+            Self::Fresh(layout) => vec![layout],
+            Self::Several(mut layouts) => {
+                let rest = outputs.iter().skip(layouts.len());
+                layouts.extend(rest.map(|output| Layout::row_major(&output.shape)));
+                layouts
+            }
+        }
+    }
 }
 
 pub struct View {
@@ -103,7 +156,9 @@ pub struct View {
 pub struct Site<'a> {
     pub context: &'a Context,
     pub inputs: &'a Inputs<'a>,
+    /// The first output's layout, and then all of them.
     pub output: &'a Layout,
+    pub outputs: &'a Inputs<'a>,
     pub activation: Activation,
     /// What is left for weights in further forms than [`Operator::prepare`] gave them.
     pub budget: &'a WeightBudget,
@@ -135,8 +190,10 @@ pub struct Io<'a> {
     pub context: &'a Context,
     /// Null where an optional input is left out.
     pub inputs: &'a [*const u8],
-    pub output: *mut u8,
+    pub outputs: &'a [*const u8],
     pub workspace: *mut u8,
+    /// For random numbers. It differs from node to node, and from run to run.
+    pub seed: u64,
 }
 
 // SAFETY: addresses are harmless to share; each use of one is an `unsafe` block of its own.
@@ -152,7 +209,11 @@ impl Io<'_> {
     }
 
     pub fn output<T>(&self) -> *mut T {
-        self.output.cast()
+        self.output_at(0)
+    }
+
+    pub fn output_at<T>(&self, index: usize) -> *mut T {
+        self.outputs[index].cast_mut().cast()
     }
 
     pub fn workspace<T>(&self) -> *mut T {

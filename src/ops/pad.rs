@@ -188,8 +188,12 @@ impl Kernel for PadKernel {
             let given = io.optional_input(2);
             // SAFETY: the copies were planned for these tensors, and the value is one element.
             return unsafe {
-                self.fill.run(pool, io.output, given.unwrap_or(self.value.as_ptr()))?;
-                self.copy.run(pool, io.output.wrapping_offset(self.middle_offset * size), kept())
+                self.fill.run(pool, io.output::<u8>(), given.unwrap_or(self.value.as_ptr()))?;
+                self.copy.run(
+                    pool,
+                    io.output::<u8>().wrapping_offset(self.middle_offset * size),
+                    kept(),
+                )
             };
         }
         pool.for_ranges(self.output.count(), GRAIN, |indices, _| {

@@ -1,6 +1,7 @@
 //! Maximum and average pooling over windows, with vectors running across channels.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
@@ -63,11 +64,17 @@ struct Pool {
     mode: Mode,
 }
 
+impl Pool {
+    fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
+        self.window.sweep(inputs[0].shape(), &self.window.size)
+    }
+}
+
 impl Operator for Pool {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         inputs.ensure_f32()?;
         let shape = inputs[0].shape();
-        let sweep = self.window.sweep(shape, &self.window.size)?;
+        let sweep = self.sweep(inputs)?;
         TensorType::single(DType::F32, image::output_shape(&sweep, shape[1], shape.len()))
     }
 
@@ -83,12 +90,21 @@ impl Operator for Pool {
         image::pixel_stride(layout).is_some()
     }
 
+    fn row_window(&self, inputs: &Inputs) -> Option<Window> {
+        Some(self.sweep(inputs).ok()?.windows[0])
+    }
+
+    fn for_rows(&self, inputs: &Inputs, padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
+        let window = self.window.for_rows(&self.sweep(inputs).ok()?, padding);
+        Some(Arc::new(Self { window, ..*self }))
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let input = site.inputs[0];
         Ok(Box::new(PoolKernel {
             mode: self.mode,
             channels: input.shape()[1],
-            sweep: self.window.sweep(input.shape(), &self.window.size)?,
+            sweep: self.sweep(site.inputs)?,
             strides: image::strides(input.layout),
             output_stride: image::pixel_stride(site.output)
                 .ok_or_else(|| error!(Internal, "the pixels are not evenly spaced"))?,

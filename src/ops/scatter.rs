@@ -84,7 +84,7 @@ impl Kernel for ScatterKernel {
                 }
                 let source = io.input::<u8>(2).add(update * self.entry_bytes);
                 source.copy_to_nonoverlapping(
-                    io.output.add(entry * self.entry_bytes),
+                    io.output::<u8>().add(entry * self.entry_bytes),
                     self.entry_bytes,
                 );
             }

@@ -20,6 +20,7 @@ const FAMILIES: &[&[Definition]] = &[
     normalize::DEFINITIONS,
     pad::DEFINITIONS,
     pool::DEFINITIONS,
+    recurrent::DEFINITIONS,
     reduce::DEFINITIONS,
     reshape::DEFINITIONS,
     scalar::DEFINITIONS,
@@ -60,6 +61,11 @@ impl Definition {
         Self { attributes, ..self }
     }
 
+    /// Says how many outputs it has at most.
+    pub const fn outputs(self, outputs: usize) -> Self {
+        Self { outputs, ..self }
+    }
+
     /// Says that it has as many outputs as its node does.
     pub const fn any_outputs(self) -> Self {
         Self { outputs: ANY_NUMBER, ..self }
@@ -77,8 +83,13 @@ impl Definition {
         ensure!(
             !extra,
             Unsupported,
-            "output {} is used; only the first is supported",
-            spec.used_outputs - 1
+            "output {} is used; only {} supported",
+            spec.used_outputs - 1,
+            if self.outputs == 1 {
+                "the first is".to_owned()
+            } else {
+                format!("{} are", self.outputs)
+            }
         );
         let known = self.attributes;
         match spec.attributes.values.keys().find(|name| !known.contains(&name.as_str())) {

@@ -7,10 +7,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::PlanOptions;
 use crate::context::Context;
 use crate::error::Result;
-use crate::gemm::Activation;
-use crate::graph::{Operation, Program, ValueId};
+use crate::graph::{Content, Operation, Program, ValueId};
 use crate::ops::{self, Inputs, Operand, Placement, View};
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -22,7 +22,7 @@ pub enum Block {
     Input(usize),
     Output(usize),
     Constant(Tensor),
-    Arena { bytes: usize },
+    Arena { bytes: usize, name: Arc<str> },
 }
 
 /// Where a value is.
@@ -46,7 +46,9 @@ impl Slot {
 pub struct Task {
     pub operation: Operation,
     pub inputs: Vec<Option<SlotId>>,
-    pub output: SlotId,
+    pub outputs: Vec<SlotId>,
+    /// Tasks are in the order of this, and may share it only if they are independent.
+    pub time: usize,
 }
 
 #[derive(Debug, Default)]
@@ -54,10 +56,13 @@ pub struct Lowered {
     pub blocks: Vec<Block>,
     pub slots: Vec<Slot>,
     pub tasks: Vec<Task>,
+    /// How many of the tasks belong to forward. The rest belong to backward.
+    pub forward_tasks: usize,
+    pub outputs: Vec<(DType, Layout)>,
 }
 
 impl Lowered {
-    pub fn new(context: &Context, program: &Program) -> Result<Self> {
+    pub fn new(context: &Context, program: &Program, options: &PlanOptions) -> Result<Self> {
         let mut lowering = Lowering {
             context,
             program,
@@ -66,6 +71,8 @@ impl Lowered {
             slot_of: vec![None; program.values.len()],
             writers: HashMap::new(),
             copies: HashMap::new(),
+            plan_weights: options.plan_weights,
+            first_block: 0,
         };
         for (index, &value) in program.inputs.iter().enumerate() {
             let input = program.operand(value);
@@ -75,30 +82,50 @@ impl Lowered {
                 input.layout.clone(),
             ));
         }
-        for operation in &program.operations {
-            lowering.lower(operation).map_err(|error| operation.blame(error))?;
+        let (forward, backward) =
+            program.outputs.split_at(program.outputs.len() - options.backward_outputs.len());
+        let is_forward = program.needed_for(forward);
+        lowering.lower_all(|index| is_forward[index])?;
+        for &value in forward {
+            lowering.deliver(value, Layout::row_major(program.operand(value).shape()));
         }
-        for (index, &value) in program.outputs.iter().enumerate() {
-            lowering.deliver(index, value);
+        lowering.lowered.forward_tasks = lowering.lowered.tasks.len();
+        lowering.first_block = lowering.lowered.blocks.len();
+        lowering.lower_all(|index| !is_forward[index])?;
+        for (&value, layout) in backward.iter().zip(&options.backward_outputs) {
+            lowering.deliver(value, layout.clone());
         }
         Ok(lowering.lowered)
     }
 
+    pub fn operand(&self, slot: SlotId) -> Operand<'_> {
+        let Slot { block, dtype, ref layout, .. } = self.slots[slot];
+        let constant =
+            if let Block::Constant(tensor) = &self.blocks[block] { Some(tensor) } else { None };
+        Operand { dtype, layout, constant }
+    }
+
     pub fn operands(&self, slots: &[Option<SlotId>]) -> Inputs<'_> {
-        let operand = |slot: SlotId| {
-            let Slot { block, dtype, ref layout, .. } = self.slots[slot];
-            let constant =
-                if let Block::Constant(tensor) = &self.blocks[block] { Some(tensor) } else { None };
-            Operand { dtype, layout, constant }
-        };
-        Inputs(slots.iter().map(|slot| slot.map(operand)).collect())
+        Inputs(slots.iter().map(|slot| slot.map(|slot| self.operand(slot))).collect())
+    }
+
+    pub fn blocks_read(&self, task: &Task) -> impl Iterator<Item = BlockId> {
+        task.inputs.iter().flatten().map(|&slot| self.slots[slot].block)
+    }
+
+    pub fn blocks_written(&self, task: &Task) -> impl Iterator<Item = BlockId> {
+        task.outputs.iter().map(|&slot| self.slots[slot].block)
+    }
+
+    pub fn blocks_used(&self, task: &Task) -> impl Iterator<Item = BlockId> {
+        self.blocks_read(task).chain(self.blocks_written(task))
     }
 
     /// Whether a slot is the whole of a block in the arena.
     pub fn fills_arena_block(&self, slot: &Slot) -> bool {
         let is_dense = slot.offset == 0 && slot.layout.is_dense_in(&slot.layout.order());
         is_dense
-            && matches!(self.blocks[slot.block], Block::Arena { bytes } if bytes == slot.bytes())
+            && matches!(self.blocks[slot.block], Block::Arena { bytes, .. } if bytes == slot.bytes())
     }
 
     fn add_slot(&mut self, slot: Slot) -> SlotId {
@@ -116,8 +143,8 @@ impl Lowered {
         self.add_block(Block::Constant(tensor), dtype, layout)
     }
 
-    fn add_to_arena(&mut self, dtype: DType, layout: Layout) -> SlotId {
-        self.add_block(Block::Arena { bytes: layout.count() * dtype.size() }, dtype, layout)
+    fn add_to_arena(&mut self, name: Arc<str>, dtype: DType, layout: Layout) -> SlotId {
+        self.add_block(Block::Arena { bytes: layout.count() * dtype.size(), name }, dtype, layout)
     }
 }
 
@@ -131,6 +158,9 @@ struct Lowering<'a> {
     writers: HashMap<SlotId, usize>,
     /// The other layouts that each value has been copied to.
     copies: HashMap<ValueId, Vec<SlotId>>,
+    plan_weights: bool,
+    /// The first block of the phase that is being lowered.
+    first_block: BlockId,
 }
 
 impl Lowering<'_> {
@@ -141,28 +171,65 @@ impl Lowering<'_> {
         })
     }
 
+    /// The slot that an operation reads a value from.
+    fn read(&mut self, value: ValueId) -> SlotId {
+        let slot = self.slot(value);
+        let Slot { block, dtype, ref layout, .. } = self.lowered.slots[slot];
+        let is_source = match self.lowered.blocks[block] {
+            // Kernels read sizes and single numbers as they are made.
+            Block::Constant(_) => dtype.is_float() && layout.count() > 1,
+            Block::Input(_) => true,
+            Block::Arena { .. } | Block::Output(_) => false,
+        };
+        if !(self.plan_weights && is_source) || layout.may_repeat() {
+            return slot;
+        }
+        let staged = self.add_copy(value, Layout::dense(&layout.shape, &layout.order()));
+        *self.slot_of[value].insert(staged)
+    }
+
+    fn lower_all(&mut self, is_chosen: impl Fn(usize) -> bool) -> Result<()> {
+        let mut chosen =
+            self.program.operations.iter().enumerate().filter(|&(index, _)| is_chosen(index));
+        chosen.try_for_each(|(_, operation)| {
+            self.lower(operation).map_err(|error| operation.blame(error))
+        })
+    }
+
     fn lower(&mut self, operation: &Operation) -> Result<()> {
-        let (operator, output) =
-            (&operation.operator, self.program.operand(operation.outputs[0]).tensor_type());
+        let program = self.program;
+        // Optional outputs that the operator lacks have no type.
+        let typed = operation
+            .outputs
+            .iter()
+            .filter(|&&value| !matches!(program.values[value].content, Content::Unknown));
+        let types = Vec::from_iter(typed.map(|&value| program.operand(value).tensor_type()));
+        let (operator, output) = (&operation.operator, &types[0]);
         let mut inputs = Vec::from_iter(
-            operation.inputs.iter().map(|input| input.map(|value| self.slot(value))),
+            operation.inputs.iter().map(|input| input.map(|value| self.read(value))),
         );
         for (index, input) in operation.inputs.iter().enumerate() {
             if let Some(value) = *input
                 && let Some(layout) =
-                    operator.required_layout(&self.lowered.operands(&inputs), index, &output)
+                    operator.required_layout(&self.lowered.operands(&inputs), index, output)
             {
                 inputs[index] = Some(self.copy_of(value, layout)?);
             }
         }
-        match operator.placement(&self.lowered.operands(&inputs), &output)? {
+        match operator.placement(&self.lowered.operands(&inputs), output)? {
             Placement::Views(views) => {
                 self.add_views(operation, inputs[0].expect("a view has an input"), views)
             }
-            Placement::Fresh(layout) => {
-                let slot = self.lowered.add_to_arena(output.dtype, layout);
-                self.slot_of[operation.outputs[0]] = Some(slot);
-                self.add_task(Task { operation: operation.clone(), inputs, output: slot });
+            placement => {
+                let mut outputs = Vec::new();
+                for (&value, layout) in operation.outputs.iter().zip(placement.layouts(&types)) {
+                    let (name, dtype) =
+                        (program.values[value].name.clone(), program.operand(value).dtype);
+                    outputs.push(
+                        *self.slot_of[value].insert(self.lowered.add_to_arena(name, dtype, layout)),
+                    );
+                }
+                self.add_task(operation.clone(), inputs, outputs);
             }
         }
         Ok(())
@@ -176,11 +243,19 @@ impl Lowering<'_> {
         }
     }
 
-    fn add_task(&mut self, task: Task) {
-        if self.lowered.slots[task.output].bytes() == 0 || self.join_in_place(&task) {
+    fn add_task(
+        &mut self,
+        operation: Operation,
+        inputs: Vec<Option<SlotId>>,
+        outputs: Vec<SlotId>,
+    ) {
+        let task = Task { operation, inputs, outputs, time: self.lowered.tasks.len() };
+        if task.outputs.iter().all(|&slot| self.lowered.slots[slot].bytes() == 0)
+            || self.join_in_place(&task)
+        {
             return;
         }
-        self.writers.insert(task.output, self.lowered.tasks.len());
+        self.writers.insert(task.outputs[0], task.time);
         self.lowered.tasks.push(task);
     }
 
@@ -191,13 +266,17 @@ impl Lowering<'_> {
         else {
             return false;
         };
-        let (whole, mut start, mut all_moved) = (self.lowered.slots[task.output].clone(), 0, true);
+        let (whole, mut start, mut all_moved) =
+            (self.lowered.slots[task.outputs[0]].clone(), 0, true);
         for (&slot, &value) in
             task.inputs.iter().flatten().zip(task.operation.inputs.iter().flatten())
         {
             let end = start + self.lowered.slots[slot].layout.shape[axis];
             let (layout, offset) = whole.layout.slice(axis, start..end);
-            let writer = self.writers.get(&slot).map(|&writer| &self.lowered.tasks[writer]);
+            // Backward's outputs are not there yet while forward runs.
+            let writer =
+                self.writers.get(&slot).filter(|&&writer| writer >= self.lowered.forward_tasks);
+            let writer = writer.map(|&writer| &self.lowered.tasks[writer]);
             if self.use_counts[value] == 1
                 && writer.is_some_and(|writer| writer.operation.operator.can_write(&layout))
             {
@@ -217,7 +296,7 @@ impl Lowering<'_> {
         {
             return Ok(earlier);
         }
-        let copy = match self.program.constant(value) {
+        let copy = match self.program.constant(value).filter(|_| !self.plan_weights) {
             Some(constant) => self.lowered.add_constant(constant.copy_in(self.context, layout)?),
             None => self.add_copy(value, layout),
         };
@@ -226,27 +305,27 @@ impl Lowering<'_> {
     }
 
     fn add_copy(&mut self, value: ValueId, layout: Layout) -> SlotId {
-        let source = self.slot(value);
-        let output = self.lowered.add_to_arena(self.lowered.slots[source].dtype, layout);
-        let operation = Operation {
-            name: self.program.values[value].name.clone(),
-            op_type: "Copy".into(),
-            operator: Arc::new(ops::Relayout),
-            inputs: vec![Some(value)],
-            outputs: Vec::new(),
-            activation: Activation::Identity,
-        };
-        self.add_task(Task { operation, inputs: vec![Some(source)], output });
+        let (source, name) = (self.slot(value), &self.program.values[value].name);
+        let output =
+            self.lowered.add_to_arena(name.clone(), self.lowered.slots[source].dtype, layout);
+        let operation = Operation::new(name, "Copy", Arc::new(ops::Relayout));
+        self.add_task(operation, vec![Some(source)], vec![output]);
         output
     }
 
-    /// Arranges for a value to end up in the tensor that a run returns.
-    fn deliver(&mut self, index: usize, value: ValueId) {
+    /// Arranges for a value to end up in the next of the tensors that a run returns.
+    fn deliver(&mut self, value: ValueId, layout: Layout) {
         let mut slot = self.slot(value);
         let found = &self.lowered.slots[slot];
-        if !found.layout.is_row_major() || !self.lowered.fills_arena_block(found) {
-            slot = self.add_copy(value, Layout::row_major(&found.layout.shape));
+        let (dtype, is_of_this_phase) = (found.dtype, found.block >= self.first_block);
+        if !(found.layout.matches(&layout)
+            && self.lowered.fills_arena_block(found)
+            && is_of_this_phase)
+        {
+            slot = self.add_copy(value, layout.clone());
         }
-        self.lowered.blocks[self.lowered.slots[slot].block] = Block::Output(index);
+        self.lowered.blocks[self.lowered.slots[slot].block] =
+            Block::Output(self.lowered.outputs.len());
+        self.lowered.outputs.push((dtype, layout));
     }
 }

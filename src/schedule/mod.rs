@@ -1,8 +1,26 @@
-//! From a program with shapes to steps that run: layouts, one planned arena, and the executor.
+//! From a program to steps that run: their order, their layouts, one planned arena, and the
+//! executors. A [`Scheduler`] lays all this open, and a session uses the same parts.
 
+mod bands;
+mod dependencies;
+mod frame;
+mod inputs;
 mod lifetimes;
 mod lowering;
+mod order;
 mod packer;
+mod parallel;
 mod plan;
+mod scheduler;
+#[cfg(test)]
+mod tests;
+mod timeline;
 
-pub(crate) use plan::{Arena, Plan};
+pub use frame::Timing;
+pub(crate) use frame::{Arena, Frame, Phase};
+pub(crate) use inputs::{fixed_types, in_order};
+pub(crate) use order::keep_memory_low;
+pub use plan::{Allocation, MemoryPlan, PlannedStep};
+pub(crate) use plan::{Plan, PlanOptions};
+pub use scheduler::{ForwardOptions, Scheduler, SchedulerOptions, Training};
+pub use timeline::{Entry, Order};

@@ -1,178 +1,333 @@
-//! A program made ready for one set of input shapes, and the executor that runs it.
+//! A program made ready for one set of input shapes.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::dependencies;
 use super::lifetimes::ArenaLayout;
-use super::lowering::{Block, Lowered, SlotId, Task};
+use super::lowering::{Block, BlockId, Lowered, SlotId, Task};
+use super::packer::Effort;
 use crate::context::Context;
-use crate::error::{Result, error};
-use crate::graph::{Operation, Program};
+use crate::error::{Error, Result, error};
+use crate::graph::{Origin, Program, blame};
 use crate::log::log;
-use crate::memory::Buffer;
-use crate::ops::{Io, Kernel, Site, TensorType};
-use crate::tensor::Tensor;
+use crate::memory::ALIGNMENT;
+use crate::ops::{Inputs, Kernel, Site, TensorType};
+use crate::tensor::{DType, Layout, Tensor};
 
-/// Kernels in order, with the place of everything that they read and write. Any number of threads
-/// may run it at once, each with an arena of its own.
-pub struct Plan {
-    context: Context,
-    steps: Vec<Step>,
-    blocks: Vec<Block>,
-    arena: ArenaLayout,
-    workspace_bytes: usize,
-    input_types: Vec<TensorType>,
-    output_types: Vec<TensorType>,
+/// Cycles of work for each thread, below which a step that has company is not worth sharing out.
+const SHARED_WORK: u64 = 1 << 17;
+
+#[derive(Clone, Debug)]
+pub struct PlanOptions {
+    pub parallel: bool,
+    pub reuse_memory: bool,
+    pub wrap_around: bool,
+    pub plan_weights: bool,
+    pub poison: bool,
+    pub effort: Effort,
+    /// The layouts of the outputs that only a second phase computes, which are the last.
+    pub backward_outputs: Vec<Layout>,
 }
 
-pub struct Step {
-    pub operation: Operation,
-    pub kernel: Box<dyn Kernel>,
-    inputs: Vec<Option<Place>>,
-    output: Place,
-}
-
-#[derive(Clone, Copy)]
-struct Place {
-    block: usize,
-    byte_offset: isize,
-}
-
-/// The memory of one run at a time: intermediate values, and then the kernels' workspace.
-#[derive(Default)]
-pub struct Arena {
-    buffer: Option<Buffer>,
-    /// Room for one step's input addresses.
-    addresses: Vec<*const u8>,
-}
-
-// SAFETY: the addresses are written anew before each use.
-unsafe impl Send for Arena {}
-
-impl Arena {
-    fn reserve(&mut self, context: &Context, bytes: usize) -> Result<*mut u8> {
-        // The old buffer goes first, so that both are never held at once.
-        let buffer = match self.buffer.take().filter(|buffer| buffer.size() >= bytes) {
-            Some(buffer) => buffer,
-            None => context.allocate(bytes).map_err(|error| error.about("the arena"))?,
-        };
-        Ok(self.buffer.insert(buffer).as_ptr())
+impl Default for PlanOptions {
+    fn default() -> Self {
+        Self {
+            parallel: false,
+            reuse_memory: true,
+            wrap_around: false,
+            plan_weights: false,
+            poison: false,
+            effort: Effort::Quick,
+            backward_outputs: Vec::new(),
+        }
     }
 }
 
+/// The memory that a run needs, apart from its inputs and outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryPlan {
+    /// The size of the arena that holds all intermediate values.
+    pub peak_bytes: usize,
+    /// The greatest sum of the sizes of values that are live at once. Only wrap-around goes lower.
+    pub lower_bound_bytes: usize,
+    /// The kernels' scratch memory, which comes on top of the arena.
+    pub workspace_bytes: usize,
+    /// The packed weights and other constants, which all runs share.
+    pub weight_bytes: usize,
+}
+
+/// One call of a kernel. Views need none, and fusion gives several nodes one.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlannedStep {
+    /// The name of its first node, or for a copy, of the value.
+    pub name: Arc<str>,
+    /// The types of the nodes that it does the work of, as in `Conv+Add+Relu`, or `Copy`.
+    pub op_type: Arc<str>,
+    /// The position in the graph of that node, or of the node that it is the gradient of.
+    pub node: Option<usize>,
+    /// The kernel that runs.
+    pub kernel: &'static str,
+    /// Two for each multiply-add of a convolution or matrix product, and else 0.
+    pub flops: u64,
+    /// Its place in time. Only steps that a parallel executor may run together share one.
+    pub time: usize,
+    /// Whether it is part of backward.
+    pub is_backward: bool,
+}
+
+/// A value's place in the arena. Its views, and the parts that it is joined from, lie within it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Allocation {
+    /// The value's. A copy of it in another layout has the same.
+    pub name: Arc<str>,
+    /// From the start of the arena.
+    pub bytes: Range<usize>,
+    /// The [`PlannedStep::time`]s from its first use to its last.
+    pub times: Range<usize>,
+}
+
+/// Kernels in order, with the place of everything that they read and write. Any number of threads
+/// may run it at once, each with a [`super::Frame`] of its own.
+pub struct Plan {
+    pub(super) context: Context,
+    pub(super) steps: Vec<Step>,
+    pub(super) descriptions: Vec<PlannedStep>,
+    pub(super) forward_steps: usize,
+    /// Those of each step's inputs and then its outputs, side by side so that a run reads them fast.
+    pub(super) places: Vec<Place>,
+    pub(super) arena: ArenaLayout,
+    pub(super) workspace_bytes: usize,
+    pub(super) inputs: Vec<(DType, Layout)>,
+    pub(super) outputs: Vec<(DType, Layout)>,
+    pub(super) branches: Option<Branches>,
+    /// If dead memory is to be poisoned, the blocks that each step reads and those that it writes.
+    pub(super) blocks_used: Option<Vec<[Vec<BlockId>; 2]>>,
+    /// This keeps the constants alive.
+    blocks: Vec<Block>,
+}
+
+/// What the parallel executor needs.
+pub(super) struct Branches {
+    /// For the steps that run beside others.
+    pub one_thread: Context,
+    pub workspace_stride: usize,
+    pub successors: Vec<Vec<usize>>,
+}
+
+pub(super) struct Step {
+    pub kernel: Box<dyn Kernel>,
+    pub places: Range<usize>,
+    pub inputs: usize,
+    /// What sets its random numbers apart from other steps', whatever their order.
+    pub salt: u64,
+    /// Whether it was planned for [`Branches::one_thread`].
+    pub is_narrow: bool,
+}
+
+/// An address, from one of a frame's bases: null, the arena, each input and then each output.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub base: usize,
+    pub byte_offset: isize,
+}
+
+impl Place {
+    pub const ARENA: usize = 1;
+    pub const FIRST_INPUT: usize = 2;
+    const NULL: Self = Self { base: 0, byte_offset: 0 };
+}
+
 impl Plan {
-    pub fn new(context: &Context, program: &Program, input_types: &[TensorType]) -> Result<Self> {
-        let program = program.specialize(context, input_types)?;
-        let lowered = Lowered::new(context, &program)?;
-        let step = |task: &Task| {
-            Step::new(context, &program, &lowered, task)
-                .map_err(|error| task.operation.blame(error))
-        };
-        let steps = lowered.tasks.iter().map(step).collect::<Result<Vec<_>>>()?;
-        let output_type = |&value: &usize| program.operand(value).tensor_type();
-        let plan = Self {
+    /// `program` has its shapes, its order and its fusions.
+    pub fn new(context: &Context, program: &Program, options: &PlanOptions) -> Result<Self> {
+        let mut lowered = Lowered::new(context, program, options)?;
+        if options.parallel {
+            dependencies::share_times(&mut lowered);
+        }
+        let arena = ArenaLayout::new(&lowered, options)?;
+        let branches = options.parallel.then(|| -> Result<_> {
+            let successors = dependencies::successors(&lowered, &arena);
+            Ok(Branches { one_thread: context.on_one_thread()?, workspace_stride: 0, successors })
+        });
+        let used =
+            |task| [lowered.blocks_read(task).collect(), lowered.blocks_written(task).collect()];
+        let described =
+            |&value: &usize| (program.operand(value).dtype, program.operand(value).layout.clone());
+        let mut plan = Self {
             context: context.clone(),
-            arena: ArenaLayout::new(&lowered)?,
-            workspace_bytes: steps
-                .iter()
-                .map(|step| step.kernel.workspace_bytes())
-                .max()
-                .unwrap_or(0),
-            steps,
-            blocks: lowered.blocks,
-            input_types: input_types.to_vec(),
-            output_types: program.outputs.iter().map(output_type).collect(),
+            steps: Vec::new(),
+            descriptions: Vec::new(),
+            forward_steps: lowered.forward_tasks,
+            places: Vec::new(),
+            arena,
+            workspace_bytes: 0,
+            inputs: program.inputs.iter().map(described).collect(),
+            outputs: lowered.outputs.clone(),
+            branches: branches.transpose()?,
+            blocks_used: options.poison.then(|| lowered.tasks.iter().map(used).collect()),
+            blocks: Vec::new(),
         };
+        for (index, task) in lowered.tasks.iter().enumerate() {
+            plan.add_step(program, &lowered, index).map_err(|error| task.operation.blame(error))?;
+        }
+        plan.blocks = lowered.blocks;
         log!(Info, "planned {} steps in an arena of {} bytes", plan.steps.len(), plan.arena.bytes);
         Ok(plan)
     }
 
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
-    }
-
-    pub fn arena(&self) -> &ArenaLayout {
-        &self.arena
-    }
-
-    pub fn workspace_bytes(&self) -> usize {
-        self.workspace_bytes
-    }
-
-    pub fn input_types(&self) -> &[TensorType] {
-        &self.input_types
-    }
-
-    pub fn output_types(&self) -> &[TensorType] {
-        &self.output_types
-    }
-
-    /// Whether it was made for tensors of these dtypes and shapes.
-    pub fn accepts(&self, inputs: &[Tensor]) -> bool {
-        let fits = |(input, wanted): (&Tensor, &TensorType)| {
-            input.dtype() == wanted.dtype && input.shape() == wanted.shape
-        };
-        inputs.len() == self.input_types.len() && inputs.iter().zip(&self.input_types).all(fits)
-    }
-
-    /// Runs on contiguous inputs that it accepts. `mark` is called before the first step and after
-    /// each one.
-    pub fn run(
-        &self,
-        inputs: &[Tensor],
-        arena: &mut Arena,
-        mut mark: impl FnMut(),
-    ) -> Result<Vec<Tensor>> {
-        assert!(self.accepts(inputs) && inputs.iter().all(Tensor::is_contiguous));
-        let context = &self.context;
-        let bytes = self.arena.bytes.checked_add(self.workspace_bytes);
-        let base = arena.reserve(
-            context,
-            bytes.ok_or_else(|| error!(OutOfMemory, "the arena's size overflows"))?,
-        )?;
-        let new_output = |output: &TensorType| Tensor::zeros(context, output.dtype, &output.shape);
-        let outputs = self.output_types.iter().map(new_output).collect::<Result<Vec<_>>>()?;
-        let address = |place: Place| {
-            let start = match &self.blocks[place.block] {
-                Block::Input(index) => inputs[*index].as_ptr(),
-                Block::Output(index) => outputs[*index].as_ptr(),
-                Block::Constant(tensor) => tensor.as_ptr(),
-                Block::Arena { .. } => base.wrapping_add(self.arena.offsets[place.block]),
-            };
-            start.wrapping_offset(place.byte_offset)
-        };
-        let workspace = base.wrapping_add(self.arena.bytes);
-        mark();
-        for step in &self.steps {
-            let input_address = |place: &Option<Place>| {
-                place.map_or(std::ptr::null(), |place| address(place).cast_const())
-            };
-            arena.addresses.clear();
-            arena.addresses.extend(step.inputs.iter().map(input_address));
-            let io =
-                Io { context, inputs: &arena.addresses, output: address(step.output), workspace };
-            // SAFETY: every block has the size that the kernels were planned for, and the arena's
-            // layout keeps apart those that are live together.
-            unsafe { step.kernel.run(io) }.map_err(|error| step.operation.blame(error))?;
-            mark();
+    fn add_step(&mut self, program: &Program, lowered: &Lowered, index: usize) -> Result<()> {
+        let task @ Task { operation, time, .. } = &lowered.tasks[index];
+        let (kernel, is_narrow) = self.make_kernel(program, lowered, index)?;
+        log!(Debug, "{} node {:?} runs as {}", operation.op_type, operation.name, kernel.name());
+        self.reserve_workspace(kernel.workspace_bytes(), is_narrow)?;
+        let start = self.places.len();
+        for slot in task.inputs.iter().copied().chain(task.outputs.iter().copied().map(Some)) {
+            self.places.push(slot.map_or(Place::NULL, |slot| self.place(lowered, slot)));
         }
-        Ok(outputs)
+        self.descriptions.push(PlannedStep {
+            name: operation.name.clone(),
+            op_type: operation.op_type.clone(),
+            node: operation.origin.map(|origin| origin.node),
+            kernel: kernel.name(),
+            flops: kernel.flops(),
+            time: *time,
+            is_backward: index >= self.forward_steps,
+        });
+        let salt =
+            operation.origin.map_or(0, |Origin { node, run }| (node as u64) << 32 | run as u64);
+        self.steps.push(Step {
+            kernel,
+            places: start..self.places.len(),
+            inputs: task.inputs.len(),
+            salt,
+            is_narrow,
+        });
+        Ok(())
+    }
+
+    /// A task's kernel, and whether it is for one thread, to run beside others.
+    fn make_kernel(
+        &self,
+        program: &Program,
+        lowered: &Lowered,
+        index: usize,
+    ) -> Result<(Box<dyn Kernel>, bool)> {
+        let task @ Task { operation, .. } = &lowered.tasks[index];
+        let inputs = &lowered.operands(&task.inputs);
+        let outputs =
+            &Inputs(task.outputs.iter().map(|&slot| Some(lowered.operand(slot))).collect());
+        let make = |context| {
+            let site = Site {
+                context,
+                inputs,
+                output: outputs[0].layout,
+                outputs,
+                activation: operation.activation,
+                budget: &program.budget,
+            };
+            self.arena
+                .wrapped
+                .get(&index)
+                .map_or_else(|| operation.operator.kernel(&site), |bands| bands.kernel(&site))
+        };
+        let kernel = make(&self.context)?;
+        let Some(branches) = &self.branches else { return Ok((kernel, false)) };
+        let elements: usize = inputs
+            .present()
+            .chain(outputs.present())
+            .map(|operand| operand.layout.count())
+            .fold(0, usize::saturating_add);
+        let cycles = kernel.flops() / 32 + elements as u64 / 2;
+        let neighbours = [index.wrapping_sub(1), index + 1].map(|other| lowered.tasks.get(other));
+        let has_company = neighbours.iter().flatten().any(|other| other.time == task.time);
+        if !operation.operator.uses_threads()
+            || has_company && cycles < SHARED_WORK * self.context.threads() as u64
+        {
+            return Ok((make(&branches.one_thread)?, true));
+        }
+        Ok((kernel, false))
+    }
+
+    fn reserve_workspace(&mut self, mut bytes: usize, is_narrow: bool) -> Result<()> {
+        if let Some(branches) = self.branches.as_mut().filter(|_| is_narrow) {
+            branches.workspace_stride =
+                branches.workspace_stride.max(bytes.next_multiple_of(ALIGNMENT));
+            let all = branches.workspace_stride.checked_mul(self.context.threads());
+            bytes = all.ok_or_else(|| error!(OutOfMemory, "the workspace's size overflows"))?;
+        }
+        self.workspace_bytes = self.workspace_bytes.max(bytes);
+        Ok(())
+    }
+
+    fn place(&self, lowered: &Lowered, slot: SlotId) -> Place {
+        let slot = &lowered.slots[slot];
+        let (base, start) = match &lowered.blocks[slot.block] {
+            Block::Constant(tensor) => (0, tensor.as_ptr().expose_provenance()),
+            Block::Arena { .. } => (Place::ARENA, self.arena.offsets[slot.block]),
+            Block::Input(index) => (Place::FIRST_INPUT + index, 0),
+            Block::Output(index) => (Place::FIRST_INPUT + self.inputs.len() + index, 0),
+        };
+        Place { base, byte_offset: start as isize + slot.offset * slot.dtype.size() as isize }
+    }
+
+    pub fn steps(&self) -> &[PlannedStep] {
+        &self.descriptions
+    }
+
+    pub fn memory(&self, weight_bytes: usize) -> MemoryPlan {
+        let (peak_bytes, lower_bound_bytes) = (self.arena.bytes, self.arena.lower_bound);
+        MemoryPlan {
+            peak_bytes,
+            lower_bound_bytes,
+            workspace_bytes: self.workspace_bytes,
+            weight_bytes,
+        }
+    }
+
+    pub fn allocations(&self) -> Vec<Allocation> {
+        let allocation = |(index, block): (BlockId, &Block)| {
+            let (Block::Arena { name, .. }, bytes) = (block, self.arena.bytes_of(index)) else {
+                return None;
+            };
+            let times = self.arena.lifetimes[index].times.clone();
+            (!bytes.is_empty()).then(|| Allocation { name: name.clone(), bytes, times })
+        };
+        self.blocks.iter().enumerate().filter_map(allocation).collect()
+    }
+
+    pub fn input_types(&self) -> impl Iterator<Item = TensorType> {
+        self.inputs.iter().map(type_of)
+    }
+
+    pub fn output_types(&self) -> impl Iterator<Item = TensorType> {
+        self.outputs.iter().map(type_of)
+    }
+
+    /// Whether its first inputs are tensors of these dtypes and shapes.
+    pub fn accepts(&self, inputs: &[Tensor]) -> bool {
+        let fits = |(input, (dtype, layout)): (&Tensor, &(DType, Layout))| {
+            input.dtype() == *dtype && input.shape() == layout.shape
+        };
+        inputs.iter().zip(&self.inputs).all(fits)
+    }
+
+    /// Allocates some of its outputs.
+    pub fn new_outputs(&self, which: Range<usize>) -> Result<Vec<Tensor>> {
+        self.outputs[which]
+            .iter()
+            .map(|(dtype, layout)| Tensor::zeros_in(&self.context, *dtype, layout.clone()))
+            .collect()
+    }
+
+    pub(super) fn blame(&self, step: usize, error: Error) -> Error {
+        blame(&self.descriptions[step].op_type, &self.descriptions[step].name, error)
     }
 }
 
-impl Step {
-    fn new(context: &Context, program: &Program, lowered: &Lowered, task: &Task) -> Result<Self> {
-        let operation = task.operation.clone();
-        let kernel = operation.operator.kernel(&Site {
-            context,
-            inputs: &lowered.operands(&task.inputs),
-            output: &lowered.slots[task.output].layout,
-            activation: operation.activation,
-            budget: &program.budget,
-        })?;
-        log!(Debug, "{} node {:?} runs as {}", operation.op_type, operation.name, kernel.name());
-        let place = |slot: SlotId| {
-            let slot = &lowered.slots[slot];
-            Place { block: slot.block, byte_offset: slot.offset * slot.dtype.size() as isize }
-        };
-        let inputs = task.inputs.iter().map(|slot| slot.map(place)).collect();
-        Ok(Self { operation, kernel, inputs, output: place(task.output) })
-    }
+fn type_of((dtype, layout): &(DType, Layout)) -> TensorType {
+    TensorType { dtype: *dtype, shape: layout.shape.clone() }
 }

@@ -33,7 +33,7 @@ impl PlanCache {
     pub fn insert(&self, plan: Arc<Plan>) {
         let evicted = self.plans.with(|plans| {
             // Two threads that meet a new shape together both plan it.
-            let twin = plans.iter().position(|other| other.input_types() == plan.input_types());
+            let twin = plans.iter().position(|other| other.input_types().eq(plan.input_types()));
             plans.push(plan);
             twin.or((plans.len() > self.capacity).then_some(0))
                 .map(|position| plans.remove(position))

@@ -1,11 +1,10 @@
 //! Inference sessions: a graph with its weights packed, and a plan for each shape of input.
 
 mod cache;
-mod inputs;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cache::PlanCache;
 
@@ -13,9 +12,10 @@ use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::{Result, ensure, error};
 use crate::fork::Lock;
-use crate::graph::{Graph, Program, ValueInfo};
+use crate::graph::{Content, Graph, Program, Rewrites, ValueInfo};
 use crate::ops::TensorType;
-use crate::schedule::{Arena, Plan};
+pub use crate::schedule::MemoryPlan;
+use crate::schedule::{self, Arena, Frame, Phase, Plan, PlanOptions, Timing};
 use crate::tensor::{Tensor, TensorMap};
 
 /// How a [`Session`] behaves. Start from `default()` and set fields.
@@ -31,22 +31,8 @@ pub struct SessionOptions {
 
 impl Default for SessionOptions {
     fn default() -> Self {
-        Self { plan_cache_size: 16, winograd_budget_bytes: 128 << 20 }
+        Self { plan_cache_size: 16, winograd_budget_bytes: WeightBudget::USUAL_BYTES }
     }
-}
-
-/// The memory that a run needs, apart from its inputs and outputs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MemoryPlan {
-    /// The size of the arena that holds all intermediate values.
-    pub peak_bytes: usize,
-    /// The greatest sum of the sizes of values that are live at once.
-    pub lower_bound_bytes: usize,
-    /// The kernels' scratch memory, which comes on top of the arena.
-    pub workspace_bytes: usize,
-    /// The packed weights and other constants, which all runs share.
-    pub weight_bytes: usize,
 }
 
 /// One step of a timed run.
@@ -74,6 +60,8 @@ pub struct Session {
     plans: PlanCache,
     /// Those that no run is using. There are as many in all as have ever run at once.
     arenas: Lock<Vec<Arena>>,
+    /// How many runs have begun, which seeds each one's random numbers.
+    runs: AtomicU64,
 }
 
 impl Session {
@@ -88,16 +76,14 @@ impl Session {
         let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
         let mut session = Self {
             context: context.clone(),
-            program: Program { budget, ..Program::new(context, graph)? },
+            program: Program { budget, ..Program::new(graph)?.prepare(context, Rewrites::ALL)? },
             inputs: graph.inputs().to_vec(),
             outputs: graph.outputs().to_vec(),
             plans: PlanCache::new(options.plan_cache_size),
             arenas: Lock::default(),
+            runs: AtomicU64::new(0),
         };
-        let fixed_type = |input: &ValueInfo| {
-            Some(TensorType { dtype: input.dtype?, shape: input.fixed_shape()? })
-        };
-        if let Some(types) = graph.inputs().iter().map(fixed_type).collect::<Option<Vec<_>>>() {
+        if let Some(types) = schedule::fixed_types(graph.inputs()) {
             let plan = session.make_plan(&types)?;
             for (output, inferred) in session.outputs.iter_mut().zip(plan.output_types()) {
                 *output = ValueInfo::fixed(&output.name, inferred.dtype, &inferred.shape);
@@ -125,20 +111,19 @@ impl Session {
     /// Computes the outputs, as new contiguous tensors in the graph's order. An input that is not
     /// contiguous is copied first.
     pub fn run(&self, inputs: &TensorMap) -> Result<TensorMap> {
-        let (_, outputs) = self.execute(inputs, || ())?;
+        let outputs = self.execute(inputs, false)?.outputs;
         Ok(self.outputs.iter().map(|output| &output.name).zip(outputs).collect())
     }
 
     /// Runs once, and times each step.
     pub fn profile(&self, inputs: &TensorMap) -> Result<Vec<StepProfile>> {
-        let mut marks = Vec::new();
-        let (plan, _) = self.execute(inputs, || marks.push(Instant::now()))?;
-        let steps = plan.steps().iter().zip(marks.windows(2)).map(|(step, times)| StepProfile {
-            name: step.operation.name.to_string(),
-            op_type: step.operation.op_type.to_string(),
-            kernel: step.kernel.name().to_owned(),
-            flops: step.kernel.flops(),
-            seconds: (times[1] - times[0]).as_secs_f64(),
+        let Run { plan, timings, .. } = self.execute(inputs, true)?;
+        let steps = plan.steps().iter().zip(timings).map(|(step, timing)| StepProfile {
+            name: step.name.to_string(),
+            op_type: step.op_type.to_string(),
+            kernel: step.kernel.to_owned(),
+            flops: step.flops,
+            seconds: (timing.span.end - timing.span.start).as_secs_f64(),
         });
         Ok(steps.collect())
     }
@@ -151,32 +136,47 @@ impl Session {
                 "there is no plan yet: the input shapes may change, so run once first"
             )
         };
-        let plan = self.plans.latest().ok_or_else(missing)?;
-        Ok(MemoryPlan {
-            peak_bytes: plan.arena().bytes,
-            lower_bound_bytes: plan.arena().lower_bound,
-            workspace_bytes: plan.workspace_bytes(),
-            weight_bytes: self.program.weight_bytes(),
-        })
+        Ok(self.plans.latest().ok_or_else(missing)?.memory(self.program.weight_bytes()))
     }
 
-    fn execute(&self, inputs: &TensorMap, mark: impl FnMut()) -> Result<(Arc<Plan>, Vec<Tensor>)> {
-        let inputs = inputs::in_order(&self.context, &self.inputs, inputs)?;
+    fn execute(&self, inputs: &TensorMap, is_timed: bool) -> Result<Run> {
+        let inputs = schedule::in_order(&self.context, &self.inputs, inputs)?;
         let plan = match self.plans.find(&inputs) {
             Some(plan) => plan,
             None => self.make_plan(&Vec::from_iter(inputs.iter().map(TensorType::of)))?,
         };
-        let mut arena = self.arenas.with(Vec::pop).unwrap_or_default();
-        let outputs = plan.run(&inputs, &mut arena, mark);
+        let outputs = plan.new_outputs(0..self.outputs.len())?;
+        let (mut arena, seed) = (
+            self.arenas.with(Vec::pop).unwrap_or_default(),
+            self.runs.fetch_add(1, Ordering::Relaxed),
+        );
+        let timings = Frame::new(plan.clone(), &mut arena, seed, is_timed).and_then(|mut frame| {
+            frame.bind_inputs(0, &inputs);
+            frame.bind_outputs(0, &outputs);
+            // SAFETY: the outputs are new, and no other run has this arena.
+            unsafe { frame.run(Phase::Forward) }
+        });
         self.arenas.with(|arenas| arenas.push(arena));
-        Ok((plan, outputs?))
+        Ok(Run { plan, outputs, timings: timings? })
     }
 
     fn make_plan(&self, input_types: &[TensorType]) -> Result<Arc<Plan>> {
-        let plan = Arc::new(Plan::new(&self.context, &self.program, input_types)?);
+        let context = &self.context;
+        let mut program =
+            self.program.with_shapes(context, input_types.iter().map(Content::typed))?;
+        program.prune();
+        schedule::keep_memory_low(&mut program);
+        let program = program.simplify(context, Rewrites::ALL)?.fuse(context, Rewrites::ALL)?;
+        let plan = Arc::new(Plan::new(context, &program, &PlanOptions::default())?);
         self.plans.insert(plan.clone());
         Ok(plan)
     }
+}
+
+struct Run {
+    plan: Arc<Plan>,
+    outputs: Vec<Tensor>,
+    timings: Vec<Timing>,
 }
 
 impl fmt::Debug for Session {

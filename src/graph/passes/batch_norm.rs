@@ -1,6 +1,5 @@
 //! Folds a batch normalisation into the weights and bias of the convolution before it.
 
-use super::producers;
 use crate::context::Context;
 use crate::error::Result;
 use crate::graph::program::Content;
@@ -9,7 +8,7 @@ use crate::ops::{self, Arithmetic, BatchNorm, Conv};
 use crate::tensor::{DType, Tensor};
 
 pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
-    let (producers, mut use_counts) = (producers(program), program.use_counts());
+    let (producers, mut use_counts) = (program.producers(), program.use_counts());
     for index in 0..program.operations.len() {
         let norm = &program.operations[index];
         let source = norm

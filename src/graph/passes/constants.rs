@@ -37,7 +37,8 @@ pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
 
 /// If all of an operation's inputs are constants, makes its outputs constants too, and says so.
 pub fn fold_one(context: &Context, program: &mut Program, operation: &Operation) -> Result<bool> {
-    if operation.inputs.iter().flatten().any(|&value| program.constant(value).is_none()) {
+    let varies = operation.inputs.iter().flatten().any(|&value| program.constant(value).is_none());
+    if varies || !operation.operator.can_fold() {
         return Ok(false);
     }
     let inputs = operation.inputs.iter().map(|&input| program.constant(input?).cloned()).collect();

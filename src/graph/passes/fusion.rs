@@ -30,7 +30,7 @@ pub fn fuse_epilogues(_: &Context, program: &mut Program) -> Result<()> {
         let mut fused =
             with_addend(matcher, operation).or_else(|| with_activation(matcher, operation))?;
         fused.op_type = format!("{}+{}", fused.op_type, operation.op_type).into();
-        fused.outputs.clone_from(&operation.outputs);
+        fused.outputs[0] = operation.outputs[0];
         Some(fused)
     });
     Ok(())

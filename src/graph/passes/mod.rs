@@ -11,50 +11,105 @@ mod matcher;
 mod shapes;
 mod weights;
 
-pub(super) use matcher::producers;
+pub(super) use shapes::infer_one;
 
 use super::program::Content;
+use super::unroll::unroll;
 use super::{Graph, Program, resolve};
 use crate::context::Context;
 use crate::error::Result;
 use crate::log::log;
-use crate::ops::TensorType;
 
-type Pass = fn(&Context, &mut Program) -> Result<()>;
+/// The kinds of rewrite that are allowed.
+#[derive(Clone, Copy, Debug)]
+pub struct Rewrites {
+    /// Whether one operation may do the work of several nodes.
+    pub fuse: bool,
+    /// Whether operators may take their constants in, which the graph then no longer shows.
+    pub pack: bool,
+}
 
-const ONCE: &[(&str, Pass)] = &[
-    ("remove_identities", constants::remove_identities),
-    ("fold_constants", constants::fold),
-    ("fold_batch_norm", batch_norm::fold),
-    ("pack_weights", weights::pack),
-    ("own_constants", weights::own_constants),
+impl Rewrites {
+    pub const ALL: Self = Self { fuse: true, pack: true };
+}
+
+struct Pass {
+    name: &'static str,
+    is_allowed: fn(Rewrites) -> bool,
+    run: fn(&Context, &mut Program) -> Result<()>,
+}
+
+const ONCE: &[Pass] = &[
+    // A gradient may be asked for on either side of an `Identity`, and training packs nothing.
+    Pass {
+        name: "remove_identities",
+        is_allowed: |r| r.fuse && r.pack,
+        run: constants::remove_identities,
+    },
+    Pass { name: "fold_constants", is_allowed: |_| true, run: constants::fold },
+    Pass { name: "fold_batch_norm", is_allowed: |r| r.fuse, run: batch_norm::fold },
+    Pass { name: "pack_weights", is_allowed: |r| r.pack, run: weights::pack },
+    Pass { name: "own_constants", is_allowed: |_| true, run: weights::own_constants },
 ];
 
-const FOR_EACH_SHAPE: &[(&str, Pass)] = &[
-    ("infer_shapes", shapes::infer),
-    ("recognize_activations", activations::recognize),
-    ("fuse_padding", fusion::fuse_padding),
-    ("fuse_epilogues", fusion::fuse_epilogues),
+/// Those whose results still have gradients.
+const SIMPLIFYING: &[Pass] = &[
+    Pass { name: "recognize_activations", is_allowed: |r| r.fuse, run: activations::recognize },
+    Pass { name: "fuse_padding", is_allowed: |r| r.fuse, run: fusion::fuse_padding },
 ];
+
+const FUSING: &[Pass] =
+    &[Pass { name: "fuse_epilogues", is_allowed: |r| r.fuse, run: fusion::fuse_epilogues }];
 
 impl Program {
-    /// Checks a graph and packs its weights. The result refers to none of the graph's memory.
-    pub fn new(context: &Context, graph: &Graph) -> Result<Self> {
-        resolve::resolve(graph)?.apply(context, ONCE)
+    /// Checks a graph, and changes nothing in it. Its values are the graph's inputs, then its
+    /// constants, and then the rest.
+    pub fn new(graph: &Graph) -> Result<Self> {
+        resolve::resolve(graph)
     }
 
-    /// The program for inputs of these types, in which every value has a shape.
-    pub fn specialize(&self, context: &Context, input_types: &[TensorType]) -> Result<Self> {
+    /// The first stage. The result refers to none of the graph's memory.
+    pub fn prepare(self, context: &Context, rewrites: Rewrites) -> Result<Self> {
+        self.apply(context, ONCE, rewrites)
+    }
+
+    /// The program for such inputs, with its loops written out and a shape for every value. It
+    /// keeps the operations whose results have turned out to be constants.
+    pub fn with_shapes(
+        &self,
+        context: &Context,
+        inputs: impl IntoIterator<Item = Content>,
+    ) -> Result<Self> {
         let mut program = self.clone();
-        for (&input, input_type) in self.inputs.iter().zip(input_types) {
-            program.values[input].content = Content::typed(input_type);
+        for (&input, content) in self.inputs.iter().zip(inputs) {
+            program.values[input].content = content;
         }
-        program.apply(context, FOR_EACH_SHAPE)
+        unroll(&mut program, &mut |program, operation| infer_one(context, program, operation))?;
+        Ok(program)
     }
 
-    fn apply(mut self, context: &Context, passes: &[(&str, Pass)]) -> Result<Self> {
-        for (name, pass) in passes {
-            pass(context, &mut self)?;
+    /// The program with its loops written out, as far as that can be done with no shapes.
+    pub fn without_shapes(&self) -> Result<Self> {
+        let mut program = self.clone();
+        unroll(&mut program, &mut |_, _| Ok(()))?;
+        Ok(program)
+    }
+
+    /// The part of the second stage that comes before differentiation.
+    pub fn simplify(mut self, context: &Context, rewrites: Rewrites) -> Result<Self> {
+        self.prune();
+        self.apply(context, SIMPLIFYING, rewrites)
+    }
+
+    /// The rest of the second stage.
+    pub fn fuse(mut self, context: &Context, rewrites: Rewrites) -> Result<Self> {
+        self.prune();
+        self.apply(context, FUSING, rewrites)
+    }
+
+    fn apply(mut self, context: &Context, passes: &[Pass], rewrites: Rewrites) -> Result<Self> {
+        for Pass { name, run, .. } in passes.iter().filter(|pass| (pass.is_allowed)(rewrites)) {
+            run(context, &mut self)?;
             self.prune();
             log!(Debug, "pass {name} leaves {} operations", self.operations.len());
         }

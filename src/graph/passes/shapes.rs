@@ -7,28 +7,26 @@ use crate::graph::program::Content;
 use crate::graph::{Operation, Program};
 use crate::tensor::element_count;
 
-pub fn infer(context: &Context, program: &mut Program) -> Result<()> {
-    for operation in std::mem::take(&mut program.operations) {
-        if !infer_one(context, program, &operation).map_err(|error| operation.blame(error))? {
-            program.operations.push(operation);
-        }
-    }
-    Ok(())
-}
-
-/// Records what is known of an operation's outputs, and says whether they are constants.
-fn infer_one(context: &Context, program: &mut Program, operation: &Operation) -> Result<bool> {
+/// Records what is known of an operation's outputs, and adds any that its node left out.
+pub fn infer_one(
+    context: &Context,
+    program: &mut Program,
+    operation: &mut Operation,
+) -> Result<()> {
     if fold_one(context, program, operation)? {
-        return Ok(true);
+        return Ok(());
     }
     let inputs = program.operands(operation);
     if let Some(tensor) = operation.operator.constant(&inputs)? {
         program.values[operation.outputs[0]].content = Content::Constant(tensor);
-        return Ok(true);
+        return Ok(());
     }
-    for (&value, output) in operation.outputs.iter().zip(operation.operator.infer(&inputs)?) {
+    for (index, output) in operation.operator.infer(&inputs)?.iter().enumerate() {
         element_count(&output.shape)?;
-        program.values[value].content = Content::typed(&output);
+        if index == operation.outputs.len() {
+            operation.outputs.push(program.add_value(&operation.name, Content::Unknown));
+        }
+        program.values[operation.outputs[index]].content = Content::typed(output);
     }
-    Ok(false)
+    Ok(())
 }

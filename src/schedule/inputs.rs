@@ -1,0 +1,73 @@
+//! Checks a run's tensors against what the graph declares.
+
+use crate::context::Context;
+use crate::error::{Result, bail, ensure};
+use crate::graph::ValueInfo;
+use crate::ops::TensorType;
+use crate::tensor::{Tensor, TensorMap};
+
+/// The given tensors in the declared order, each contiguous.
+pub fn in_order(
+    context: &Context,
+    declared: &[ValueInfo],
+    given: &TensorMap,
+) -> Result<Vec<Tensor>> {
+    ensure_declared(declared, given)?;
+    declared.iter().map(|input| checked(input, given)?.to_contiguous(context)).collect()
+}
+
+/// The types of the given tensors, or of the declared ones where those are left out and fixed.
+pub fn types_in_order(declared: &[ValueInfo], given: &TensorMap) -> Result<Vec<TensorType>> {
+    ensure_declared(declared, given)?;
+    let type_of =
+        |input: &ValueInfo| match fixed_type(input).filter(|_| given.get(&input.name).is_none()) {
+            Some(fixed) => Ok(fixed),
+            None => checked(input, given).map(TensorType::of),
+        };
+    declared.iter().map(type_of).collect()
+}
+
+/// The inputs' types, if none may change.
+pub fn fixed_types(declared: &[ValueInfo]) -> Option<Vec<TensorType>> {
+    declared.iter().map(fixed_type).collect()
+}
+
+fn fixed_type(input: &ValueInfo) -> Option<TensorType> {
+    Some(TensorType { dtype: input.dtype?, shape: input.fixed_shape()? })
+}
+
+fn ensure_declared(declared: &[ValueInfo], given: &TensorMap) -> Result<()> {
+    if declared.iter().filter(|input| given.get(&input.name).is_some()).count() == given.len() {
+        return Ok(());
+    }
+    let names = Vec::from_iter(declared.iter().map(|input| input.name.as_str()));
+    let stranger = given.iter().map(|(name, _)| name).find(|name| !names.contains(name));
+    bail!(
+        InvalidArgument,
+        "there is no input {:?}; the inputs are {names:?}",
+        stranger.unwrap_or_default()
+    )
+}
+
+fn checked<'a>(input: &ValueInfo, given: &'a TensorMap) -> Result<&'a Tensor> {
+    let name = &input.name;
+    let Some(tensor) = given.get(name) else {
+        bail!(InvalidArgument, "input {name:?} is missing; expected {input}");
+    };
+    ensure!(
+        fits(input, tensor),
+        InvalidArgument,
+        "input {name:?} is {}; expected {input}",
+        TensorType::of(tensor)
+    );
+    Ok(tensor)
+}
+
+fn fits(declared: &ValueInfo, tensor: &Tensor) -> bool {
+    let shape_fits = |sizes: &Vec<Option<usize>>| {
+        let size_fits =
+            |(wanted, &size): (&Option<usize>, &usize)| wanted.is_none_or(|wanted| wanted == size);
+        sizes.len() == tensor.shape().len() && sizes.iter().zip(tensor.shape()).all(size_fits)
+    };
+    declared.dtype == Some(tensor.dtype()) && declared.shape.as_ref().is_none_or(shape_fits)
+}

@@ -1,0 +1,384 @@
+//! The scheduler: a graph's static order, its memory plan, and its runs forward and backward.
+
+mod model;
+mod options;
+mod weights;
+
+use std::fmt;
+use std::sync::Arc;
+
+use model::{Compiled, Model, Shapes};
+pub use options::{ForwardOptions, SchedulerOptions, Training};
+use weights::Weights;
+
+use super::frame::mix;
+use super::timeline::Timeline;
+use super::{Allocation, Arena, Entry, Frame, MemoryPlan, Phase, PlannedStep, Timing, inputs};
+use crate::context::Context;
+use crate::error::{Result, bail, ensure, error};
+use crate::graph::{Graph, ValueInfo};
+use crate::ops::TensorType;
+use crate::tensor::{DType, StridedCopy, Tensor, TensorMap};
+
+/// Schedules, plans, runs and differentiates one graph, for one caller at a time.
+///
+/// A call that fails leaves it usable, with its weights as they were.
+pub struct Scheduler {
+    model: Model,
+    weights: Weights,
+    /// The latest input shapes, and the plans for them: for inference, and for training.
+    shapes: Option<Shapes>,
+    plans: [Option<Arc<Compiled>>; 2],
+    /// The plan that was last made or run.
+    latest: Option<Arc<Compiled>>,
+    /// How many steps have been generated, and what each of them is.
+    steps: usize,
+    timeline: Arc<Timeline>,
+    arena: Arena,
+    /// A forward whose backward has not run yet.
+    pending: Option<Frame>,
+    /// The last backward's, which the next writes into again if the caller has let them go.
+    gradients: Vec<Tensor>,
+    timings: Vec<Timing>,
+    /// How many forwards have trained.
+    runs: u64,
+}
+
+impl Scheduler {
+    /// Checks a graph and takes copies of its weights. It schedules nothing yet.
+    pub fn new(context: &Context, graph: &Graph, options: &SchedulerOptions) -> Result<Self> {
+        let (model, weights) = Model::new(context, graph, options)?;
+        let (shapes, plans, latest, steps, timeline, arena, pending, gradients, timings, runs) =
+            Default::default();
+        Ok(Self {
+            model,
+            weights,
+            shapes,
+            plans,
+            latest,
+            steps,
+            timeline,
+            arena,
+            pending,
+            gradients,
+            timings,
+            runs,
+        })
+    }
+
+    /// The context that it runs in.
+    pub fn context(&self) -> &Context {
+        &self.model.context
+    }
+
+    /// The tensors that each forward needs.
+    pub fn inputs(&self) -> &[ValueInfo] {
+        &self.model.inputs
+    }
+
+    /// The tensors that each forward gives, as the graph declares them.
+    pub fn outputs(&self) -> &[ValueInfo] {
+        &self.model.outputs
+    }
+
+    /// Appends a step to the static schedule. A step runs the whole graph once, with its loops.
+    ///
+    /// It needs no shapes, but takes account of them if they are fixed or a plan has been made.
+    pub fn generate(&mut self) -> Result<()> {
+        if self.shapes.is_none() {
+            match inputs::fixed_types(self.inputs()) {
+                Some(types) => self.set_shapes(types, true)?,
+                None => self.timeline = Arc::new(self.model.timeline(None)?),
+            }
+        }
+        self.steps += 1;
+        Ok(())
+    }
+
+    /// Drops all steps, shapes, plans and timings, and starts its random numbers again. The weights
+    /// and the arena stay.
+    pub fn reset(&mut self) {
+        (self.shapes, self.plans, self.latest, self.steps, self.pending, self.timings, self.runs) =
+            Default::default();
+    }
+
+    /// How many steps have been generated. Planning or running generates one if there is none.
+    pub fn steps(&self) -> usize {
+        self.steps
+    }
+
+    /// The entries of a step, in order. They follow the latest shapes.
+    pub fn entries(&self, step: usize) -> Result<&[Entry]> {
+        ensure!(
+            step < self.steps,
+            InvalidArgument,
+            "step {step} is out of range: {} have been generated",
+            self.steps
+        );
+        Ok(&self.timeline.entries)
+    }
+
+    /// Makes the plan that a forward would, without running it. `inputs` needs to give only the
+    /// shapes that the graph leaves open, and its elements are not read.
+    pub fn plan(&mut self, inputs: &TensorMap, options: ForwardOptions) -> Result<MemoryPlan> {
+        let types = inputs::types_in_order(self.inputs(), inputs)?;
+        self.compile(types, options, true)?;
+        self.memory_plan()
+    }
+
+    /// The memory of the plan that was last made or run.
+    pub fn memory_plan(&self) -> Result<MemoryPlan> {
+        Ok(self.latest()?.plan.memory(self.weights.bytes() + self.model.inference.weight_bytes()))
+    }
+
+    /// The kernel calls of that plan, in order.
+    pub fn planned_steps(&self) -> Result<&[PlannedStep]> {
+        Ok(self.latest()?.plan.steps())
+    }
+
+    /// Where that plan has each value in its arena.
+    pub fn allocations(&self) -> Result<Vec<Allocation>> {
+        Ok(self.latest()?.plan.allocations())
+    }
+
+    /// Those of that plan's last forward and of the backward after it, in the order they ended.
+    /// There are none without [`SchedulerOptions::timing`].
+    pub fn timings(&self) -> &[Timing] {
+        &self.timings
+    }
+
+    /// Has runs use the caller's memory as their arena, or with `None`, the scheduler's own again.
+    /// It must start at a multiple of 64 bytes, and a run fails unless it holds the plan's peak.
+    ///
+    /// # Safety
+    /// Nothing else may use that memory during a run, or between a forward and its backward.
+    pub unsafe fn set_arena(&mut self, memory: Option<Tensor>) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        let arena = memory.map(|memory| unsafe { Arena::in_memory_of(memory) }).transpose()?;
+        (self.pending, self.arena) = (None, arena.unwrap_or_default());
+        Ok(())
+    }
+
+    /// Computes the outputs, as new contiguous tensors in the graph's order. When it trains, it also
+    /// updates running statistics, and backward reads the inputs and outputs again.
+    pub fn forward(&mut self, inputs: &TensorMap, options: ForwardOptions) -> Result<TensorMap> {
+        let mut inputs = inputs::in_order(self.context(), self.inputs(), inputs)?;
+        let plan =
+            self.compile(inputs.iter().map(TensorType::of).collect(), options, false)?.plan.clone();
+        let updates = self
+            .model
+            .trainer
+            .as_ref()
+            .filter(|_| !options.inference)
+            .map(|trainer| &trainer.updates);
+        let mut outputs =
+            plan.new_outputs(0..self.outputs().len() + updates.map_or(0, Vec::len))?;
+        let (seed, is_timed) = (mix(self.model.options.seed, self.runs), self.model.options.timing);
+        self.pending = None;
+        let mut frame = Frame::new(plan, &mut self.arena, seed, is_timed)?;
+        inputs.extend(self.weights.all().cloned());
+        frame.bind_inputs(0, &inputs);
+        frame.bind_outputs(0, &outputs);
+        // SAFETY: the outputs are new, and the arena serves no other frame.
+        self.timings = unsafe { frame.run(Phase::Forward) }?;
+        if let Some(updates) = updates {
+            for (name, tensor) in updates.iter().zip(outputs.split_off(self.model.outputs.len())) {
+                self.weights.tensors.insert(name, tensor);
+            }
+            (self.pending, self.runs) = (Some(frame), self.runs + 1);
+        }
+        Ok(self.outputs().iter().map(|output| &output.name).zip(outputs).collect())
+    }
+
+    /// Gives the variables' gradients for the last forward, which it uses up. Each has the strides
+    /// of its weight. `loss_gradients` may leave out a loss of one element, whose gradient is 1.
+    pub fn backward(&mut self, loss_gradients: &TensorMap) -> Result<TensorMap> {
+        let compiled = self.ready_for_backward()?;
+        let (plan, seeds) = (&compiled.plan, self.seeds(&compiled, loss_gradients)?);
+        let first = plan.outputs.len() - compiled.gradients.len();
+        let mut spares = std::mem::take(&mut self.gradients).into_iter();
+        for index in first..plan.outputs.len() {
+            let spare = spares
+                .next()
+                .filter(|spare| spare.is_private() && *spare.layout() == plan.outputs[index].1);
+            self.gradients.extend(
+                spare
+                    .map_or_else(|| plan.new_outputs(index..index + 1), |spare| Ok(vec![spare]))?,
+            );
+        }
+        let mut frame = self.pending.take().expect("it is ready");
+        frame.bind_inputs(plan.inputs.len() - seeds.len(), &seeds);
+        frame.bind_outputs(first, &self.gradients);
+        // SAFETY: nothing else has the gradients, and the arena is as this frame's forward left it.
+        self.timings.extend(unsafe { frame.run(Phase::Backward) }?);
+        Ok(compiled.gradients.iter().zip(self.gradients.iter().cloned()).collect())
+    }
+
+    /// As [`Self::backward`], but it also writes gradients into the caller's tensors of their names.
+    ///
+    /// # Safety
+    /// Nothing else may read or write those tensors' elements during the call.
+    pub unsafe fn backward_into(
+        &mut self,
+        loss_gradients: &TensorMap,
+        targets: &TensorMap,
+    ) -> Result<()> {
+        let compiled = self.ready_for_backward()?;
+        let types = compiled
+            .plan
+            .output_types()
+            .skip(compiled.plan.outputs.len() - compiled.gradients.len());
+        let types: std::collections::HashMap<_, _> =
+            compiled.gradients.iter().map(String::as_str).zip(types).collect();
+        for (name, target) in targets.iter() {
+            let Some(expected) = types.get(name) else {
+                bail!(InvalidArgument, "{name:?} has no gradient")
+            };
+            let given = TensorType::of(target);
+            ensure!(
+                given == *expected,
+                InvalidArgument,
+                "the gradient of {name:?} is {given}; expected {expected}"
+            );
+            let is_writable = !target.is_read_only() && !target.layout().may_repeat();
+            ensure!(
+                is_writable,
+                InvalidArgument,
+                "the gradient of {name:?} is read-only, or its elements overlap"
+            );
+        }
+        for (name, gradient) in self.backward(loss_gradients)?.iter() {
+            if let Some(target) = targets.get(name) {
+                let copy = StridedCopy::new(DType::F32, target.layout(), gradient.layout());
+                // SAFETY: the shapes agree, the gradient's memory is not the caller's, and the
+                // caller vouches for the target.
+                unsafe { copy.run(self.context().pool(), target.as_ptr(), gradient.as_ptr()) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A read-only snapshot of the weights, running statistics included. It costs no copy unless it
+    /// is still held when they next change. A convolution's filter has its channels last in memory.
+    pub fn weights(&self) -> Result<TensorMap> {
+        self.ensure_trains("weights to read")?;
+        Ok(self
+            .weights
+            .tensors
+            .iter()
+            .map(|(name, tensor)| (name, tensor.to_read_only()))
+            .collect())
+    }
+
+    /// Replaces some weights by copies of the tensors of their names.
+    pub fn load_weights(&mut self, weights: &TensorMap) -> Result<()> {
+        self.ensure_trains("weights to replace")?;
+        self.weights.load(&self.model.context, weights)
+    }
+
+    /// A weight whose memory nothing else shares, for an optimiser to change in place.
+    pub(crate) fn unshared_weight(&mut self, name: &str) -> Result<&Tensor> {
+        self.ensure_trains("weights to update")?;
+        self.weights.unshare(&self.model.context, name)?;
+        self.weights
+            .tensors
+            .get(name)
+            .ok_or_else(|| error!(InvalidArgument, "there is no weight {name:?}"))
+    }
+
+    fn ensure_trains(&self, wanted: &str) -> Result<()> {
+        ensure!(
+            self.model.trainer.is_some(),
+            InvalidArgument,
+            "the scheduler was not made for training, so it has no {wanted}"
+        );
+        Ok(())
+    }
+
+    fn latest(&self) -> Result<&Arc<Compiled>> {
+        self.latest.as_ref().ok_or_else(|| {
+            error!(InvalidArgument, "there is no plan yet: plan or run forward first")
+        })
+    }
+
+    fn set_shapes(&mut self, types: Vec<TensorType>, are_settled: bool) -> Result<()> {
+        self.timeline = Arc::new(self.model.timeline(Some(&types))?);
+        (self.shapes, self.plans) = (
+            Some(Shapes { types, timeline: self.timeline.clone(), are_settled }),
+            Default::default(),
+        );
+        Ok(())
+    }
+
+    /// Finds or makes the plan for such inputs, which becomes the latest.
+    fn compile(
+        &mut self,
+        types: Vec<TensorType>,
+        options: ForwardOptions,
+        are_settled: bool,
+    ) -> Result<Arc<Compiled>> {
+        if let Some(kept) = self.shapes.as_ref().filter(|_| options.keep_shapes) {
+            for ((input, given), kept) in self.model.inputs.iter().zip(&types).zip(&kept.types) {
+                ensure!(
+                    given == kept,
+                    InvalidArgument,
+                    "input {:?} is {given}, but its shape is kept as {kept}",
+                    input.name
+                );
+            }
+        }
+        if self.shapes.as_ref().is_none_or(|shapes| shapes.types != types) {
+            self.set_shapes(types, are_settled || inputs::fixed_types(self.inputs()).is_some())?;
+        }
+        let (shapes, trainer) = (
+            self.shapes.as_ref().expect("they are set"),
+            self.model.trainer.as_ref().filter(|_| !options.inference),
+        );
+        let compiled = match &mut self.plans[usize::from(trainer.is_some())] {
+            Some(compiled) => compiled.clone(),
+            empty => {
+                empty.insert(Arc::new(self.model.compile(trainer, shapes, &self.weights)?)).clone()
+            }
+        };
+        if self.latest.replace(compiled.clone()).is_none_or(|old| !Arc::ptr_eq(&old, &compiled)) {
+            (self.pending, self.timings) = Default::default();
+        }
+        self.steps = self.steps.max(1);
+        Ok(compiled)
+    }
+
+    fn ready_for_backward(&self) -> Result<Arc<Compiled>> {
+        self.ensure_trains("backward")?;
+        let trainer = self.model.trainer.as_ref().expect("it trains");
+        let loss = &self.model.outputs[trainer.losses[0]].name;
+        ensure!(
+            self.pending.is_some(),
+            InvalidArgument,
+            "backward from {loss:?} needs a new forward first, not one for inference"
+        );
+        self.latest().cloned()
+    }
+
+    /// The gradient of each loss, contiguous.
+    fn seeds(&self, compiled: &Compiled, given: &TensorMap) -> Result<Vec<Tensor>> {
+        let (mut given, mut declared) = (given.clone(), Vec::new());
+        for &loss in self.model.trainer.iter().flat_map(|trainer| &trainer.losses) {
+            let (name, layout) = (&self.model.outputs[loss].name, &compiled.plan.outputs[loss].1);
+            if given.get(name).is_none() && layout.count() == 1 {
+                given.insert(name, Tensor::from_vec(&layout.shape, vec![1.0_f32])?);
+            }
+            declared.push(ValueInfo::fixed(name, DType::F32, &layout.shape));
+        }
+        inputs::in_order(self.context(), &declared, &given)
+            .map_err(|error| error.about("the losses' gradients"))
+    }
+}
+
+impl fmt::Debug for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scheduler")
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
+            .finish_non_exhaustive()
+    }
+}

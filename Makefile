@@ -8,6 +8,7 @@
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
 # make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
+# make bench-edges   time the reading of edge lists
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -95,12 +96,15 @@ bench: all build/bench-venv/ready
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 
-.PHONY: test-kills bench-queue
+.PHONY: test-kills bench-queue bench-edges
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
 
 bench-queue: all build/queue-venv/ready
 	$(USE_CHECKOUT) build/queue-venv/bin/python benches/queues.py $(ARGS)
+
+bench-edges: all build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
 
 build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt

@@ -36,6 +36,7 @@ const SECTIONS: &[&str] = &[
     "conv_run",
     "conv_host",
     "csr",
+    "edges",
     "sampler",
     "negative",
     "neighborhood",

@@ -1317,7 +1317,7 @@ tenon_status tenon_csr_from_edges(const tenon_context *context,
                                   tenon_csr **out_csr);
 
 /// Loads and checks a graph from a folder with indptr.npy and indices.npy in it. It may also hold
-/// edge_ids.npy, weights.npy, times.npy, and shape.npy with the counts of rows and columns.
+/// the others of tenon_csr_arrays, and shape.npy with the counts of rows and columns.
 TENON_NODISCARD
 tenon_status tenon_csr_load(const tenon_context *context,
                             const char *path,
@@ -1352,9 +1352,71 @@ TENON_NODISCARD
 tenon_status tenon_csr_describe(const tenon_csr *csr, tenon_csr_info *out_info);
 
 /// Gives contiguous, read-only views of "indptr", "indices" and whichever of "edge_ids", "weights"
-/// and "times" the graph has.
+/// and "times" the graph has. One that was renumbered as it was read also has its nodes' old ids:
+/// "node_ids" if all were numbers, and else "node_names", bytes of UTF-8 with a NUL after each name.
 TENON_NODISCARD
-tenon_status tenon_csr_arrays(const tenon_csr *csr, tenon_tensor_map **out_arrays);
+tenon_status tenon_csr_arrays(const tenon_csr *csr,
+                              tenon_tensor_map **out_arrays);
+
+// -------------------------------------------------------------------------------------------------
+// Edge lists
+//
+// SNAP, KONECT, Matrix Market, OGB, spreadsheet CSV and npy, gzipped or not. A bad line is named by
+// its number, and the message for an ambiguous file names the option that settles it.
+// -------------------------------------------------------------------------------------------------
+/// For an option that is otherwise 0 or 1: let the file decide.
+#define TENON_DETECT (-1)
+
+/// Hears how much of a file has been read, on the calling thread. `total_bytes` is TENON_ANY_SIZE
+/// for a pipe, and equals `bytes_read` in the last call. Return 0 to go on, or anything else to
+/// stop with TENON_INTERRUPTED.
+typedef int32_t (*tenon_progress_fn)(void *user_data, int64_t bytes_read, int64_t total_bytes);
+
+/// How an edge list is read. What is NULL or TENON_DETECT is worked out from the file.
+typedef struct {
+    size_t struct_size;
+    /// One ASCII character. " " stands for any run of spaces and tabs.
+    const char *separator;
+    /// Each of these characters begins a comment. By default they are #, % and two slashes.
+    const char *comment_marks;
+    /// A name in the header, or else a position from "0". Give both or neither.
+    const char *source_column;
+    const char *target_column;
+    /// The graph has weights or times only if their column is given.
+    const char *weight_column;
+    const char *time_column;
+    /// Lines to pass over at the start, whatever they hold.
+    size_t skip_lines;
+    /// The default, TENON_ANY_SIZE, is a matrix's declared size or else the largest id plus one.
+    int64_t node_count;
+    /// Whether the first row names the columns.
+    int32_t header;
+    /// 1 to store each edge in both directions. By default, only if the file declares symmetry.
+    int32_t undirected;
+    /// Not 0 to take sources and targets for two kinds of node, even if the file does not say so.
+    int32_t bipartite;
+    /// Not 0 to number the nodes from 0, in ascending order of their ids, which may then be text.
+    /// tenon_csr_arrays gives the old ids.
+    int32_t renumber;
+    /// These four are as in tenon_csr_build_options.
+    tenon_dtype index_dtype;
+    int32_t sort_rows;
+    int32_t deduplicate;
+    int32_t number_edges;
+    /// May be NULL. Neither it nor `user_data` is kept after the call.
+    tenon_progress_fn progress;
+    void *user_data;
+} tenon_csr_read_options;
+void tenon_csr_read_options_init(tenon_csr_read_options *options, size_t struct_size);
+
+/// Reads an edge list from a file or a pipe, and builds its graph. Ids stay as they are written,
+/// except that those of Matrix Market are shifted to start at 0. The log says, at TENON_LOG_INFO,
+/// how the file was understood.
+TENON_NODISCARD
+tenon_status tenon_csr_read_edges(const tenon_context *context,
+                                  const char *path,
+                                  const tenon_csr_read_options *options,
+                                  tenon_csr **out_csr);
 
 // -------------------------------------------------------------------------------------------------
 // Neighbour sampling

@@ -1,11 +1,13 @@
 //! The `tenon` command.
 
 mod bench;
+mod csr;
 mod elements;
 mod info;
 mod inputs;
 mod model;
 mod photo;
+mod progress;
 mod ranking;
 mod run;
 
@@ -38,6 +40,8 @@ enum Command {
     Info(info::Arguments),
     /// Turn a photo into an npy array that an image model takes
     Image(photo::Arguments),
+    /// Turn an edge list into the npy arrays of a CSR graph, which load by mmap
+    Csr(csr::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +55,7 @@ fn main() -> ExitCode {
         Command::Bench(arguments) => bench::execute(&arguments, out),
         Command::Info(arguments) => info::execute(&arguments, out),
         Command::Image(arguments) => photo::execute(&arguments),
+        Command::Csr(arguments) => csr::execute(&arguments, out),
     };
     match outcome {
         Err(error) if !is_closed_pipe(&error) => {

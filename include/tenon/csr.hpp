@@ -40,6 +40,11 @@ struct CsrBuildOptions : tenon_csr_build_options {
     CsrBuildOptions() : tenon_csr_build_options(detail::defaults(tenon_csr_build_options_init)) {}
 };
 
+/// The C struct, with its defaults already set.
+struct CsrReadOptions : tenon_csr_read_options {
+    CsrReadOptions() : tenon_csr_read_options(detail::defaults(tenon_csr_read_options_init)) {}
+};
+
 class Csr : public detail::Handle<tenon_csr, tenon_csr_destroy> {
 public:
     using Handle::Handle;
@@ -54,6 +59,12 @@ public:
                           const Context &context = Context::shared()) {
         return Csr(detail::result<tenon_csr *>(tenon_csr_from_edges, context.handle(),
                                                sources.handle(), targets.handle(), &options));
+    }
+
+    static Csr read_edges(const std::string &path, const CsrReadOptions &options = {},
+                          const Context &context = Context::shared()) {
+        return Csr(detail::result<tenon_csr *>(tenon_csr_read_edges, context.handle(),
+                                               detail::c_str(path), &options));
     }
 
     static Csr load(const std::string &path, tenon_access access = TENON_ACCESS_MAP,

@@ -175,7 +175,7 @@ pub unsafe extern "C" fn tenon_csr_from_edges(
 }
 
 /// Loads and checks a graph from a folder with indptr.npy and indices.npy in it. It may also hold
-/// edge_ids.npy, weights.npy, times.npy, and shape.npy with the counts of rows and columns.
+/// the others of tenon_csr_arrays, and shape.npy with the counts of rows and columns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_load(
     context: *const tenon_context,
@@ -262,7 +262,8 @@ pub unsafe extern "C" fn tenon_csr_describe(
 }
 
 /// Gives contiguous, read-only views of "indptr", "indices" and whichever of "edge_ids", "weights"
-/// and "times" the graph has.
+/// and "times" the graph has. One that was renumbered as it was read also has its nodes' old ids:
+/// "node_ids" if all were numbers, and else "node_names", bytes of UTF-8 with a NUL after each name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_arrays(
     csr: *const tenon_csr,

@@ -16,6 +16,7 @@ mod csr;
 mod device;
 mod dlpack;
 mod dtype;
+mod edges;
 mod features;
 mod ffi;
 mod files;

@@ -109,6 +109,7 @@ mod tests {
     use crate::capi::conv_problem::tenon_conv_problem;
     use crate::capi::conv_run::tenon_conv_arguments;
     use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
+    use crate::capi::edges::tenon_csr_read_options;
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
     use crate::capi::inducer::tenon_hetero_hop;
     use crate::capi::loader::tenon_loader_options;
@@ -172,6 +173,10 @@ mod tests {
         pin!(tenon_csr_build_options, 72: edge_ids 8, weights 16, times 24, row_count 32,
             column_count 40, index_dtype 48, undirected 52, sort_rows 56, deduplicate 60,
             number_edges 64, reserved 68);
+        pin!(tenon_csr_read_options, 120: separator 8, comment_marks 16, source_column 24,
+            target_column 32, weight_column 40, time_column 48, skip_lines 56, node_count 64,
+            header 72, undirected 76, bipartite 80, renumber 84, index_dtype 88, sort_rows 92,
+            deduplicate 96, number_edges 100, progress 104, user_data 112);
         pin!(tenon_csr_info, 48: row_count 8, column_count 16, node_count 24, edge_count 32,
             has_sorted_rows 40, reserved 44);
         pin!(tenon_neighbor_sampler_options, 48: seed 8, weighted 16, replace 20,

@@ -52,11 +52,7 @@ pub fn parse_file<T>(
 
 impl Contents {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut file = File::open(path).map_err(unreadable)?;
-        let file_type = file.metadata().map_err(unreadable)?.file_type();
-        ensure!(!file_type.is_dir(), Io, "it is a folder; expected a file");
-        // Reading a device might never end.
-        ensure!(file_type.is_file() || file_type.is_fifo(), Io, "it is a device; expected a file");
+        let mut file = open_file(path)?;
         if let Ok(mapping) = MappedFile::new(&file) {
             let mapping = Arc::new(mapping);
             let bytes = Bytes::from_owner(Backing::Mapped(mapping.clone()));
@@ -180,6 +176,16 @@ pub fn new_tensor(
     // SAFETY: the tensor is new, and its buffer holds `size` initialised bytes.
     fill(unsafe { std::slice::from_raw_parts_mut(tensor.as_ptr(), size) });
     Ok(tensor)
+}
+
+/// Opens a file or a pipe.
+pub fn open_file(path: &Path) -> Result<File> {
+    let file = File::open(path).map_err(unreadable)?;
+    let file_type = file.metadata().map_err(unreadable)?.file_type();
+    ensure!(!file_type.is_dir(), Io, "it is a folder; expected a file");
+    // Reading a device might never end.
+    ensure!(file_type.is_file() || file_type.is_fifo(), Io, "it is a device; expected a file");
+    Ok(file)
 }
 
 pub fn unreadable(cause: io::Error) -> Error {

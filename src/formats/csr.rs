@@ -1,7 +1,7 @@
 //! A CSR as a folder of npy files.
 //!
-//! `indptr.npy` and `indices.npy` must be there. `edge_ids.npy`, `weights.npy` and `times.npy` may
-//! be, and so may `shape.npy`, with the counts of rows and columns. Other files are left alone.
+//! `indptr.npy` and `indices.npy` must be there. The graph's other arrays may be, each under
+//! its name, and so may `shape.npy`, with the counts of rows and columns. Other files are left alone.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -9,11 +9,12 @@ use std::{fs, io};
 use super::{Access, npy};
 use crate::context::Context;
 use crate::error::{ErrorKind, Result, bail, error};
-use crate::sampling::{Csr, CsrOptions, EdgeData};
+use crate::sampling::{Csr, CsrOptions, EdgeData, NodeLabels};
 use crate::tensor::Tensor;
 
 /// `indptr` is last: a folder without it does not load, which a save relies on.
-const ARRAYS: [&str; 6] = ["shape", "times", "weights", "edge_ids", "indices", "indptr"];
+const ARRAYS: [&str; 8] =
+    ["shape", "node_ids", "node_names", "times", "weights", "edge_ids", "indices", "indptr"];
 
 /// Loads and checks a graph. With [`Access::Map`] it may be larger than memory.
 pub fn load(context: &Context, folder: &Path, access: Access) -> Result<Csr> {
@@ -25,9 +26,12 @@ pub fn load(context: &Context, folder: &Path, access: Access) -> Result<Csr> {
         weights: optional("weights")?,
         times: optional("times")?,
     };
+    let ids = optional("node_ids")?.map(NodeLabels::Ids);
+    let labels = optional("node_names")?.map(NodeLabels::Names).or(ids);
     let column_count = shape.map(|shape| column_count(&shape, &indptr)).transpose();
     let csr = column_count.and_then(|column_count| {
-        Csr::new(context, &indptr, &indices, &CsrOptions { edge_data, column_count })
+        let csr = Csr::new(context, &indptr, &indices, &CsrOptions { edge_data, column_count })?;
+        labels.into_iter().try_fold(csr, |csr, labels| csr.with_labels(context, labels))
     });
     csr.map_err(|error| match error.kind() {
         ErrorKind::InvalidArgument => error!(InvalidData, "{}: {error}", folder.display()),

@@ -12,13 +12,19 @@ pub enum Format {
 }
 
 pub const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+pub const GZIP_MAGIC: &[u8] = b"\x1f\x8b\x08";
 
 const FOREIGN: &[(&[u8], &str)] = &[
     (b"\x89PNG", "a PNG image"),
     (b"\xff\xd8\xff", "a JPEG image"),
-    (b"PK\x03\x04", "a zip archive, such as an npz file or a PyTorch checkpoint"),
+    (b"PK\x03\x04", "a zip archive, such as an npz file, a PyTorch checkpoint or a workbook"),
     (b"\x80\x02\x8a\x0a", "a pickled PyTorch checkpoint"),
-    (b"\x1f\x8b\x08", "a gzip archive"),
+    (GZIP_MAGIC, "a gzip archive"),
+    (b"BZh9", "a bzip2 archive"),
+    (b"\xfd7zXZ", "an xz archive"),
+    (b"\x28\xb5\x2f\xfd", "a Zstandard archive"),
+    (b"PAR1\x15", "a Parquet file"),
+    (b"\xd0\xcf\x11\xe0", "an old Office file, such as an xls workbook"),
     (b"\x89HDF", "an HDF5 file"),
     (b"GGUF", "a GGUF file"),
     (b"version https://git-lfs", "a Git LFS pointer, whose file `git lfs pull` fetches"),
@@ -32,6 +38,9 @@ impl Format {
         match bytes {
             [] => Some(Self::Foreign("empty")),
             _ if bytes.starts_with(NPY_MAGIC) => Some(Self::Npy),
+            _ if bytes.get(257..263).is_some_and(|mark| matches!(mark, b"ustar\0" | b"ustar ")) => {
+                Some(Self::Foreign("a tar archive"))
+            }
             _ if is_html(bytes) => Some(Self::Foreign("an HTML page")),
             // The length of a JSON object, and its start.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors),

@@ -80,10 +80,7 @@ pub fn assert_survives_bad_files(valid: &[u8], load: impl Fn(&Path) -> Result<Ve
 const FOREIGN_FILES: &[(&[u8], &str)] = &[
     (b"", "it is empty"),
     (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "it is a PNG image"),
-    (
-        b"PK\x03\x04\0\0\x08\x08\0\0\0\0\0\0",
-        "it is a zip archive, such as an npz file or a PyTorch",
-    ),
+    (b"PK\x03\x04\0\0\x08\x08\0\0\0\0\0\0", "it is a zip archive, such as an npz file, a PyTorch"),
     (b"\x80\x02\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19.", "it is a pickled PyTorch checkpoint"),
     (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "it is a Git LFS pointer"),
     (b"\n\n<!DOCTYPE html>\n<html lang=\"en\">", "it is an HTML page"),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ids::{ANY_COUNT, Ids, id_array};
+use super::labels::NodeLabels;
 use super::tables::TableCache;
 use super::validate;
 use crate::context::Context;
@@ -71,6 +72,7 @@ struct Arrays {
     indptr: Tensor,
     indices: Tensor,
     edge_data: EdgeData,
+    labels: Option<NodeLabels>,
     column_count: usize,
     has_sorted_rows: bool,
     cache: TableCache,
@@ -97,9 +99,27 @@ impl Csr {
         );
         let edge_data = options.edge_data.checked(context, neighbors.len())?;
         let has_sorted_rows = validate::neighbors(context, offsets, neighbors, column_count)?;
-        let cache = TableCache::default();
-        let arrays = Arrays { indptr, indices, edge_data, column_count, has_sorted_rows, cache };
-        Ok(Self(Arc::new(arrays)))
+        Ok(Self(Arc::new(Arrays {
+            indptr,
+            indices,
+            edge_data,
+            labels: None,
+            column_count,
+            has_sorted_rows,
+            cache: TableCache::default(),
+        })))
+    }
+
+    /// Labels the nodes of a graph that has just been made.
+    pub(crate) fn with_labels(mut self, context: &Context, labels: NodeLabels) -> Result<Self> {
+        let labels = labels.checked(context, self.node_count())?;
+        Arc::get_mut(&mut self.0).expect("a new graph has no clones").labels = Some(labels);
+        Ok(self)
+    }
+
+    /// The nodes' old ids, if they were renumbered.
+    pub fn labels(&self) -> Option<&NodeLabels> {
+        self.0.labels.as_ref()
     }
 
     /// How many nodes have a row of neighbours.
@@ -142,12 +162,13 @@ impl Csr {
         &self.0.edge_data
     }
 
-    /// Read-only views of `indptr`, `indices` and whichever of `edge_ids`, `weights` and `times`
-    /// it has, under those names.
+    /// Read-only views of `indptr`, `indices` and whichever of `edge_ids`, `weights`, `times`,
+    /// `node_ids` and `node_names` it has, under those names.
     pub fn arrays(&self) -> TensorMap {
         let mut arrays = TensorMap::new();
         let required = [("indptr", self.indptr()), ("indices", self.indices())];
-        for (name, array) in required.into_iter().chain(self.edge_data().named()) {
+        let optional = self.edge_data().named().chain(self.labels().map(NodeLabels::named));
+        for (name, array) in required.into_iter().chain(optional) {
             arrays.insert(name, array.to_read_only());
         }
         arrays

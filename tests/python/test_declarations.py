@@ -35,6 +35,7 @@ C_TYPES = {
     "char*": ctypes.c_char_p,
     "void*": ctypes.c_void_p,
     "tenon_log_fn": _types.LogFn,
+    "tenon_progress_fn": _types.ProgressFn,
     # The package passes these on unread, or leaves them NULL.
     "DLManagedTensor*": ctypes.c_void_p,
     "DLManagedTensorVersioned*": ctypes.c_void_p,

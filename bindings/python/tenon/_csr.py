@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from ctypes import c_int64
+from ctypes import c_int64, c_size_t
 from typing import TYPE_CHECKING, Any
 
-from . import _arguments, _dtypes, _library, _tensor_map, _types
+import numpy as np
+
+from . import _arguments, _dtypes, _library, _progress, _tensor_map, _types
 from ._arguments import PathLike
 from ._context import Context, context_handle
 from ._errors import InvalidArgumentError
@@ -37,6 +40,8 @@ class Csr:
     """For weighted sampling."""
     times: NDArray[Any] | None
     """For temporal sampling."""
+    node_ids: NDArray[Any] | None
+    """Each node's old id, if `read_edges` renumbered them and all were numbers."""
     row_count: int
     column_count: int
     node_count: int
@@ -102,6 +107,63 @@ class Csr:
         data = _set_tensors(options, edge_ids=edge_ids, weights=weights, times=times)
         _library.csr_from_edges(context_handle(context), *pairs, options, handle)
         del data
+        return cls._from_handle(handle)
+
+    @classmethod
+    def read_edges(
+        cls,
+        path: PathLike,
+        *,
+        separator: str | None = None,
+        comment_marks: str | None = None,
+        skip_lines: int = 0,
+        header: bool | None = None,
+        source_column: str | int | None = None,
+        target_column: str | int | None = None,
+        weight_column: str | int | None = None,
+        time_column: str | int | None = None,
+        undirected: bool | None = None,
+        bipartite: bool = False,
+        renumber: bool = False,
+        node_count: int | None = None,
+        index_dtype: DTypeLike | None = None,
+        sort_rows: bool = True,
+        deduplicate: bool = False,
+        number_edges: bool = False,
+        progress: _progress.Progress | None = None,
+        context: Context | None = None,
+    ) -> Csr:
+        """Reads a SNAP, KONECT, Matrix Market, OGB, CSV or npy edge list, gzipped or not.
+
+        What is None is worked out from the file, but weights and times are read only if their
+        column is given. A column is a name in the header, or a position from 0. Ids stay as
+        written, except that Matrix Market's are shifted to start at 0. `renumber` numbers sparse or
+        text ids from 0, and keeps the old ones in `node_ids` or `node_names`.
+        `progress(bytes_read, total_bytes)` is called on another thread, and may raise to stop.
+        The other options are as for `from_edges`.
+        """
+        options, handle = _types.CsrReadOptions(), _types.CsrHandle()
+        options.separator = _optional_text(separator, "separator")
+        options.comment_marks = _optional_text(comment_marks, "comment_marks")
+        options.skip_lines = _arguments.integer(skip_lines, c_size_t, "skip_lines")
+        options.header = _choice(header, "header")
+        options.source_column = _column(source_column, "source_column")
+        options.target_column = _column(target_column, "target_column")
+        options.weight_column = _column(weight_column, "weight_column")
+        options.time_column = _column(time_column, "time_column")
+        options.undirected = _choice(undirected, "undirected")
+        options.bipartite, options.renumber = bool(bipartite), bool(renumber)
+        options.node_count = optional_count(node_count, "node_count")
+        if index_dtype is not None:
+            options.index_dtype = _dtypes.code_of(index_dtype, "indices")
+        options.sort_rows = bool(sort_rows)
+        options.deduplicate, options.number_edges = bool(deduplicate), bool(number_edges)
+
+        def read(callback: Any) -> None:
+            options.progress = callback
+            _library.csr_read_edges(context_handle(context), _arguments.path(path), options, handle)
+
+        _progress.run(read, progress)
         return cls._from_handle(handle)
 
     @classmethod
@@ -174,6 +236,13 @@ class Csr:
         )
         return reached
 
+    @functools.cached_property
+    def node_names(self) -> list[str] | None:
+        """Each node's old id, if `read_edges` renumbered them and some were text."""
+        if self._node_names is None:
+            return None
+        return self._node_names.tobytes().decode().split("\0")[:-1]
+
     def __repr__(self) -> str:
         return f"<tenon.Csr {self.row_count} x {self.column_count}, {self.edge_count} edges>"
 
@@ -190,14 +259,15 @@ class Csr:
         self.row_count, self.column_count = info.row_count, info.column_count
         self.node_count, self.edge_count = info.node_count, info.edge_count
         self.has_sorted_rows = bool(info.has_sorted_rows)
-        self.edge_ids = self.weights = self.times = None
+        self.edge_ids = self.weights = self.times = self.node_ids = None
+        self._node_names: NDArray[Any] | None = None
         arrays = _types.TensorMapHandle()
         _library.csr_arrays(handle, arrays)
         for index, name in enumerate(_tensor_map.names(arrays)):
             array = _types.TensorHandle()
             array.keeps = handle.keeps
             _library.tensor_map_get_at(arrays, index, array)
-            setattr(self, name, array_or_tensor(array))
+            setattr(self, "_node_names" if name == "node_names" else name, array_or_tensor(array))
 
 
 def csr_handle(csr: Csr, what: str = "the graph") -> _types.CsrHandle:
@@ -219,6 +289,25 @@ def optional_count(count: int | None, what: str) -> int:
     if number < 0:
         raise InvalidArgumentError(f"{what} is {number}; expected 0 or more, or None")
     return number
+
+
+def _optional_text(text: str | None, what: str) -> bytes | None:
+    return None if text is None else _arguments.text(text, what)
+
+
+def _column(column: str | int | None, what: str) -> bytes | None:
+    if column is None or isinstance(column, str):
+        return _optional_text(column, what)
+    return b"%d" % _arguments.integer(column, c_int64, what)
+
+
+def _choice(value: bool | None, what: str) -> int:
+    """To pandas, `header=0` means that there is one, so a number is refused and not misread."""
+    if value is None:
+        return _types.TENON_DETECT
+    if not isinstance(value, (bool, np.bool_)):
+        raise _arguments.wrong_type(value, what, "True, False or None")
+    return int(value)
 
 
 def _set_tensors(options: _types.Struct, **tensors: TensorLike | None) -> list[_types.TensorHandle]:

@@ -151,6 +151,7 @@ for _name, _struct in (
     ("conv_arguments", ConvArguments),
     ("csr_options", CsrOptions),
     ("csr_build_options", CsrBuildOptions),
+    ("csr_read_options", _types.CsrReadOptions),
     ("csr_info", CsrInfo),
     ("neighbor_sampler_options", _types.NeighborSamplerOptions),
     ("negative_options", _types.NegativeOptions),
@@ -282,6 +283,9 @@ csr_from_edges = _work(
     TensorHandle,
     Ptr(CsrBuildOptions),
     Ptr(CsrHandle),
+)
+csr_read_edges = _work(
+    "csr_read_edges", ContextHandle, c_char_p, Ptr(_types.CsrReadOptions), Ptr(CsrHandle)
 )
 csr_load = _work("csr_load", ContextHandle, c_char_p, c_int32, Ptr(CsrHandle))
 csr_save = _work("csr_save", CsrHandle, c_char_p)

@@ -38,11 +38,13 @@ TENON_DTYPE_BF16 = 16
 TENON_ACCESS_COPY = 0
 TENON_ACCESS_MAP = 1
 TENON_ANY_SIZE = -1
+TENON_DETECT = -1
 TENON_EDGE_IDS_IF_STORED = 0
 TENON_EDGE_IDS_NEVER = 1
 TENON_EDGE_IDS_ALWAYS = 2
 
 LogFn = ctypes.CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
+ProgressFn = ctypes.CFUNCTYPE(c_int32, c_void_p, c_int64, c_int64)
 
 
 class Handle(c_void_p):
@@ -345,6 +347,30 @@ class CsrBuildOptions(Struct):
         ("deduplicate", c_int32),
         ("number_edges", c_int32),
         ("reserved", c_int32),
+    )
+
+
+class CsrReadOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("separator", c_char_p),
+        ("comment_marks", c_char_p),
+        ("source_column", c_char_p),
+        ("target_column", c_char_p),
+        ("weight_column", c_char_p),
+        ("time_column", c_char_p),
+        ("skip_lines", c_size_t),
+        ("node_count", c_int64),
+        ("header", c_int32),
+        ("undirected", c_int32),
+        ("bipartite", c_int32),
+        ("renumber", c_int32),
+        ("index_dtype", c_int32),
+        ("sort_rows", c_int32),
+        ("deduplicate", c_int32),
+        ("number_edges", c_int32),
+        ("progress", ProgressFn),
+        ("user_data", c_void_p),
     )
 
 

@@ -1,6 +1,7 @@
 //! Runs the built command as a user would.
 
 mod bench;
+mod csr;
 mod photo;
 mod run;
 mod support;

@@ -7,7 +7,7 @@ mod tests;
 
 use std::path::Path;
 
-use self::header::Header;
+pub(super) use self::header::Header;
 use super::contents::{Contents, Stored, parse_file};
 use super::signature::Format;
 use super::{Access, output};

@@ -137,7 +137,8 @@ def wait(
 
 
 def _checked_timeout(timeout_ms: Any) -> float:
-    if not isinstance(timeout_ms, (int, float, numbers.Real)):
+    is_number = isinstance(timeout_ms, (int, float, numbers.Real))
+    if not is_number:
         raise _arguments.wrong_type(timeout_ms, "timeout_ms", "a number or None")
     if not timeout_ms >= 0:
         raise InvalidArgumentError(f"timeout_ms is {timeout_ms}; expected 0 or more, or None")

@@ -1,5 +1,7 @@
 //! Activations and other vectorised functions of one tensor.
 
+use super::activation_gradient::{of_activation, split_by_sign};
+use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel};
 use super::table::{Built, Definition, NodeSpec, built};
@@ -104,6 +106,10 @@ impl Operator for Unary {
         TensorType::single(inputs[0].dtype, inputs[0].shape())
     }
 
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        of_activation(backward, self.0)
+    }
+
     fn as_activation(&self, inputs: &Inputs) -> Option<Activation> {
         (inputs[0].dtype == DType::F32).then_some(self.0)
     }
@@ -175,6 +181,30 @@ impl Operator for Clip {
             );
         }
         TensorType::single(inputs.common_dtype()?, inputs[0].shape())
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        if let Some(activation) = self.as_activation(&backward.operands()) {
+            return of_activation(backward, activation);
+        }
+        let mut bound = |index: usize, default| match backward.inputs.get(index) {
+            Some(&Some(bound)) => backward.reshape(bound, &[]),
+            _ => backward.float(default),
+        };
+        let (low, high) = (bound(1, f32::NEG_INFINITY)?, bound(2, f32::INFINITY)?);
+        let (x, gradient) = (backward.input(0), backward.gradient(0)?);
+        let raised = backward.node("Max", &[x, low], &[])?;
+        let excess = backward.node("Sub", &[raised, high], &[])?;
+        let [to_raised, to_high] = split_by_sign(backward, excess, gradient)?;
+        let margin = backward.node("Sub", &[x, low], &[])?;
+        let [to_low, to_x] = split_by_sign(backward, margin, to_raised)?;
+        backward.for_each_input(&|backward, index| match index {
+            0 => Ok(to_x),
+            _ => {
+                let total = backward.sum_to([to_low, to_high][index - 1], &[])?;
+                backward.reshape(total, &backward.shape(backward.input(index)))
+            }
+        })
     }
 
     fn as_activation(&self, inputs: &Inputs) -> Option<Activation> {

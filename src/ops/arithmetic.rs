@@ -1,6 +1,8 @@
 //! Arithmetic on two tensors with broadcasting, vectorised for `f32`.
 
+use super::activation_gradient::{of_activation, split_by_sign};
 use super::elementwise::{self, Addresses, map_patch};
+use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel, combine};
@@ -65,6 +67,31 @@ impl Operator for Arithmetic {
             ensure_fits("the slope", inputs[1].shape(), inputs[0].shape())?;
         }
         TensorType::single(inputs.common_dtype()?, inputs.broadcast_shape()?)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (x, y, gradient) = (backward.input(0), backward.input(1), backward.gradient(0)?);
+        backward.for_each_input(&|backward, index| match (self, index) {
+            (Self::Add, _) | (Self::Sub, 0) => Ok(gradient),
+            (Self::Sub, _) => backward.node("Neg", &[gradient], &[]),
+            (Self::Mul, _) => backward.node("Mul", &[[y, x][index], gradient], &[]),
+            (Self::Div, 0) => backward.node("Div", &[gradient, y], &[]),
+            (Self::Div, _) => {
+                let product = backward.node("Mul", &[backward.outputs[0], gradient], &[])?;
+                let negative = backward.node("Neg", &[y], &[])?;
+                backward.node("Div", &[product, negative], &[])
+            }
+            (Self::Max | Self::Min, _) => {
+                let pair = if *self == Self::Max { [y, x] } else { [x, y] };
+                let lead_of_y = backward.node("Sub", &pair, &[])?;
+                Ok(split_by_sign(backward, lead_of_y, gradient)?[index])
+            }
+            (Self::PRelu, _) => {
+                let [negative, positive] = split_by_sign(backward, x, gradient)?;
+                let scaled = backward.node("Mul", &[negative, [y, x][index]], &[])?;
+                if index == 0 { backward.node("Add", &[scaled, positive], &[]) } else { Ok(scaled) }
+            }
+        })
     }
 
     fn takes_activation(&self) -> bool {
@@ -161,6 +188,21 @@ struct Power;
 impl Operator for Power {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         TensorType::single(inputs[0].dtype, inputs.broadcast_shape()?)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        if let Some(activation) = self.as_activation(&backward.operands()) {
+            return of_activation(backward, activation);
+        }
+        // The zeros are limits, where the formulas would multiply 0 by infinity.
+        let rules: [scalar::Rule; 2] = [
+            |[x, y, g]| if y == 0.0 { 0.0 } else { g * y * x.powf(y - 1.0) },
+            |[x, y, g]| if x == 0.0 && y >= 0.0 { 0.0 } else { g * x.powf(y) * x.ln() },
+        ];
+        let values = [backward.input(0), backward.input(1), backward.gradient(0)?];
+        backward.for_each_input(&|backward, index| {
+            backward.apply("PowGrad", scalar::Formula(rules[index]), &values)
+        })
     }
 
     fn as_activation(&self, inputs: &Inputs) -> Option<Activation> {

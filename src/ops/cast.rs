@@ -1,5 +1,6 @@
 //! Copies: to another dtype, or to another layout.
 
+use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType, elementwise};
@@ -34,6 +35,11 @@ impl Cast {
 impl Operator for Cast {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         TensorType::single(self.target(inputs), inputs[0].shape())
+    }
+
+    /// Only `f32` has gradients, so this is a cast that changes nothing.
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        Ok(vec![Some(backward.gradient(0)?)])
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

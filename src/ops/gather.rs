@@ -1,5 +1,6 @@
 //! Picks entries along an axis by index.
 
+use super::indices::checked_index;
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::table::{Definition, built};
 use super::{Inputs, TensorType};
@@ -19,12 +20,6 @@ struct Gather {
 /// Whether the index is one known number, as in `x[:, 0]`, which makes the result a view.
 fn selects_one(inputs: &Inputs) -> bool {
     inputs[1].constant.is_some() && inputs[1].rank() == 0
-}
-
-pub fn checked_index(index: i64, size: usize) -> Result<usize> {
-    let in_range = (-(size as i64)..size as i64).contains(&index);
-    ensure!(in_range, InvalidArgument, "index {index} is out of range for an axis of size {size}");
-    Ok(index.rem_euclid(size as i64) as usize)
 }
 
 impl Operator for Gather {

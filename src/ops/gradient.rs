@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Attribute, Attributes, NodeSpec, Operand, Operator, table};
+use super::{Attribute, Attributes, Inputs, NodeSpec, Operand, Operator, table};
 use crate::error::Result;
 use crate::tensor::{Layout, Tensor};
 
@@ -46,6 +46,10 @@ impl Backward<'_> {
     /// A required input.
     pub fn input(&self, index: usize) -> Value {
         self.inputs[index].expect("required inputs are checked when an operator is built")
+    }
+
+    pub fn operands(&self) -> Inputs<'_> {
+        Inputs(self.inputs.iter().map(|&input| Some(self.builder.operand(input?))).collect())
     }
 
     pub fn shape(&self, value: Value) -> Vec<usize> {
@@ -93,6 +97,51 @@ impl Backward<'_> {
         };
         let inputs = inputs.iter().copied().map(Some).collect();
         Ok(self.builder.add(op_type, table::build(op_type, &spec)?, inputs)?[0])
+    }
+
+    /// A constant with no axes.
+    pub fn float(&mut self, value: f32) -> Result<Value> {
+        Ok(self.builder.constant(Tensor::from_vec(&[], vec![value])?))
+    }
+
+    pub fn scale(&mut self, value: Value, factor: f32) -> Result<Value> {
+        if factor == 1.0 {
+            return Ok(value);
+        }
+        let factor = self.float(factor)?;
+        self.node("Mul", &[value, factor], &[])
+    }
+
+    pub fn reshape(&mut self, value: Value, shape: &[usize]) -> Result<Value> {
+        if self.shape(value) == shape {
+            return Ok(value);
+        }
+        let shape = self.ints(shape.iter().copied())?;
+        self.node("Reshape", &[value, shape], &[("allowzero", Attribute::Int(1))])
+    }
+
+    /// Adds up a value over the axes along which `shape` was broadcast to it.
+    pub fn sum_to(&mut self, mut value: Value, shape: &[usize]) -> Result<Value> {
+        let whole = self.shape(value);
+        let padded = [&vec![1; whole.len() - shape.len()], shape].concat();
+        if padded != whole {
+            let axes = self.ints((0..whole.len()).filter(|&axis| padded[axis] != whole[axis]))?;
+            value = self.node("ReduceSum", &[value, axes], &[])?;
+        }
+        self.reshape(value, shape)
+    }
+
+    /// Asks `rule` for the gradient of each input that is wanted, and undoes any broadcasting.
+    pub fn for_each_input(
+        &mut self,
+        rule: &dyn Fn(&mut Self, usize) -> Result<Value>,
+    ) -> Gradients {
+        let mut gradients = vec![None; self.inputs.len()];
+        for index in (0..self.inputs.len()).filter(|&index| self.wanted[index]) {
+            let gradient = rule(self, index)?;
+            gradients[index] = Some(self.sum_to(gradient, &self.shape(self.input(index)))?);
+        }
+        Ok(gradients)
     }
 }
 

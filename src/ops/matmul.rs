@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gradient::{Backward, Gradients, Value};
 use super::inputs::{broadcast, ensure_fits};
 use super::operator::{Io, Kernel, Operator, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
@@ -109,6 +110,28 @@ impl MatMul {
         let addend = inputs[ADDEND].layout.broadcast_to(output);
         addend.reshape(&self.product(inputs).ok()?.shape)?.row_stride()
     }
+
+    /// The operands and the output's gradient, with vectors made matrices. A stack times one matrix
+    /// becomes a single product, so that the matrix's gradient needs no sum over the stack.
+    fn as_matrices(&self, backward: &mut Backward) -> Result<[Value; 3]> {
+        let mut values = [backward.input(0), backward.input(1), backward.gradient(0)?];
+        let Product { left, right, shape } = self.product(&backward.operands())?;
+        let mut shapes = [left.shape, right.shape, shape];
+        for side in (0..2).filter(|&side| self.transposed[side]) {
+            let rank = shapes[side].len();
+            shapes[side].swap(rank - 2, rank - 1);
+        }
+        if shapes[1].len() == 2 && !self.transposed[0] {
+            for shape in shapes.iter_mut().step_by(2) {
+                let last = shape.len() - 1;
+                *shape = vec![shape[..last].iter().product(), shape[last]];
+            }
+        }
+        for (value, shape) in values.iter_mut().zip(shapes) {
+            *value = backward.reshape(*value, &shape)?;
+        }
+        Ok(values)
+    }
 }
 
 impl Operator for MatMul {
@@ -148,6 +171,24 @@ impl Operator for MatMul {
             ensure_fits("C", addend.shape(), &shape)?;
         }
         TensorType::single(DType::F32, shape)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (matrices @ [left, right, gradient], [turn_left, turn_right]) =
+            (self.as_matrices(backward)?, self.transposed);
+        backward.for_each_input(&|backward, index| {
+            let (operands, transposed) = match index {
+                0 if turn_left => ([right, gradient], [turn_right, true]),
+                0 => ([gradient, right], [false, !turn_right]),
+                1 if turn_right => ([gradient, left], [true, turn_left]),
+                1 => ([left, gradient], [!turn_left, false]),
+                _ => return backward.gradient(0).and_then(|all| backward.scale(all, self.beta)),
+            };
+            let product = Self { transposed, alpha: self.alpha, ..Self::PLAIN };
+            let stack = backward.apply("MatMul", product, &operands)?;
+            let summed = backward.sum_to(stack, &backward.shape(matrices[index]))?;
+            backward.reshape(summed, &backward.shape(backward.input(index)))
+        })
     }
 
     fn takes_activation(&self) -> bool {

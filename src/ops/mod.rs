@@ -3,6 +3,7 @@
 //! Each file holds one family and lists its members in `DEFINITIONS`.
 
 mod activation;
+mod activation_gradient;
 mod arithmetic;
 mod attributes;
 mod batch_norm;
@@ -16,9 +17,12 @@ mod evaluate;
 mod gather;
 mod gradient;
 mod image;
+mod indices;
 mod inputs;
+mod loss;
 mod matmul;
 mod normalize;
+mod normalize_gradient;
 mod operator;
 mod pad;
 mod pool;

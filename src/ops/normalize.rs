@@ -1,6 +1,10 @@
 //! Softmax and layer normalisation: each row of a tensor is scaled by statistics of its own.
 
+use std::sync::Arc;
+
+use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_fits;
+use super::normalize_gradient::NormalizeGradient;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
@@ -22,7 +26,7 @@ pub const DEFINITIONS: &[Definition] = &[
 ];
 
 /// Values that are worth a task: a few microseconds.
-const GRAIN: usize = 4096;
+pub const GRAIN: usize = 4096;
 
 fn layer_norm(spec: &NodeSpec) -> Built {
     let function =
@@ -42,28 +46,32 @@ fn softmax(spec: &NodeSpec, function: Function) -> Built {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
+pub enum Function {
     Softmax,
     LogSoftmax,
     LayerNorm { epsilon: f32 },
 }
 
-#[derive(Debug)]
-struct Normalize {
-    function: Function,
+#[derive(Clone, Copy, Debug)]
+pub struct Normalize {
+    pub function: Function,
     axis: i64,
     to_last_axis: bool,
 }
 
 impl Normalize {
+    /// Over the classes of a tensor `[N, C, ...]`.
+    pub const LOG_PROBABILITIES: Self =
+        Self { function: Function::LogSoftmax, axis: 1, to_last_axis: false };
+
     /// The axes that make up a row.
-    fn axes(&self, inputs: &Inputs) -> Result<std::ops::Range<usize>> {
+    pub fn axes(&self, inputs: &Inputs) -> Result<std::ops::Range<usize>> {
         let first = inputs[0].axis(self.axis)?;
         Ok(first..if self.to_last_axis { inputs[0].rank() } else { first + 1 })
     }
 
     /// The input's layout, but with rows contiguous and no gaps.
-    fn layout(&self, inputs: &Inputs) -> Result<Layout> {
+    pub fn layout(&self, inputs: &Inputs) -> Result<Layout> {
         let (input, axes) = (inputs[0].layout, self.axes(inputs)?);
         let others = input.order().into_iter().filter(|axis| !axes.contains(axis));
         Ok(Layout::dense(&input.shape, &Vec::from_iter(others.chain(axes.clone()))))
@@ -80,6 +88,17 @@ impl Operator for Normalize {
             ensure!(is_row, Unsupported, "{name} has more axes than are normalised");
         }
         TensorType::single(DType::F32, inputs[0].shape())
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (operator, gradient) = (NormalizeGradient(*self), backward.gradient(0)?);
+        let Function::LayerNorm { .. } = self.function else {
+            let values = [backward.outputs[0], gradient];
+            return Ok(vec![Some(backward.apply("SoftmaxGrad", operator, &values)?)]);
+        };
+        let values = [backward.input(0), gradient, backward.input(1)].map(Some).to_vec();
+        let found = backward.builder.add("LayerNormalizationGrad", Arc::new(operator), values)?;
+        backward.for_each_input(&|_, index| Ok([found[0], found[1], gradient][index]))
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {

@@ -2,8 +2,10 @@
 
 use std::ops::Range;
 
+use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, checked_axes, ensure_f32};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::scalar::Formula;
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::share;
@@ -103,6 +105,39 @@ impl Operator for Reduce {
             DType::F32,
             Vec::from_iter(inputs[0].shape().iter().enumerate().filter_map(size)),
         )
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (input, gradient) = (backward.input(0), backward.gradient(0)?);
+        let shape = backward.shape(input);
+        let (mut kept, mut count) = (shape.clone(), 1);
+        for axis in self.axes(&backward.operands())? {
+            count *= std::mem::replace(&mut kept[axis], 1);
+        }
+        let gradient = backward.reshape(gradient, &kept)?;
+        Ok(vec![Some(match self.reduction {
+            Reduction::Sum | Reduction::Mean => {
+                let divisor = if self.reduction == Reduction::Mean { count } else { 1 };
+                let part = backward.scale(gradient, 1.0 / divisor as f32)?;
+                let shape = backward.ints(shape)?;
+                backward.node("Expand", &[part, shape], &[])?
+            }
+            Reduction::Max => {
+                // Values that tie share the gradient.
+                let most = backward.reshape(backward.outputs[0], &kept)?;
+                let equal = Formula(|[x, most, _]| (x == most).into());
+                let winners = backward.apply("Equal", equal, &[input, most])?;
+                let ties = backward.sum_to(winners, &kept)?;
+                let part = backward.node("Div", &[gradient, ties], &[])?;
+                backward.node("Mul", &[winners, part], &[])?
+            }
+            Reduction::Norm => {
+                let norm = backward.reshape(backward.outputs[0], &kept)?;
+                let divide = Formula(|[g, norm, _]| if norm == 0.0 { 0.0 } else { g / norm });
+                let factor = backward.apply("Div", divide, &[gradient, norm])?;
+                backward.node("Mul", &[input, factor], &[])?
+            }
+        })])
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {

@@ -1,5 +1,6 @@
 //! Operators that give the same elements, in the same order, another shape.
 
+use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Operator, Placement, View};
 use super::table::{Built, Definition, NodeSpec, built};
@@ -58,6 +59,11 @@ impl Operator for Reshape {
             Self::Unsqueeze(axes) => unsqueeze(old, &axes.require(inputs)?)?,
         };
         TensorType::single(inputs[0].dtype, shape)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (shape, gradient) = (backward.shape(backward.input(0)), backward.gradient(0)?);
+        Ok(vec![Some(backward.reshape(gradient, &shape)?)])
     }
 
     fn required_layout(

@@ -1,6 +1,6 @@
 //! Writes entries into a copy of a tensor by index, which is how `x[...] = y` is exported.
 
-use super::gather::checked_index;
+use super::indices::checked_index;
 use super::operator::{Io, Kernel, Operator, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};

@@ -16,6 +16,7 @@ const FAMILIES: &[&[Definition]] = &[
     constant::DEFINITIONS,
     conv::DEFINITIONS,
     gather::DEFINITIONS,
+    loss::DEFINITIONS,
     matmul::DEFINITIONS,
     normalize::DEFINITIONS,
     pad::DEFINITIONS,

@@ -1,0 +1,53 @@
+//! Tensors of indices, which are `int32` or `int64`.
+
+use super::Operand;
+use super::operator::Io;
+use crate::error::{Result, ensure};
+use crate::tensor::{DType, Layout};
+
+pub fn ensure_integers(name: &str, operand: Operand) -> Result<()> {
+    let dtype = operand.dtype;
+    let are_integers = matches!(dtype, DType::I32 | DType::I64);
+    ensure!(are_integers, InvalidArgument, "{name} are {dtype}; expected int32 or int64");
+    Ok(())
+}
+
+/// Checks an index, which counts from the end if negative.
+#[inline]
+pub fn checked_index(index: i64, size: usize) -> Result<usize> {
+    let in_range = (-(size as i64)..size as i64).contains(&index);
+    ensure!(in_range, InvalidArgument, "index {index} is out of range for an axis of size {size}");
+    Ok(if index < 0 { index + size as i64 } else { index } as usize)
+}
+
+/// Asks for a row-major copy, unless it is one.
+pub fn require_row_major(operand: Operand) -> Option<Layout> {
+    (!operand.layout.is_row_major()).then(|| Layout::row_major(operand.shape()))
+}
+
+/// Reads one of a kernel's inputs, which is row-major.
+#[derive(Clone, Copy, Debug)]
+pub struct Indices {
+    input: usize,
+    dtype: DType,
+    pub count: usize,
+}
+
+impl Indices {
+    pub fn new(input: usize, operand: Operand) -> Self {
+        Self { input, dtype: operand.dtype, count: operand.layout.count() }
+    }
+
+    /// # Safety
+    /// `io` must be that of the kernel, and `position` below the count.
+    #[inline]
+    pub unsafe fn get(self, io: Io, position: usize) -> i64 {
+        // SAFETY: the indices are contiguous, and read as their own dtype.
+        unsafe {
+            match self.dtype {
+                DType::I32 => i64::from(*io.input::<i32>(self.input).add(position)),
+                _ => *io.input::<i64>(self.input).add(position),
+            }
+        }
+    }
+}

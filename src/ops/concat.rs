@@ -1,5 +1,6 @@
 //! Concatenation. Where the planner has had an input written into its place, nothing is copied.
 
+use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{ANY_NUMBER, Definition, built};
 use super::{Inputs, TensorType};
@@ -31,6 +32,20 @@ impl Operator for Concat {
             shape[axis] = shape[axis].saturating_add(other[axis]);
         }
         TensorType::single(inputs.common_dtype()?, shape)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (axis, gradient) = (backward.operands()[0].axis(self.axis)?, backward.gradient(0)?);
+        let mut bounds = vec![0];
+        for (index, input) in backward.operands().present().enumerate() {
+            bounds.push(bounds[index] + input.shape()[axis]);
+        }
+        backward.for_each_input(&|backward, index| {
+            let (start, end) =
+                (backward.ints([bounds[index]])?, backward.ints([bounds[index + 1]])?);
+            let axis = backward.ints([axis])?;
+            backward.node("Slice", &[gradient, start, end, axis], &[])
+        })
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

@@ -1,11 +1,14 @@
 //! Picks entries along an axis by index.
 
-use super::indices::checked_index;
+use super::gradient::{Backward, Gradients};
+use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
+use super::segment::Segments;
 use super::table::{Definition, built};
 use super::{Inputs, TensorType};
-use crate::error::{Result, ensure};
-use crate::tensor::{DType, Layout};
+use crate::error::{Error, Result};
+use crate::fork::Lock;
+use crate::tensor::Layout;
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Gather", 2..=2, |spec| {
     built(Gather { axis: spec.attributes.int("axis")?.unwrap_or(0) })
@@ -25,20 +28,22 @@ fn selects_one(inputs: &Inputs) -> bool {
 impl Operator for Gather {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let (data, indices, axis) = (inputs[0], inputs[1], inputs[0].axis(self.axis)?);
-        let are_integers = matches!(indices.dtype, DType::I32 | DType::I64);
-        ensure!(
-            are_integers,
-            InvalidArgument,
-            "the indices are {}; expected int32 or int64",
-            indices.dtype
-        );
+        ensure_integers("the indices", indices)?;
         let shape = [&data.shape()[..axis], indices.shape(), &data.shape()[axis + 1..]].concat();
         TensorType::single(data.dtype, shape)
     }
 
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (mut shape, indices) = (backward.shape(backward.input(0)), backward.input(1));
+        let (axis, gradient) = (backward.operands()[0].axis(self.axis)?, backward.gradient(0)?);
+        let count = backward.operands()[1].layout.count();
+        let scatter = Segments::scatter(axis, std::mem::replace(&mut shape[axis], count));
+        let flat = [backward.reshape(gradient, &shape)?, backward.reshape(indices, &[count])?];
+        Ok(vec![Some(backward.apply("GatherGrad", scatter, &flat)?)])
+    }
+
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        let layout = inputs[index].layout;
-        (!selects_one(inputs) && !layout.is_row_major()).then(|| Layout::row_major(&layout.shape))
+        require_row_major(inputs[index]).filter(|_| !selects_one(inputs))
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
@@ -59,8 +64,7 @@ impl Operator for Gather {
             tables: data.shape()[..axis].iter().product(),
             entries: data.shape()[axis],
             entry_bytes: data.shape()[axis + 1..].iter().product::<usize>() * data.dtype.size(),
-            indices: indices.layout.count(),
-            index_dtype: indices.dtype,
+            indices: Indices::new(1, indices),
         }))
     }
 }
@@ -69,8 +73,7 @@ struct GatherKernel {
     tables: usize,
     entries: usize,
     entry_bytes: usize,
-    indices: usize,
-    index_dtype: DType,
+    indices: Indices,
 }
 
 impl Kernel for GatherKernel {
@@ -79,24 +82,37 @@ impl Kernel for GatherKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        for position in 0..self.indices {
-            // SAFETY: the indices are contiguous, and read as their own dtype.
-            let index = unsafe {
-                match self.index_dtype {
-                    DType::I32 => i64::from(*io.input::<i32>(1).add(position)),
-                    _ => *io.input::<i64>(1).add(position),
-                }
-            };
-            let entry = checked_index(index, self.entries)?;
+        /// Bytes that are worth a task, counting a cache line for finding each entry.
+        const GRAIN: usize = 1 << 15;
+        let (count, failure) = (self.indices.count, Lock::new(None));
+        let grain = GRAIN / (self.tables * (self.entry_bytes + 64));
+        io.context.pool().for_ranges(count, grain, |mut positions, _| {
+            // SAFETY: the positions are below the count, and tasks take separate ones.
+            if let Err(error) = positions.try_for_each(|at| unsafe { self.copy(io, at) }) {
+                // The earliest wins, so that the message does not depend on the threads.
+                failure.with(|first: &mut Option<(usize, Error)>| {
+                    if first.as_ref().is_none_or(|(at, _)| positions.start < *at) {
+                        *first = Some((positions.start, error));
+                    }
+                });
+            }
+        })?;
+        failure.with(Option::take).map_or(Ok(()), |(_, error)| Err(error))
+    }
+}
+
+impl GatherKernel {
+    unsafe fn copy(&self, io: Io, position: usize) -> Result<()> {
+        // SAFETY: all tensors are row-major, the caller vouches for the position, and the entry is
+        // checked.
+        unsafe {
+            let entry = checked_index(self.indices.get(io, position), self.entries)?;
             for table in 0..self.tables {
-                // SAFETY: both tensors are row-major, and the entry has just been checked.
-                unsafe {
-                    let source =
-                        io.input::<u8>(0).add((table * self.entries + entry) * self.entry_bytes);
-                    let target =
-                        io.output::<u8>().add((table * self.indices + position) * self.entry_bytes);
-                    source.copy_to_nonoverlapping(target, self.entry_bytes);
-                }
+                let source = (table * self.entries + entry) * self.entry_bytes;
+                let target = io
+                    .output::<u8>()
+                    .add((table * self.indices.count + position) * self.entry_bytes);
+                io.input::<u8>(0).add(source).copy_to_nonoverlapping(target, self.entry_bytes);
             }
         }
         Ok(())

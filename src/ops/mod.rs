@@ -12,6 +12,7 @@ mod concat;
 mod constant;
 mod conv;
 mod custom;
+mod dropout;
 mod elementwise;
 mod evaluate;
 mod gather;
@@ -31,6 +32,8 @@ mod reduce;
 mod reshape;
 mod scalar;
 mod scatter;
+mod segment;
+mod squared_error;
 mod table;
 mod view;
 

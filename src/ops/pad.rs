@@ -1,11 +1,13 @@
 //! Padding, and cropping by negative amounts, where no convolution has absorbed it.
 
+use super::gradient::{Backward, Gradients, Value};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::segment::Segments;
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
-use crate::error::{Result, bail, ensure};
-use crate::tensor::{Element, Layout, Scalar, StridedCopy, with_element};
+use crate::error::{Result, bail, ensure, error};
+use crate::tensor::{Element, Layout, Scalar, StridedCopy, Tensor, with_element};
 
 pub const DEFINITIONS: &[Definition] =
     &[Definition::new("Pad", 1..=4, pad).attributes(&["mode", "pads", "value"])];
@@ -85,6 +87,36 @@ impl Pad {
             .map(|[before, after]| Some([before.try_into().ok()?, after.try_into().ok()?]))
             .collect()
     }
+
+    /// Undoes the padding of one axis, adding each repeat to the element that it repeats.
+    fn fold(
+        &self,
+        backward: &mut Backward,
+        gradient: Value,
+        axis: usize,
+        [before, after]: [i64; 2],
+    ) -> Result<Value> {
+        let (size, padded) =
+            (backward.shape(backward.input(0))[axis], backward.shape(gradient)[axis]);
+        let mut sources = Vec::new();
+        sources
+            .try_reserve_exact(padded)
+            .map_err(|_| error!(OutOfMemory, "cannot allocate {padded} indices"))?;
+        sources.extend((0..padded as i64).map(|position| {
+            let kept = size as i64 + before.min(0) + after.min(0);
+            self.mode.source((position - before.max(0)) as isize, kept as isize) as i64
+                - before.min(0)
+        }));
+        let sources = backward.builder.constant(Tensor::from_vec(&[padded], sources)?);
+        backward.apply("PadGrad", Segments::scatter(axis, size), &[gradient, sources])
+    }
+}
+
+/// Pads with zeros, or crops.
+fn pad_by(backward: &mut Backward, value: Value, amounts: &[[i64; 2]]) -> Result<Value> {
+    let pads = Vec::from_iter((0..2).flat_map(|side| amounts.iter().map(move |axis| axis[side])));
+    let pads = backward.builder.constant(Tensor::from_vec(&[pads.len()], pads)?);
+    backward.node("Pad", &[value, pads], &[])
 }
 
 impl Operator for Pad {
@@ -112,6 +144,27 @@ impl Operator for Pad {
             shape.push(padded);
         }
         TensorType::single(input.dtype, shape)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (amounts, mut gradient) = (self.amounts(&backward.operands())?, backward.gradient(0)?);
+        if self.mode != Mode::Constant {
+            for (axis, &amount) in amounts.iter().enumerate().filter(|(_, a)| **a != [0; 2]) {
+                gradient = self.fold(backward, gradient, axis, amount)?;
+            }
+            return Ok(vec![Some(gradient)]);
+        }
+        let opposite = Vec::from_iter(amounts.iter().map(|axis| axis.map(i64::saturating_neg)));
+        backward.for_each_input(&|backward, index| {
+            let inside = pad_by(backward, gradient, &opposite)?;
+            if index == 0 {
+                return Ok(inside);
+            }
+            let without_border = pad_by(backward, inside, &amounts)?;
+            let border = backward.node("Sub", &[gradient, without_border], &[])?;
+            let total = backward.sum_to(border, &[])?;
+            backward.reshape(total, &backward.shape(backward.input(index)))
+        })
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

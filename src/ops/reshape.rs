@@ -5,11 +5,10 @@ use super::inputs::{IntList, checked_axes};
 use super::operator::{Operator, Placement, View};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
-use crate::error::{Result, bail, ensure, error};
-use crate::tensor::{Bool, Element, Layout, Scalar, checked_shape};
+use crate::error::{Result, bail, error};
+use crate::tensor::{Layout, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Dropout", 1..=3, |_| built(Reshape::Dropout)).attributes(&["ratio", "seed"]),
     Definition::new("Flatten", 1..=1, flatten).attributes(&["axis"]),
     Definition::new("Identity", 1..=1, |_| built(Reshape::Identity)),
     Definition::new("Reshape", 2..=2, reshape).attributes(&["allowzero"]),
@@ -34,7 +33,6 @@ fn reshape(spec: &NodeSpec) -> Built {
 #[derive(Debug)]
 enum Reshape {
     Identity,
-    Dropout,
     Flatten { axis: i64 },
     To { allow_zero: bool },
     Squeeze(IntList),
@@ -46,7 +44,6 @@ impl Operator for Reshape {
         let old = inputs[0].shape();
         let shape = match self {
             Self::Identity => old.to_vec(),
-            Self::Dropout => ensure_inference(inputs).map(|()| old.to_vec())?,
             &Self::Flatten { axis } => {
                 let axis =
                     if axis == old.len() as i64 { old.len() } else { inputs[0].axis(axis)? };
@@ -83,14 +80,6 @@ impl Operator for Reshape {
             layout.ok_or_else(|| error!(Internal, "the input's layout cannot be reshaped"))?;
         Ok(Placement::Views(vec![View { layout, offset: 0 }]))
     }
-}
-
-fn ensure_inference(inputs: &Inputs) -> Result<()> {
-    let Some(mode) = inputs.known(2, "training_mode")? else { return Ok(()) };
-    let is_off =
-        mode.element_count() == 1 && mode.to_vec::<Bool>()?[0].to_scalar() == Scalar::Int(0);
-    ensure!(is_off, Unsupported, "training_mode is not supported");
-    Ok(())
 }
 
 /// Fills in a `Reshape`'s request, where 0 keeps an axis's size and -1 takes what is left.

@@ -15,6 +15,7 @@ const FAMILIES: &[&[Definition]] = &[
     concat::DEFINITIONS,
     constant::DEFINITIONS,
     conv::DEFINITIONS,
+    dropout::DEFINITIONS,
     gather::DEFINITIONS,
     loss::DEFINITIONS,
     matmul::DEFINITIONS,
@@ -26,6 +27,8 @@ const FAMILIES: &[&[Definition]] = &[
     reshape::DEFINITIONS,
     scalar::DEFINITIONS,
     scatter::DEFINITIONS,
+    segment::DEFINITIONS,
+    squared_error::DEFINITIONS,
     view::DEFINITIONS,
 ];
 

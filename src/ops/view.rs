@@ -1,11 +1,12 @@
 //! Operators that select or reorder elements by changing strides, and copy nothing.
 
+use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, broadcast, checked_axes};
-use super::operator::{Operator, Placement, View};
+use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Attribute, Inputs, TensorType};
 use crate::error::{Result, ensure};
-use crate::tensor::{Layout, checked_shape};
+use crate::tensor::{DType, Layout, StridedCopy, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Expand", 2..=2, |_| built(Viewer::Expand)),
@@ -57,7 +58,7 @@ impl Viewer {
                 let requested = checked_shape(&inputs.ints(1, "the shape")?.unwrap_or_default())?;
                 Ok(whole(input.broadcast_to(&broadcast(&input.shape, &requested)?)))
             }
-            Self::Slice(slice) => Ok(vec![slice.view(inputs)?]),
+            Self::Slice(slice) => Ok(vec![cut(input, &slice.cuts(inputs)?)]),
             Self::Split(split) => split.views(inputs),
             Self::Transpose(None) => {
                 Ok(whole(input.select(&Vec::from_iter((0..input.rank()).rev()))))
@@ -81,6 +82,30 @@ impl Operator for Viewer {
         Ok(self.views(inputs)?.into_iter().map(type_of).collect())
     }
 
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let (shape, gradient) = (backward.shape(backward.input(0)), backward.gradient(0)?);
+        Ok(vec![Some(match self {
+            Self::Expand => backward.sum_to(gradient, &shape)?,
+            Self::Slice(slice) => {
+                let cuts = slice.cuts(&backward.operands())?;
+                backward.apply("SliceGrad", Embed { shape, cuts }, &[gradient])?
+            }
+            Self::Split(split) => {
+                let parts = (0..split.parts).map(|part| backward.gradient(part));
+                let parts = parts.collect::<Result<Vec<_>>>()?;
+                backward.node("Concat", &parts, &[("axis", Attribute::Int(split.axis))])?
+            }
+            Self::Transpose(None) => backward.node("Transpose", &[gradient], &[])?,
+            Self::Transpose(Some(order)) => {
+                let mut inverse = vec![0; shape.len()];
+                for (axis, place) in checked_axes(order, shape.len())?.into_iter().zip(0..) {
+                    inverse[axis] = place;
+                }
+                backward.node("Transpose", &[gradient], &[("perm", Attribute::Ints(inverse))])?
+            }
+        })])
+    }
+
     fn placement(&self, inputs: &Inputs, _: &TensorType) -> Result<Placement> {
         self.views(inputs).map(Placement::Views)
     }
@@ -94,7 +119,7 @@ struct Slice {
 }
 
 impl Slice {
-    fn view(&self, inputs: &Inputs) -> Result<View> {
+    fn cuts(&self, inputs: &Inputs) -> Result<Vec<Cut>> {
         let (starts, ends) = (self.starts.require(inputs)?, self.ends.require(inputs)?);
         let count = starts.len();
         let axes = self.axes.get(inputs)?.unwrap_or_else(|| (0..count as i64).collect());
@@ -105,12 +130,18 @@ impl Slice {
             "starts {starts:?}, ends {ends:?}, axes {axes:?} and steps {steps:?} differ in length"
         );
         ensure!(!steps.contains(&0), InvalidArgument, "steps {steps:?} include 0");
-        let mut view = View { layout: inputs[0].layout.clone(), offset: 0 };
-        for (i, axis) in checked_axes(&axes, inputs[0].rank())?.into_iter().enumerate() {
-            narrow(&mut view, axis, [starts[i], ends[i], steps[i]]);
-        }
-        Ok(view)
+        let axes = checked_axes(&axes, inputs[0].rank())?;
+        Ok((0..count).map(|i| (axes[i], [starts[i], ends[i], steps[i]])).collect())
     }
+}
+
+/// An axis, and its start, end and step.
+type Cut = (usize, [i64; 3]);
+
+fn cut(layout: &Layout, cuts: &[Cut]) -> View {
+    let mut view = View { layout: layout.clone(), offset: 0 };
+    cuts.iter().for_each(|&(axis, range)| narrow(&mut view, axis, range));
+    view
 }
 
 /// Applies `start:end:step` to an axis, clamping as ONNX does.
@@ -133,6 +164,54 @@ fn narrow(view: &mut View, axis: usize, [start, end, step]: [i64; 3]) {
     }
     if length > 1 {
         view.layout.strides[axis] *= step as isize;
+    }
+}
+
+/// A slice's gradient: zeros of `shape`, with its input in the slice's place.
+#[derive(Debug)]
+struct Embed {
+    shape: Vec<usize>,
+    cuts: Vec<Cut>,
+}
+
+impl Operator for Embed {
+    fn infer(&self, _: &Inputs) -> Result<Vec<TensorType>> {
+        TensorType::single(DType::F32, &*self.shape)
+    }
+
+    fn placement(&self, inputs: &Inputs, _: &TensorType) -> Result<Placement> {
+        Ok(Placement::Fresh(Layout::dense(&self.shape, &inputs[0].layout.order())))
+    }
+
+    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
+        let View { layout, offset } = cut(site.output, &self.cuts);
+        let copy = StridedCopy::new(DType::F32, &layout, site.inputs[0].layout);
+        Ok(Box::new(EmbedKernel { count: site.output.count(), offset, copy }))
+    }
+}
+
+struct EmbedKernel {
+    count: usize,
+    offset: isize,
+    copy: StridedCopy,
+}
+
+impl Kernel for EmbedKernel {
+    fn name(&self) -> &'static str {
+        "slice gradient"
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        let output = io.output::<f32>();
+        // SAFETY: the output has no gaps, and the copy was planned for a slice of it.
+        unsafe {
+            output.write_bytes(0, self.count);
+            self.copy.run(
+                io.context.pool(),
+                output.wrapping_offset(self.offset).cast(),
+                io.input(0),
+            )
+        }
     }
 }
 

@@ -38,5 +38,6 @@ pub use labels::NodeLabels;
 pub use loader::{Epoch, Loader, LoaderOptions};
 pub use negative::{NegativeOptions, NegativeSampler};
 pub use options::{ALL_NEIGHBORS, EdgeIds, SamplerOptions};
+pub(crate) use random::Key;
 pub use sampler::NeighborSampler;
 pub use stitch::stitch;

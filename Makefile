@@ -9,6 +9,7 @@
 # make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
 # make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
 # make bench-edges   time the reading of edge lists
+# make bench-packer  time the memory packer; ARGS=FOLDER takes its CSV instances
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -96,7 +97,7 @@ bench: all build/bench-venv/ready
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 
-.PHONY: test-kills bench-queue bench-edges
+.PHONY: test-kills bench-queue bench-edges bench-packer
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
 
@@ -105,6 +106,9 @@ bench-queue: all build/queue-venv/ready
 
 bench-edges: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
+
+bench-packer: all build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python benches/packer.py $(ARGS)
 
 build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt

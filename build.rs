@@ -29,6 +29,7 @@ const SECTIONS: &[&str] = &[
     "graph",
     "session",
     "profile",
+    "packer",
     "activation",
     "conv_problem",
     "conv_options",

@@ -17,6 +17,7 @@
 #include "tenon/csr.hpp"
 #include "tenon/graph.hpp"
 #include "tenon/loading.hpp"
+#include "tenon/packer.hpp"
 #include "tenon/queue.hpp"
 #include "tenon/sampling.hpp"
 #include "tenon/session.hpp"

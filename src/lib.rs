@@ -48,6 +48,6 @@ pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo};
 pub use ops::{Attribute, Buffers, CustomOperator, Saved, TensorType, operators};
 pub use queue::SampleQueue;
-pub use schedule::{Scheduler, SchedulerOptions};
+pub use schedule::{PackerOptions, Packing, Scheduler, SchedulerOptions, plan_memory};
 pub use session::{Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};

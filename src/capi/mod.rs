@@ -29,6 +29,7 @@ mod negative;
 mod neighborhood;
 mod node;
 mod packed;
+mod packer;
 mod profile;
 mod queue;
 mod sampler;

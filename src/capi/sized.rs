@@ -115,6 +115,7 @@ mod tests {
     use crate::capi::loader::tenon_loader_options;
     use crate::capi::negative::tenon_negative_options;
     use crate::capi::packed::tenon_packed_info;
+    use crate::capi::packer::tenon_packer_options;
     use crate::capi::profile::tenon_step_info;
     use crate::capi::queue::tenon_sample_queue_info;
     use crate::capi::sampler::tenon_neighbor_sampler_options;
@@ -148,6 +149,7 @@ mod tests {
         pin!(tenon_session_options, 24: plan_cache_size 8, winograd_budget_bytes 16);
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
             held 48, used_bytes 56);
+        pin!(tenon_packer_options, 24: alignment 8, search_steps 16);
         pin!(tenon_packed_info, 40: layouts 8, layouts_count 16, names 24, names_size 32);
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,

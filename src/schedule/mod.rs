@@ -20,6 +20,7 @@ pub use frame::Timing;
 pub(crate) use frame::{Arena, Frame, Phase};
 pub(crate) use inputs::{fixed_types, in_order};
 pub(crate) use order::keep_memory_low;
+pub use packer::{PackerOptions, Packing, plan_memory};
 pub use plan::{Allocation, MemoryPlan, PlannedStep};
 pub(crate) use plan::{Plan, PlanOptions};
 pub use scheduler::{ForwardOptions, Scheduler, SchedulerOptions, Training};

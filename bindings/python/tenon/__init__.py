@@ -26,6 +26,7 @@ from ._inducer import HeteroInducer, Inducer, stitch
 from ._loader import Loader
 from ._log import set_log_callback
 from ._negative import NegativeSampler
+from ._packer import plan_memory
 from ._queue import QueueUsage, SampleQueue
 from ._sampler import HeteroNeighborSampler, NeighborSampler
 from ._samples import Batch, Draws, HeteroBatch, Subgraph
@@ -74,6 +75,7 @@ __all__ = [
     "load_npy",
     "load_safetensors",
     "operators",
+    "plan_memory",
     "safetensors_metadata",
     "save_npy",
     "save_safetensors",

@@ -155,6 +155,7 @@ for _name, _struct in (
     ("csr_info", CsrInfo),
     ("neighbor_sampler_options", _types.NeighborSamplerOptions),
     ("negative_options", _types.NegativeOptions),
+    ("packer_options", _types.PackerOptions),
     ("hetero_hop", _types.HeteroHop),
     ("loader_options", _types.LoaderOptions),
 ):
@@ -343,6 +344,15 @@ hetero_inducer_create = _quick("hetero_inducer_create", _Context, Ptr(_HeteroInd
 hetero_inducer_start = _work("hetero_inducer_start", _HeteroInducer, _Map, _OutMap)
 hetero_inducer_induce = _work(
     "hetero_inducer_induce", _HeteroInducer, Ptr(Ptr(_types.HeteroHop)), c_size_t, _OutMap
+)
+
+plan_memory = _work(
+    "plan_memory",
+    *[Ptr(c_int64)] * 3,
+    c_size_t,
+    Ptr(_types.PackerOptions),
+    Ptr(c_int64),
+    Ptr(c_size_t),
 )
 
 _Table = _types.FeatureTableHandle

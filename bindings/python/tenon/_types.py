@@ -389,6 +389,10 @@ class NeighborSamplerOptions(Struct):
     )
 
 
+class PackerOptions(Struct):
+    _fields_ = (("struct_size", c_size_t), ("alignment", c_size_t), ("search_steps", c_size_t))
+
+
 class NegativeOptions(Struct):
     _fields_ = (
         ("struct_size", c_size_t),

@@ -1,10 +1,30 @@
 //! Places blocks in one arena, so that no two which are live at once overlap.
+//!
+//! Greedy methods give a first layout. A search then looks for smaller ones, until it reaches the
+//! lower bound or has taken its count of steps. Nothing reads a clock, so results repeat.
 
-use std::cmp::Reverse;
+mod checked;
+mod conflicts;
+mod first_fit;
+mod focus;
+mod partial;
+mod problem;
+mod search;
+mod sections;
+mod separate;
+mod shrink;
+mod skyline;
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
+
+pub use checked::{PackerOptions, Packing, plan_memory};
+use problem::Problem;
 
 use crate::error::{Result, error};
 
+/// A block. One with no size or no times takes no room, and gets the offset 0.
 #[derive(Clone, Debug, Default)]
 pub struct Lifetime {
     pub times: Range<usize>,
@@ -12,17 +32,16 @@ pub struct Lifetime {
 }
 
 /// Two blocks that may share addresses while both are live, as in a wrap-around buffer.
-#[derive(Clone, Debug)]
-#[allow(dead_code)]
+#[derive(Clone, Copy, Debug)]
 pub struct Overlap {
     pub blocks: [usize; 2],
     /// If `blocks[i]` is the lower one, the other starts at least `distances[i]` above its start.
+    /// Each is above 0, and at most the size of its block.
     pub distances: [usize; 2],
 }
 
 /// How many steps the search for a smaller arena may take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
 pub enum Effort {
     /// For a plan that is made whenever a shape changes.
     Quick,
@@ -30,7 +49,17 @@ pub enum Effort {
     Thorough,
 }
 
-/// The greatest sum of live sizes, which no arena can be smaller than.
+impl Effort {
+    /// A step is one look at a block or a section, and takes a few nanoseconds.
+    fn steps(self) -> usize {
+        match self {
+            Self::Quick => 200_000,
+            Self::Thorough => 30_000_000,
+        }
+    }
+}
+
+/// The greatest sum of live sizes. Only overlaps let an arena be smaller.
 ///
 /// It fails if all the sizes together overflow; otherwise no offset in [`pack`] can.
 pub fn lower_bound(lifetimes: &[Lifetime]) -> Result<usize> {
@@ -49,55 +78,27 @@ pub fn lower_bound(lifetimes: &[Lifetime]) -> Result<usize> {
     Ok(live.max().unwrap_or(0) as usize)
 }
 
-/// Gives each block's offset, and the arena's size. The largest go first, each as low as it fits.
-pub fn pack(lifetimes: &[Lifetime], _: &[Overlap], _: Effort) -> (Vec<usize>, usize) {
-    let mut order = Vec::from_iter((0..lifetimes.len()).filter(|&block| lifetimes[block].size > 0));
-    order.sort_by_key(|&block| (Reverse(lifetimes[block].size), lifetimes[block].times.start));
-    let (mut offsets, mut end) = (vec![0; lifetimes.len()], 0);
-    // The blocks placed so far, from the lowest offset up.
-    let mut placed: Vec<usize> = Vec::new();
-    for block in order {
-        let Lifetime { times, size } = &lifetimes[block];
-        let meets = |other: &&usize| {
-            lifetimes[**other].times.start < times.end && times.start < lifetimes[**other].times.end
-        };
-        let mut offset = 0;
-        for &other in placed.iter().filter(meets) {
-            if offset + size <= offsets[other] {
-                break;
-            }
-            offset = offset.max(offsets[other] + lifetimes[other].size);
-        }
-        offsets[block] = offset;
-        end = end.max(offset + size);
-        placed.insert(placed.partition_point(|&other| offsets[other] <= offset), block);
+/// Gives each block's offset, and the arena's size. Offsets are sums of sizes and distances.
+///
+/// Overlaps never make the arena larger, and those that it does not need are left unused. No two
+/// may name the same pair.
+pub fn pack(lifetimes: &[Lifetime], overlaps: &[Overlap], effort: Effort) -> (Vec<usize>, usize) {
+    let steps = effort.steps();
+    let apart = pack_apart(lifetimes, steps);
+    if overlaps.is_empty() {
+        return apart;
     }
-    (offsets, end)
+    let problem = Problem::new(lifetimes, overlaps);
+    let Problem { blocks, overlaps, base, .. } = &problem;
+    match shrink::smaller_than(apart.1 - base, blocks, overlaps, steps / 2) {
+        Some(layout) => problem.offsets(&separate::separate(blocks, overlaps, layout, steps / 2)),
+        None => apart,
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #![proptest_config(crate::testing::seeded(200))]
-
-        #[test]
-        fn live_blocks_never_overlap(blocks in prop::collection::vec((0..20_usize, 1..8_usize, 0..50_usize), 0..40)) {
-            let lifetimes = Vec::from_iter(blocks.iter().map(|&(start, length, size)| Lifetime { times: start..start + length, size }));
-            let (offsets, end) = pack(&lifetimes, &[], Effort::Quick);
-            let mut most_live = 0;
-            for time in 0..30 {
-                let mut taken = vec![false; end];
-                for (block, &offset) in lifetimes.iter().zip(&offsets).filter(|(block, _)| block.times.contains(&time)) {
-                    prop_assert!(!taken[offset..offset + block.size].contains(&true));
-                    taken[offset..offset + block.size].fill(true);
-                }
-                most_live = most_live.max(taken.iter().filter(|&&byte| byte).count());
-            }
-            prop_assert_eq!(lower_bound(&lifetimes).unwrap(), most_live);
-        }
-    }
+fn pack_apart(lifetimes: &[Lifetime], steps: usize) -> (Vec<usize>, usize) {
+    let problem = Problem::new(lifetimes, &[]);
+    let greedy = skyline::layout(&problem.blocks);
+    let smaller = shrink::smaller_than(greedy.size, &problem.blocks, &[], steps);
+    problem.offsets(&smaller.unwrap_or(greedy))
 }

@@ -887,6 +887,36 @@ tenon_status tenon_profile_step_at(const tenon_profile *profile,
                                    tenon_step_info *out_info);
 
 // -------------------------------------------------------------------------------------------------
+// The memory packer
+// -------------------------------------------------------------------------------------------------
+
+/// How tenon_plan_memory works.
+typedef struct {
+    size_t struct_size;
+    /// Every offset is a multiple of this. By default 1.
+    size_t alignment;
+    /// How many steps, of a few nanoseconds each, the search may take. By default 500 million. With
+    /// 0 there is no search.
+    size_t search_steps;
+} tenon_packer_options;
+void tenon_packer_options_init(tenon_packer_options *options, size_t struct_size);
+
+/// Places `count` blocks in a small arena, so that no two which are live together share a byte.
+///
+/// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty or
+/// never live gets the offset 0 and takes no room. `out_offsets` is your array of `count` values.
+/// The search stops when the arena is the least possible, or when its steps are spent, so the same
+/// arguments always give the same offsets.
+TENON_NODISCARD
+tenon_status tenon_plan_memory(const int64_t *lower,
+                               const int64_t *upper,
+                               const int64_t *size,
+                               size_t count,
+                               const tenon_packer_options *options,
+                               int64_t *out_offsets,
+                               size_t *out_arena_bytes);
+
+// -------------------------------------------------------------------------------------------------
 // Activations
 // -------------------------------------------------------------------------------------------------
 

@@ -1,8 +1,8 @@
 //! A layout that is being built from the bottom up: its decisions, and why they can fail.
 //!
 //! A decision either places a block under all its unplaced neighbours, as low as the placed ones
-//! let it, or makes it wait until a neighbour is placed. Any layout, once its blocks have dropped as
-//! far as they can, results from such decisions.
+//! let it, or makes it wait until a neighbour is placed. Any layout, once its blocks have dropped
+//! as far as they can, results from such decisions.
 
 use std::ops::Range;
 

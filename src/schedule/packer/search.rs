@@ -136,7 +136,7 @@ impl<'a> Search<'a> {
         false
     }
 
-    /// Undoes decisions until it has undone a placement that changed a culprit, and gives its block.
+    /// Undoes decisions, up to and with the latest placement that changed a culprit.
     fn jump_back(&mut self) -> Option<usize> {
         loop {
             let decision = self.decisions.pop()?;

@@ -6,8 +6,8 @@ use super::problem::Layout;
 use super::search::{Outcome, Search};
 use super::{Lifetime, Overlap, first_fit, sections};
 
-/// Gives a layout that is no larger. It tries to forbid all the doubtful overlaps at once, and where
-/// that fails each half of them in turn, until the steps are spent.
+/// Gives a layout that is no larger. It tries to forbid all the doubtful overlaps at once, and
+/// where that fails each half of them in turn, until the steps are spent.
 pub fn separate(
     blocks: &[Lifetime],
     overlaps: &[Overlap],

@@ -903,8 +903,8 @@ void tenon_packer_options_init(tenon_packer_options *options, size_t struct_size
 
 /// Places `count` blocks in a small arena, so that no two which are live together share a byte.
 ///
-/// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty or
-/// never live gets the offset 0 and takes no room. `out_offsets` is your array of `count` values.
+/// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty
+/// or never live gets the offset 0 and takes no room. `out_offsets` has room for `count` values.
 /// The search stops when the arena is the least possible, or when its steps are spent, so the same
 /// arguments always give the same offsets.
 TENON_NODISCARD

@@ -39,7 +39,7 @@ pub unsafe extern "C" fn tenon_packer_options_init(
 /// Places `count` blocks in a small arena, so that no two which are live together share a byte.
 ///
 /// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty
-/// or never live gets the offset 0 and takes no room. `out_offsets` is your array of `count` values.
+/// or never live gets the offset 0 and takes no room. `out_offsets` has room for `count` values.
 /// The search stops when the arena is the least possible, or when its steps are spent, so the same
 /// arguments always give the same offsets.
 #[unsafe(no_mangle)]

@@ -32,11 +32,14 @@ def test_live_blocks_are_apart_and_aligned_and_plans_repeat(alignment):
     assert (offsets == tenon.plan_memory(*blocks, alignment, search_steps=STEPS)).all()
 
 
-def test_the_search_reaches_a_bound_that_the_heuristic_misses():
-    lower, upper, size = blocks = random_blocks(0)
-    bound = max(size[(lower <= time) & (time < upper)].sum() for time in lower)
-    assert checked_arena(*blocks, tenon.plan_memory(*blocks, search_steps=0)) > bound
-    assert checked_arena(*blocks, tenon.plan_memory(*blocks)) == bound
+def test_the_search_reaches_bounds_that_the_heuristic_misses():
+    misses = 0
+    for lower, upper, size in map(random_blocks, range(10)):
+        blocks = lower, upper, size
+        bound = max(size[(lower <= time) & (time < upper)].sum() for time in lower)
+        misses += checked_arena(*blocks, tenon.plan_memory(*blocks, search_steps=0)) > bound
+        assert checked_arena(*blocks, tenon.plan_memory(*blocks)) == bound
+    assert misses >= 3
 
 
 def test_sequences_arrays_and_tensors_agree():

@@ -167,6 +167,7 @@ def test_options_for_the_graph(read):
         ("who,whom,count\nann,bob,3\n", [("ann", "bob")]),
         ("from,to\nFlat 1 2 a,Flat 3 4 b\n", [("Flat 1 2 a", "Flat 3 4 b")]),
         ("ann,bob,\nbob,cy,1\ncy,ann,2\n", [("ann", "bob"), ("bob", "cy"), ("cy", "ann")]),
+        ("{a} {b} {}\n{b} {a} {}\n", [("{a}", "{b}"), ("{b}", "{a}")]),
         ("10 9\n9 x\n10 -1\n", [("9", "x"), ("10", "9"), ("10", "-1")]),
     ],
 )

@@ -49,7 +49,7 @@ impl Dialect<'_> {
         let mut rest = self.skip_padding(text);
         let mut kind = if self.starts_comment(rest) { Kind::Comment } else { Kind::Row };
         let mut lines = 1;
-        while kind == Kind::Row && !self.ends_row(rest) {
+        while kind == Kind::Row && !self.ends_row(rest, fields.len()) {
             let field;
             if let [b'"', inside @ ..] = rest {
                 let Some(end) = closing_quote(inside) else {
@@ -75,9 +75,9 @@ impl Dialect<'_> {
     }
 
     /// NetworkX writes a dict of attributes after the ids.
-    fn ends_row(&self, rest: &[u8]) -> bool {
-        self.separator == BLANKS
-            && (is_at_line_end(rest) || rest[0] == b'{' || self.starts_comment(rest))
+    fn ends_row(&self, rest: &[u8], fields_before: usize) -> bool {
+        let is_dict = fields_before >= 2 && rest.starts_with(b"{");
+        self.separator == BLANKS && (is_at_line_end(rest) || is_dict || self.starts_comment(rest))
     }
 
     fn bare_length(&self, text: &[u8]) -> usize {

@@ -22,3 +22,7 @@ pub fn sleep_on(_: &AtomicU32, _: u32, _: Duration) -> bool {
 }
 
 pub fn wake_all(_: &AtomicU32) {}
+
+pub fn current_cpu() -> u32 {
+    0
+}

@@ -63,6 +63,11 @@ pub fn wake_all(word: &AtomicU32) {
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, i32::MAX, no_limit) };
 }
 
+pub fn current_cpu() -> u32 {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::sched_getcpu() as u32 }
+}
+
 fn timespec(time: Duration) -> libc::timespec {
     libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() }
 }

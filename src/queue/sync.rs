@@ -105,41 +105,51 @@ impl Mutex {
 /// [`Self::announce`] comes before the change, with the lock held. So if the announcer dies, either
 /// nothing has changed, or the waiters are already on their way to the lock, and will repair it.
 #[repr(C, align(64))]
-pub struct Event(AtomicU32);
+pub struct Event {
+    count: AtomicU32,
+    /// Where the last announcer ran, and so the next probably will.
+    announcer_cpu: AtomicU32,
+}
 
 /// The state of an [`Event`] when a waiter last looked at the queue.
 pub struct Seen(u32);
 
 impl Event {
     const SLEEPERS: u32 = 1;
-    /// About what it costs to sleep and be woken.
-    const SPIN: Duration = Duration::from_micros(50);
+    /// About what it takes to wake the other side and have its answer.
+    const SPIN: Duration = Duration::from_micros(100);
     const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 3600);
 
     /// Wakes every waiter, since one alone might be killed before it acts. Hold the lock.
     pub fn announce(&self) {
-        if self.0.fetch_add(2, Ordering::SeqCst) & Self::SLEEPERS != 0 {
-            system::wake_all(&self.0);
-            self.0.fetch_and(!Self::SLEEPERS, Ordering::SeqCst);
+        self.announcer_cpu.store(system::current_cpu(), Ordering::Relaxed);
+        if self.count.fetch_add(2, Ordering::SeqCst) & Self::SLEEPERS != 0 {
+            system::wake_all(&self.count);
+            self.count.fetch_and(!Self::SLEEPERS, Ordering::SeqCst);
         }
     }
 
     /// Hold the lock.
     pub fn observe(&self) -> Seen {
-        Seen(self.0.load(Ordering::SeqCst) | Self::SLEEPERS)
+        Seen(self.count.load(Ordering::SeqCst) | Self::SLEEPERS)
     }
 
     /// Returns after an announcement, at the deadline, or perhaps sooner. Do not hold the lock.
     pub fn wait(&self, Seen(seen): Seen, deadline: Time, may_spin: bool) -> Result<()> {
         let is_unchanged = |word| word | Self::SLEEPERS == seen;
+        // Spinning on the announcer's CPU would only keep it from running. Yielding that CPU is no
+        // cure: on a busy machine, it goes to some other process for milliseconds.
+        let may_spin =
+            may_spin && self.announcer_cpu.load(Ordering::Relaxed) != system::current_cpu();
         let spin_end = deadline.min(Time::now().after(Self::SPIN));
-        while may_spin && is_unchanged(self.0.load(Ordering::Relaxed)) && Time::now() < spin_end {
+        while may_spin && is_unchanged(self.count.load(Ordering::Relaxed)) && Time::now() < spin_end
+        {
             hint::spin_loop();
         }
         let mark = |word| is_unchanged(word).then_some(seen);
-        if self.0.fetch_update(Ordering::SeqCst, Ordering::SeqCst, mark).is_ok() {
+        if self.count.fetch_update(Ordering::SeqCst, Ordering::SeqCst, mark).is_ok() {
             let limit = deadline.since(Time::now()).min(Self::LONGEST_SLEEP);
-            let interrupted = system::sleep_on(&self.0, seen, limit);
+            let interrupted = system::sleep_on(&self.count, seen, limit);
             ensure!(!interrupted, Interrupted, "a signal interrupted the wait");
         }
         Ok(())

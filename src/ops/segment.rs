@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::gradient::{Backward, Gradients};
 use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
-use super::operator::{Io, Kernel, Operator, Site};
+use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
@@ -100,6 +100,10 @@ impl Operator for Segments {
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
         require_row_major(inputs[index])
+    }
+
+    fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
+        Ok(Placement::Several(vec![Layout::row_major(&output.shape)]))
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -132,6 +132,22 @@ impl MatMul {
         }
         Ok(values)
     }
+
+    /// Adds this product to a backward pass. A left operand that is transposed has to be copied, so
+    /// where it is much the larger, as a wide layer's input is, the operands change sides.
+    fn append(self, backward: &mut Backward, [left, right]: [Value; 2]) -> Result<Value> {
+        let is_lopsided = match (self.transposed, &*backward.shape(left), &*backward.shape(right)) {
+            ([true, false], &[depth, rows], &[_, columns]) => {
+                depth * rows > (2 * (depth + rows)).saturating_mul(columns)
+            }
+            _ => false,
+        };
+        if !is_lopsided {
+            return backward.apply("MatMul", self, &[left, right]);
+        }
+        let turned = backward.apply("MatMul", self, &[right, left])?;
+        backward.node("Transpose", &[turned], &[])
+    }
 }
 
 impl Operator for MatMul {
@@ -185,7 +201,7 @@ impl Operator for MatMul {
                 _ => return backward.gradient(0).and_then(|all| backward.scale(all, self.beta)),
             };
             let product = Self { transposed, alpha: self.alpha, ..Self::PLAIN };
-            let stack = backward.apply("MatMul", product, &operands)?;
+            let stack = product.append(backward, operands)?;
             let summed = backward.sum_to(stack, &backward.shape(matrices[index]))?;
             backward.reshape(summed, &backward.shape(backward.input(index)))
         })

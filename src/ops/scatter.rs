@@ -139,16 +139,30 @@ struct Places {
 }
 
 impl Places {
+    /// Calls `visit(update, entry)` for each update in turn, until an index is out of range.
+    ///
     /// # Safety
-    /// The indices must be the kernel's, and the update one of theirs.
-    unsafe fn entry(&self, io: Io, indices: Indices, update: usize) -> Result<usize> {
-        let mut entry = self.starts.offset_of(update) as usize;
-        for (place, &(size, step)) in self.axes.iter().enumerate() {
-            // SAFETY: each update has an index for each of these axes.
-            let index = unsafe { indices.get(io, update * self.axes.len() + place) };
-            entry += checked_index(index, size)? * step;
+    /// The indices must be the kernel's.
+    unsafe fn for_each(
+        &self,
+        io: Io,
+        indices: Indices,
+        visit: impl Fn(usize, usize),
+    ) -> Result<()> {
+        let (length, stride) = self.starts.axis(self.starts.rank() - 1);
+        for first in (0..self.starts.count()).step_by(length.max(1)) {
+            let start = self.starts.offset_of(first) as usize;
+            for update in first..first + length {
+                let mut entry = start + (update - first) * stride as usize;
+                for (place, &(size, step)) in self.axes.iter().enumerate() {
+                    // SAFETY: each update has an index for each of these axes.
+                    let index = unsafe { indices.get(io, update * self.axes.len() + place) };
+                    entry += checked_index(index, size)? * step;
+                }
+                visit(update, entry);
+            }
         }
-        Ok(entry)
+        Ok(())
     }
 }
 
@@ -180,14 +194,12 @@ impl Kernel for PlacesKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        for update in 0..self.places.starts.count() {
-            // SAFETY: the output has an element for each update.
-            unsafe {
-                *io.output::<i64>().add(update) =
-                    self.places.entry(io, self.indices, update)? as i64
-            };
+        // SAFETY: these are the kernel's indices, and the output has an element for each update.
+        unsafe {
+            self.places.for_each(io, self.indices, |update, entry| {
+                *io.output::<i64>().add(update) = entry as i64;
+            })
         }
-        Ok(())
     }
 }
 
@@ -211,8 +223,7 @@ impl Kernel for ScatterKernel {
         // checked before it is used, and only `f32` is added.
         unsafe {
             self.copy.run(io.context.pool(), io.output(), io.input(0))?;
-            for update in 0..self.places.starts.count() {
-                let entry = self.places.entry(io, self.indices, update)?;
+            self.places.for_each(io, self.indices, |update, entry| {
                 let source = io.input::<u8>(2).add(update * bytes);
                 let target = io.output::<u8>().add(entry * bytes);
                 if self.adds {
@@ -221,8 +232,7 @@ impl Kernel for ScatterKernel {
                 } else {
                     source.copy_to_nonoverlapping(target, bytes);
                 }
-            }
+            })
         }
-        Ok(())
     }
 }

@@ -116,6 +116,8 @@ typedef int32_t tenon_status;
 #define TENON_TIMED_OUT 8
 /// A signal's handler ran during a wait, or a callback asked to stop.
 #define TENON_INTERRUPTED 9
+/// A callback of yours failed, for a reason that no other status fits.
+#define TENON_CALLBACK_ERROR 10
 
 /// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
 /// string is never freed.
@@ -124,6 +126,9 @@ const char *tenon_status_name(tenon_status status);
 /// Why this thread's latest failed call failed, or "" if none has. It is never NULL, and is valid
 /// until this thread's next failure or its exit. Calls that succeed leave it as it is.
 const char *tenon_last_error(void);
+
+/// Sets this thread's message, for a callback that is about to return a failure.
+void tenon_set_last_error(const char *message);
 
 // -------------------------------------------------------------------------------------------------
 // What this build of the library has
@@ -755,6 +760,11 @@ tenon_status tenon_graph_add_node(tenon_graph *graph, const tenon_node *node);
 TENON_NODISCARD
 tenon_status tenon_graph_add_output(tenon_graph *graph, const char *name);
 
+/// Puts tensors, such as trained weights, in the place of the constants of their names. Each must
+/// have its constant's dtype and shape. The graph shares their memory.
+TENON_NODISCARD
+tenon_status tenon_graph_replace_constants(tenon_graph *graph, const tenon_tensor_map *tensors);
+
 // -------------------------------------------------------------------------------------------------
 // Sessions
 // -------------------------------------------------------------------------------------------------
@@ -915,6 +925,369 @@ tenon_status tenon_plan_memory(const int64_t *lower,
                                const tenon_packer_options *options,
                                int64_t *out_offsets,
                                size_t *out_arena_bytes);
+
+// -------------------------------------------------------------------------------------------------
+// Custom operators
+//
+// Your own kernels run as nodes, in sessions and in schedulers. Their results must follow from
+// their inputs alone: a node that no output depends on does not run.
+// -------------------------------------------------------------------------------------------------
+
+/// The operands of one call of a callback. They are contiguous, and are lent, like the call
+/// itself, only until the callback returns.
+typedef struct tenon_call tenon_call;
+
+/// Which list an operand is in.
+typedef int32_t tenon_role;
+#define TENON_ROLE_INPUT 0
+#define TENON_ROLE_OUTPUT 1
+/// In backward, there is one for each output of float32.
+#define TENON_ROLE_OUTPUT_GRADIENT 2
+/// In backward, there is one for each input whose gradient is needed.
+#define TENON_ROLE_INPUT_GRADIENT 3
+
+/// Any status but TENON_OK fails the plan or the run with that status, and with a message that
+/// names the node. It goes on with the reason that the callback gave to tenon_set_last_error, or
+/// that of a call of Tenon's that failed in it.
+typedef tenon_status (*tenon_operator_fn)(void *user_data, tenon_call *call);
+
+/// The callbacks of an operator.
+typedef struct {
+    size_t struct_size;
+    /// Checks the inputs, which have no data yet, and calls tenon_call_set_output for each output.
+    /// If it is NULL, each output has the first input's dtype and shape.
+    tenon_operator_fn infer;
+    /// Writes every element of the outputs.
+    tenon_operator_fn forward;
+    /// Writes every element of the inputs' gradients. It is NULL if the operator has no gradient.
+    tenon_operator_fn backward;
+    void *user_data;
+    tenon_release_fn release;
+} tenon_custom_operator;
+void tenon_custom_operator_init(tenon_custom_operator *callbacks, size_t struct_size);
+
+/// Has a node run your operator. Its type is then only a label, and it may have no attributes.
+/// `release` is called when the node, and every graph, session and scheduler made with it, is gone.
+TENON_NODISCARD
+tenon_status tenon_node_set_custom_operator(tenon_node *node,
+                                            const tenon_custom_operator *callbacks);
+
+/// Counts the places in a list, the empty ones included.
+TENON_NODISCARD
+tenon_status tenon_call_count(const tenon_call *call, tenon_role role, size_t *out_count);
+
+/// Describes an operand, with NULL for its strides. The dtype of an empty place, such as an input
+/// that the node leaves out, is TENON_DTYPE_UNKNOWN.
+TENON_NODISCARD
+tenon_status tenon_call_describe(const tenon_call *call,
+                                 tenon_role role,
+                                 size_t index,
+                                 tenon_tensor_info *out_info);
+
+/// Gives an operand's elements as a plain array, with their count, or NULL and 0 for an empty
+/// place. It fails if they are not of `dtype`. Write only to the callback's results.
+TENON_NODISCARD
+tenon_status tenon_call_data(const tenon_call *call,
+                             tenon_role role,
+                             size_t index,
+                             tenon_dtype dtype,
+                             void **out_data,
+                             size_t *out_count);
+
+/// In infer, gives an output its dtype and shape.
+TENON_NODISCARD
+tenon_status tenon_call_set_output(tenon_call *call,
+                                   size_t index,
+                                   tenon_dtype dtype,
+                                   const int64_t *shape,
+                                   size_t rank);
+
+// -------------------------------------------------------------------------------------------------
+// A scheduler's options
+// -------------------------------------------------------------------------------------------------
+
+/// The order that nodes run in.
+typedef int32_t tenon_order;
+/// One in which few bytes are live at once.
+#define TENON_ORDER_LOW_MEMORY 0
+/// By each node's earliest slot.
+#define TENON_ORDER_EARLIEST 1
+/// By each node's latest slot.
+#define TENON_ORDER_LATEST 2
+
+/// How a scheduler works. Its switches are on if not 0; only `fuse` and `reuse_memory` start on.
+typedef struct {
+    size_t struct_size;
+    tenon_order order;
+    /// Independent branches run side by side, which takes a larger arena.
+    int32_t parallel;
+    /// One kernel may do the work of several nodes.
+    int32_t fuse;
+    /// Values share the arena's memory over time.
+    int32_t reuse_memory;
+    /// An output may overwrite the part of its input that is used up.
+    int32_t wrap_around;
+    /// Weights and inputs are copied into the arena for as long as they are needed, rather than
+    /// read where they are.
+    int32_t plan_weights;
+    /// The arena's dead bytes are filled with NaN, which shows up an operator that reads what it
+    /// should not, or fails to write.
+    int32_t poison;
+    /// Each kernel call is timed.
+    int32_t timing;
+    /// There is a backward, and the weights can be read and replaced.
+    int32_t training;
+    int32_t reserved;
+    /// For dropout. The same seed gives the same runs.
+    uint64_t seed;
+    /// As for a session.
+    size_t winograd_budget_bytes;
+    /// In training, the outputs that backward starts from. With none, that is the graph's first.
+    const char *const *losses;
+    size_t loss_count;
+    /// In training, the weights, inputs and other values whose gradients backward gives. With none,
+    /// those are all the weights that have one.
+    const char *const *variables;
+    size_t variable_count;
+} tenon_scheduler_options;
+void tenon_scheduler_options_init(tenon_scheduler_options *options, size_t struct_size);
+
+/// How one forward runs, or is planned.
+typedef struct {
+    size_t struct_size;
+    /// If not 0, inputs of other shapes than the last are refused, rather than planned for.
+    int32_t keep_shapes;
+    /// If not 0, a scheduler that trains runs as others always do: with no dropout, with batch
+    /// normalisation's stored statistics, and keeping nothing for backward.
+    int32_t inference;
+} tenon_forward_options;
+void tenon_forward_options_init(tenon_forward_options *options, size_t struct_size);
+
+// -------------------------------------------------------------------------------------------------
+// Schedulers
+// -------------------------------------------------------------------------------------------------
+
+/// Schedules, plans, runs and differentiates one graph, and lays open what a session hides. A call
+/// that fails leaves it usable, with its weights as they were.
+typedef struct tenon_scheduler tenon_scheduler;
+
+/// Checks a graph and takes copies of its weights. It schedules nothing yet.
+TENON_NODISCARD
+tenon_status tenon_scheduler_create(const tenon_context *context,
+                                    const tenon_graph *graph,
+                                    const tenon_scheduler_options *options,
+                                    tenon_scheduler **out_scheduler);
+
+/// Frees a scheduler. The tensors that it gave stay valid.
+void tenon_scheduler_destroy(tenon_scheduler *scheduler);
+
+/// Gives a new handle to the context that it runs in.
+TENON_NODISCARD
+tenon_status tenon_scheduler_context(const tenon_scheduler *scheduler, tenon_context **out_context);
+
+/// Counts the inputs.
+TENON_NODISCARD
+tenon_status tenon_scheduler_input_count(const tenon_scheduler *scheduler, size_t *out_count);
+
+/// Describes the input at a position. The pointers are valid until the scheduler is destroyed.
+TENON_NODISCARD
+tenon_status tenon_scheduler_input_at(const tenon_scheduler *scheduler,
+                                      size_t index,
+                                      tenon_value_info *out_info);
+
+/// Counts the outputs.
+TENON_NODISCARD
+tenon_status tenon_scheduler_output_count(const tenon_scheduler *scheduler, size_t *out_count);
+
+/// Describes the output at a position. The pointers are valid until the scheduler is destroyed.
+TENON_NODISCARD
+tenon_status tenon_scheduler_output_at(const tenon_scheduler *scheduler,
+                                       size_t index,
+                                       tenon_value_info *out_info);
+
+/// Appends a step to the static schedule. A step runs the whole graph once, with its loops. It
+/// needs no shapes, but takes account of them if they are fixed or a plan has been made.
+TENON_NODISCARD
+tenon_status tenon_scheduler_generate(tenon_scheduler *scheduler);
+
+/// Drops all steps, shapes, plans and timings, and starts the random numbers again. The weights
+/// and the arena stay.
+TENON_NODISCARD
+tenon_status tenon_scheduler_reset(tenon_scheduler *scheduler);
+
+/// Makes the plan that a forward would, without running it. `inputs` needs to give only the shapes
+/// that the graph leaves open, and may be NULL. Its elements are not read.
+TENON_NODISCARD
+tenon_status tenon_scheduler_plan(tenon_scheduler *scheduler,
+                                  const tenon_tensor_map *inputs,
+                                  const tenon_forward_options *options,
+                                  tenon_memory_plan *out_plan);
+
+/// Gives the memory of the plan that was last made or run.
+TENON_NODISCARD
+tenon_status tenon_scheduler_memory_plan(const tenon_scheduler *scheduler,
+                                         tenon_memory_plan *out_plan);
+
+/// Has runs use a contiguous tensor's memory as their arena, or with NULL, the scheduler's own
+/// again. It must start at a multiple of 64 bytes, and a run fails unless it holds the plan's peak.
+/// Nothing else may use it during a run, or between a forward and its backward.
+TENON_NODISCARD
+tenon_status tenon_scheduler_set_arena(tenon_scheduler *scheduler, const tenon_tensor *arena);
+
+/// Computes the outputs, as new contiguous tensors in the graph's order. In training it also
+/// updates running statistics, and neither inputs nor outputs may change before backward.
+TENON_NODISCARD
+tenon_status tenon_scheduler_forward(tenon_scheduler *scheduler,
+                                     const tenon_tensor_map *inputs,
+                                     const tenon_forward_options *options,
+                                     tenon_tensor_map **out_outputs);
+
+/// Gives the variables' gradients for the last forward, which it uses up. Each has the strides of
+/// its weight. `loss_gradients` may leave out a loss of one element, whose gradient is then 1, and
+/// may be NULL. Destroy the gradients before the next backward, and it reuses their memory.
+TENON_NODISCARD
+tenon_status tenon_scheduler_backward(tenon_scheduler *scheduler,
+                                      const tenon_tensor_map *loss_gradients,
+                                      tenon_tensor_map **out_gradients);
+
+/// The same, but it writes gradients into those of your tensors that have their names.
+TENON_NODISCARD
+tenon_status tenon_scheduler_backward_into(tenon_scheduler *scheduler,
+                                           const tenon_tensor_map *loss_gradients,
+                                           const tenon_tensor_map *gradients);
+
+/// In training, gives a read-only snapshot of the weights, running statistics included. It costs no
+/// copy unless it is still held when they next change. A convolution's filter has its channels last
+/// in memory.
+TENON_NODISCARD
+tenon_status tenon_scheduler_weights(const tenon_scheduler *scheduler,
+                                     tenon_tensor_map **out_weights);
+
+/// In training, replaces some weights by copies of the tensors of their names.
+TENON_NODISCARD
+tenon_status tenon_scheduler_load_weights(tenon_scheduler *scheduler,
+                                          const tenon_tensor_map *weights);
+
+// -------------------------------------------------------------------------------------------------
+// What a scheduler runs when, and where it keeps each value
+//
+// The strings in these structs are valid until the scheduler is destroyed.
+// -------------------------------------------------------------------------------------------------
+/// In place of a node's position, for what is not a node.
+#define TENON_NO_NODE (-1)
+
+/// Counts the steps that have been generated. Planning or running generates one if there is none.
+TENON_NODISCARD
+tenon_status tenon_scheduler_step_count(const tenon_scheduler *scheduler, size_t *out_count);
+
+/// One run of a node, or one of the graph's inputs or constants, which come before their readers.
+typedef struct {
+    size_t struct_size;
+    const char *name;
+    /// The node's, or else "Input" or "Constant".
+    const char *op_type;
+    /// The node's position in the graph, or TENON_NO_NODE.
+    int64_t node;
+    /// How often the node has run before in this step, which only those in a loop have.
+    size_t run;
+    /// The first slot after all that it waits for, if each entry takes one slot.
+    size_t early;
+    /// The last slot that delays nothing. An entry is critical if the two are equal.
+    size_t late;
+} tenon_entry;
+void tenon_entry_init(tenon_entry *entry, size_t struct_size);
+
+/// Counts a step's entries.
+TENON_NODISCARD
+tenon_status tenon_scheduler_entry_count(const tenon_scheduler *scheduler,
+                                         size_t step,
+                                         size_t *out_count);
+
+/// Describes the entry at a position in a step's order, which follows the latest shapes.
+TENON_NODISCARD
+tenon_status tenon_scheduler_entry_at(const tenon_scheduler *scheduler,
+                                      size_t step,
+                                      size_t index,
+                                      tenon_entry *out_info);
+
+/// One call of a kernel. Views need none, and fusion gives several nodes one.
+typedef struct {
+    size_t struct_size;
+    /// The name of its first node, or for a copy, of the value.
+    const char *name;
+    /// The types of the nodes that it does the work of, as in "Conv+Add+Relu", or "Copy".
+    const char *op_type;
+    /// Which code runs it. These names are for people, and may change between versions.
+    const char *kernel;
+    /// The position of that node, or of the node that it is the gradient of, or TENON_NO_NODE.
+    int64_t node;
+    /// Two for each multiply-add of a convolution or matrix product, and else 0.
+    uint64_t flops;
+    /// Its place in time. Only those that a parallel scheduler may run together share one.
+    size_t time;
+    int32_t is_backward;
+    int32_t reserved;
+} tenon_planned_step;
+void tenon_planned_step_init(tenon_planned_step *step, size_t struct_size);
+
+/// Counts the kernel calls of the plan that was last made or run.
+TENON_NODISCARD
+tenon_status tenon_scheduler_planned_step_count(const tenon_scheduler *scheduler,
+                                                size_t *out_count);
+
+/// Describes the one at a position.
+TENON_NODISCARD
+tenon_status tenon_scheduler_planned_step_at(const tenon_scheduler *scheduler,
+                                             size_t index,
+                                             tenon_planned_step *out_info);
+
+/// A value's place in the arena. Its views, and the parts that it is joined from, lie within it.
+typedef struct {
+    size_t struct_size;
+    /// The value's. A copy of it in another layout has the same.
+    const char *name;
+    /// In bytes, from the start of the arena.
+    size_t offset;
+    size_t size;
+    /// It is live at the planned steps' times from `start` up to, but not at, `end`.
+    size_t start;
+    size_t end;
+} tenon_allocation;
+void tenon_allocation_init(tenon_allocation *allocation, size_t struct_size);
+
+/// Counts the allocations of the plan that was last made or run.
+TENON_NODISCARD
+tenon_status tenon_scheduler_allocation_count(const tenon_scheduler *scheduler, size_t *out_count);
+
+/// Describes the one at a position.
+TENON_NODISCARD
+tenon_status tenon_scheduler_allocation_at(const tenon_scheduler *scheduler,
+                                           size_t index,
+                                           tenon_allocation *out_info);
+
+/// When and where a kernel call ran.
+typedef struct {
+    size_t struct_size;
+    /// Its position among the planned steps.
+    size_t planned_step;
+    /// The thread, where 0 is the caller's.
+    size_t thread;
+    /// From the start of forward.
+    double start_seconds;
+    double end_seconds;
+} tenon_timing;
+void tenon_timing_init(tenon_timing *timing, size_t struct_size);
+
+/// Counts the timings of the last forward and of the backward after it. There are none unless the
+/// options asked for `timing`.
+TENON_NODISCARD
+tenon_status tenon_scheduler_timing_count(const tenon_scheduler *scheduler, size_t *out_count);
+
+/// Describes the one at a position. They are in the order they ended.
+TENON_NODISCARD
+tenon_status tenon_scheduler_timing_at(const tenon_scheduler *scheduler,
+                                       size_t index,
+                                       tenon_timing *out_info);
 
 // -------------------------------------------------------------------------------------------------
 // Activations

@@ -24,6 +24,8 @@ pub enum ErrorKind {
     TimedOut,
     /// A signal's handler ran during a wait, or a callback asked to stop.
     Interrupted,
+    /// The host's own code failed, for a reason that no other kind fits.
+    Callback,
 }
 
 /// A failure: its kind, and a message that names the thing, its value and what was expected.

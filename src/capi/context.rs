@@ -12,7 +12,7 @@ use crate::{Context, ContextOptions};
 
 /// A device with its threads and allocator, which any number of sessions may share. Most programs
 /// need none of their own: NULL stands for a shared one with the default options.
-pub struct tenon_context(Context);
+pub struct tenon_context(pub(super) Context);
 
 /// What a context is made of.
 #[derive(Clone, Copy)]

@@ -31,6 +31,12 @@ pub unsafe fn borrow<'a, T>(handle: *const T, name: &str) -> Result<&'a T> {
     Ok(unsafe { non_null(handle, name)?.as_ref() })
 }
 
+/// As [`borrow`], but NULL is allowed.
+pub unsafe fn borrow_optional<'a, T>(handle: *const T, name: &str) -> Result<Option<&'a T>> {
+    // SAFETY: the caller vouches for the pointer.
+    (!handle.is_null()).then(|| unsafe { borrow(handle, name) }).transpose()
+}
+
 pub unsafe fn borrow_mut<'a, T>(handle: *mut T, name: &str) -> Result<&'a mut T> {
     // SAFETY: the caller vouches for the pointer, and that no other call is using it.
     Ok(unsafe { non_null(handle, name)?.as_mut() })
@@ -90,7 +96,7 @@ pub unsafe fn axes<'a>(first: *const i64, rank: usize, name: &str) -> Result<&'a
     unsafe { array(first, rank, name) }
 }
 
-unsafe fn c_str<'a>(string: *const c_char, name: &str) -> Result<&'a CStr> {
+pub unsafe fn c_str<'a>(string: *const c_char, name: &str) -> Result<&'a CStr> {
     // SAFETY: the caller vouches that the string ends with a NUL.
     Ok(unsafe { CStr::from_ptr(non_null(string, name)?.as_ptr()) })
 }
@@ -99,6 +105,15 @@ pub unsafe fn text<'a>(string: *const c_char, name: &str) -> Result<&'a str> {
     // SAFETY: the caller vouches for the pointer.
     let string = unsafe { c_str(string, name) }?;
     string.to_str().map_err(|_| error!(InvalidArgument, "{name} is {string:?}; expected UTF-8"))
+}
+
+/// Copies of an array's strings.
+pub unsafe fn texts(first: *const *const c_char, count: usize, name: &str) -> Result<Vec<String>> {
+    // SAFETY: the caller vouches for the array, and for each string in it.
+    unsafe {
+        let strings = array(first, count, name)?.iter().enumerate();
+        strings.map(|(i, &string)| Ok(text(string, &format!("{name}[{i}]"))?.to_owned())).collect()
+    }
 }
 
 pub unsafe fn path<'a>(path: *const c_char) -> Result<&'a Path> {

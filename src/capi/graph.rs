@@ -8,6 +8,7 @@ use super::ffi;
 use super::node::tenon_node;
 use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
+use super::tensor_map::tenon_tensor_map;
 use crate::error::ensure;
 use crate::formats::onnx;
 use crate::{Graph, ValueInfo};
@@ -146,5 +147,20 @@ pub unsafe extern "C" fn tenon_graph_add_output(
         // SAFETY: the caller keeps the header's rules.
         let (graph, name) = unsafe { (ffi::borrow_mut(graph, "graph")?, ffi::text(name, "name")?) };
         graph.0.add_output(ValueInfo::new(name, None, None))
+    })
+}
+
+/// Puts tensors, such as trained weights, in the place of the constants of their names. Each must
+/// have its constant's dtype and shape. The graph shares their memory.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_replace_constants(
+    graph: *mut tenon_graph,
+    tensors: *const tenon_tensor_map,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, tensors) =
+            unsafe { (ffi::borrow_mut(graph, "graph")?, ffi::borrow(tensors, "tensors")?) };
+        graph.0.replace_constants(&tensors.tensors)
     })
 }

@@ -48,7 +48,8 @@ pub unsafe extern "C" fn tenon_node_set_inputs(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (node, names) = unsafe { (ffi::borrow_mut(node, "node")?, copy_names(names, count)?) };
+        let (node, names) =
+            unsafe { (ffi::borrow_mut(node, "node")?, ffi::texts(names, count, "names")?) };
         node.0.inputs = names;
         Ok(())
     })
@@ -63,7 +64,8 @@ pub unsafe extern "C" fn tenon_node_set_outputs(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (node, names) = unsafe { (ffi::borrow_mut(node, "node")?, copy_names(names, count)?) };
+        let (node, names) =
+            unsafe { (ffi::borrow_mut(node, "node")?, ffi::texts(names, count, "names")?) };
         node.0.outputs = names;
         Ok(())
     })
@@ -142,12 +144,4 @@ unsafe fn set(node: *mut tenon_node, name: *const c_char, value: Attribute) -> R
     let (node, name) = unsafe { (ffi::borrow_mut(node, "node")?, ffi::text(name, "name")?) };
     node.0.attributes.insert(name.to_owned(), value);
     Ok(())
-}
-
-unsafe fn copy_names(names: *const *const c_char, count: usize) -> Result<Vec<String>> {
-    // SAFETY: the caller vouches for the array, and for each string in it.
-    unsafe {
-        let names = ffi::array(names, count, "names")?.iter().enumerate();
-        names.map(|(i, &name)| Ok(ffi::text(name, &format!("names[{i}]"))?.to_owned())).collect()
-    }
 }

@@ -11,6 +11,7 @@ use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::tensor_map::tenon_tensor_map;
 use crate::error::Result;
+use crate::schedule::MemoryPlan;
 use crate::{Session, SessionOptions, ValueInfo};
 
 /// A graph made ready to run: optimised, with its weights packed. Many threads may run it at once.
@@ -208,6 +209,18 @@ pub struct tenon_memory_plan {
 // SAFETY: it holds only integers, without padding.
 unsafe impl Growable for tenon_memory_plan {}
 
+impl From<MemoryPlan> for tenon_memory_plan {
+    fn from(plan: MemoryPlan) -> Self {
+        Self {
+            peak_bytes: plan.peak_bytes,
+            lower_bound_bytes: plan.lower_bound_bytes,
+            workspace_bytes: plan.workspace_bytes,
+            weight_bytes: plan.weight_bytes,
+            ..Default::default()
+        }
+    }
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_memory_plan_init(plan: *mut tenon_memory_plan, struct_size: usize) {
     // SAFETY: the caller keeps the header's rules.
@@ -225,27 +238,20 @@ pub unsafe extern "C" fn tenon_session_memory_plan(
         // SAFETY: the caller keeps the header's rules.
         let (session, out) =
             unsafe { (ffi::borrow(session, "session")?, sized::out(out_plan, "out_plan")?) };
-        let plan = session.session.memory_plan()?;
-        out.set(tenon_memory_plan {
-            peak_bytes: plan.peak_bytes,
-            lower_bound_bytes: plan.lower_bound_bytes,
-            workspace_bytes: plan.workspace_bytes,
-            weight_bytes: plan.weight_bytes,
-            ..Default::default()
-        });
+        out.set(session.session.memory_plan()?.into());
         Ok(())
     })
 }
 
 /// A [`ValueInfo`] in the form that a [`tenon_value_info`] points into.
-struct Value {
+pub(super) struct Value {
     name: CString,
     dtype: tenon_dtype,
     shape: Option<Vec<i64>>,
 }
 
 impl Value {
-    fn new(info: &ValueInfo) -> Result<Self> {
+    pub fn new(info: &ValueInfo) -> Result<Self> {
         let size = |size: &Option<usize>| size.map_or(TENON_ANY_SIZE, |size| size as i64);
         Ok(Self {
             name: ffi::exact_string(&info.name)?,
@@ -254,7 +260,7 @@ impl Value {
         })
     }
 
-    fn info(&self) -> tenon_value_info {
+    pub fn info(&self) -> tenon_value_info {
         tenon_value_info {
             name: self.name.as_ptr(),
             shape: self.shape.as_ref().map_or(ptr::null(), Vec::as_ptr),

@@ -109,6 +109,7 @@ mod tests {
     use crate::capi::conv_problem::tenon_conv_problem;
     use crate::capi::conv_run::tenon_conv_arguments;
     use crate::capi::csr::{tenon_csr_build_options, tenon_csr_info, tenon_csr_options};
+    use crate::capi::custom::tenon_custom_operator;
     use crate::capi::edges::tenon_csr_read_options;
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
     use crate::capi::inducer::tenon_hetero_hop;
@@ -119,6 +120,8 @@ mod tests {
     use crate::capi::profile::tenon_step_info;
     use crate::capi::queue::tenon_sample_queue_info;
     use crate::capi::sampler::tenon_neighbor_sampler_options;
+    use crate::capi::schedule::{tenon_allocation, tenon_entry, tenon_planned_step, tenon_timing};
+    use crate::capi::scheduler_options::{tenon_forward_options, tenon_scheduler_options};
     use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
     use crate::capi::tensor::tenon_tensor_info;
 
@@ -167,6 +170,21 @@ mod tests {
             split_k 72, algorithm 76, a_dtype 80, b_dtype 84, c_dtype 88, reserved 92);
         pin!(tenon_conv_arguments, 80: a 8, b 16, packed_weights 24, c 32, bias 40, scales 48,
             alpha 56, beta 60, activation 64, activation_p 68, activation_q 72, reserved 76);
+    }
+
+    #[test]
+    fn the_layouts_for_scheduling_are_fixed_too() {
+        pin!(tenon_custom_operator, 48: infer 8, forward 16, backward 24, user_data 32, release 40);
+        pin!(tenon_scheduler_options, 96: order 8, parallel 12, fuse 16, reuse_memory 20,
+            wrap_around 24, plan_weights 28, poison 32, timing 36, training 40, reserved 44,
+            seed 48, winograd_budget_bytes 56, losses 64, loss_count 72, variables 80,
+            variable_count 88);
+        pin!(tenon_forward_options, 16: keep_shapes 8, inference 12);
+        pin!(tenon_entry, 56: name 8, op_type 16, node 24, run 32, early 40, late 48);
+        pin!(tenon_planned_step, 64: name 8, op_type 16, kernel 24, node 32, flops 40, time 48,
+            is_backward 56, reserved 60);
+        pin!(tenon_allocation, 48: name 8, offset 16, size 24, start 32, end 40);
+        pin!(tenon_timing, 40: planned_step 8, thread 16, start_seconds 24, end_seconds 32);
     }
 
     #[test]

@@ -1,11 +1,11 @@
 //! Statuses and error messages
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::ptr;
 
 use super::ffi;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::panic;
 
 /// What became of a call. Later versions may add failures, so compare with TENON_OK.
@@ -29,28 +29,57 @@ pub const TENON_INTERNAL_ERROR: tenon_status = 7;
 pub const TENON_TIMED_OUT: tenon_status = 8;
 /// A signal's handler ran during a wait, or a callback asked to stop.
 pub const TENON_INTERRUPTED: tenon_status = 9;
+/// A callback of yours failed, for a reason that no other status fits.
+pub const TENON_CALLBACK_ERROR: tenon_status = 10;
+
+const FAILURES: [(ErrorKind, tenon_status); 10] = [
+    (ErrorKind::InvalidArgument, TENON_INVALID_ARGUMENT),
+    (ErrorKind::Unsupported, TENON_UNSUPPORTED),
+    (ErrorKind::OutOfMemory, TENON_OUT_OF_MEMORY),
+    (ErrorKind::Io, TENON_IO_ERROR),
+    (ErrorKind::InvalidData, TENON_INVALID_DATA),
+    (ErrorKind::Device, TENON_DEVICE_ERROR),
+    (ErrorKind::Internal, TENON_INTERNAL_ERROR),
+    (ErrorKind::TimedOut, TENON_TIMED_OUT),
+    (ErrorKind::Interrupted, TENON_INTERRUPTED),
+    (ErrorKind::Callback, TENON_CALLBACK_ERROR),
+];
 
 thread_local! {
     static LAST_ERROR: RefCell<Option<CString>> = const { RefCell::new(None) };
+    /// How often that has been set, which tells a callback's message from an older one.
+    static MESSAGES: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Runs the body of an entry point. An error or a panic becomes a status and the thread's message.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> tenon_status {
-    let Err(error) = panic::catch(body) else { return TENON_OK };
+    panic::catch(body).map_or_else(record, |()| TENON_OK)
+}
+
+#[cold]
+fn record(error: Error) -> tenon_status {
     let message = ffi::readable_string(&error.to_string());
     // The slot is gone only while the thread exits; the status still reaches the caller.
     let _ = LAST_ERROR.try_with(|slot| slot.replace(Some(message)));
-    match error.kind() {
-        ErrorKind::InvalidArgument => TENON_INVALID_ARGUMENT,
-        ErrorKind::Unsupported => TENON_UNSUPPORTED,
-        ErrorKind::OutOfMemory => TENON_OUT_OF_MEMORY,
-        ErrorKind::Io => TENON_IO_ERROR,
-        ErrorKind::InvalidData => TENON_INVALID_DATA,
-        ErrorKind::Device => TENON_DEVICE_ERROR,
-        ErrorKind::Internal => TENON_INTERNAL_ERROR,
-        ErrorKind::TimedOut => TENON_TIMED_OUT,
-        ErrorKind::Interrupted => TENON_INTERRUPTED,
+    MESSAGES.set(MESSAGES.get() + 1);
+    let known = FAILURES.iter().find(|(kind, _)| *kind == error.kind());
+    known.map_or(TENON_INTERNAL_ERROR, |&(_, status)| status)
+}
+
+/// The reverse of [`guard`]: a callback's status and message become an error.
+pub(super) fn call_host(name: &str, callback: impl FnOnce() -> tenon_status) -> Result<()> {
+    let before = MESSAGES.get();
+    let status = callback();
+    if status == TENON_OK {
+        return Ok(());
     }
+    let known = FAILURES.iter().find(|&&(_, known)| known == status);
+    let message = LAST_ERROR.try_with(|slot| slot.borrow().clone()).ok().flatten();
+    let message = match message.filter(|_| MESSAGES.get() != before) {
+        Some(reason) => format!("its {name} failed: {}", reason.to_string_lossy()),
+        None => format!("its {name} failed with status {status}"),
+    };
+    Err(Error::new(known.map_or(ErrorKind::Callback, |&(kind, _)| kind), message))
 }
 
 /// As [`guard`], for an entry point that returns an answer. The default stands for "none".
@@ -79,6 +108,7 @@ pub extern "C" fn tenon_status_name(status: tenon_status) -> *const c_char {
             TENON_INTERNAL_ERROR => c"TENON_INTERNAL_ERROR".as_ptr(),
             TENON_TIMED_OUT => c"TENON_TIMED_OUT".as_ptr(),
             TENON_INTERRUPTED => c"TENON_INTERRUPTED".as_ptr(),
+            TENON_CALLBACK_ERROR => c"TENON_CALLBACK_ERROR".as_ptr(),
             _ => ptr::null(),
         })
     })
@@ -92,6 +122,16 @@ pub extern "C" fn tenon_last_error() -> *const c_char {
         let message = LAST_ERROR.try_with(|slot| slot.borrow().as_deref().unwrap_or(c"").as_ptr());
         Some(message.unwrap_or(c"no message is kept while a thread exits".as_ptr()))
     })
+}
+
+/// Sets this thread's message, for a callback that is about to return a failure.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_set_last_error(message: *const c_char) {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let message = unsafe { ffi::c_str(message, "message") }?;
+        Err(Error::new(ErrorKind::Callback, message.to_string_lossy()))
+    });
 }
 
 #[cfg(test)]

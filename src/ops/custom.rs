@@ -69,6 +69,10 @@ impl<'a> Buffers<'a> {
         self.addresses.get(index).map_or(std::ptr::null_mut(), |address| address.cast_mut())
     }
 
+    pub(crate) fn addresses(&self) -> &'a [*const u8] {
+        self.addresses
+    }
+
     /// The elements of one, if it is there and holds `T`.
     pub fn get<T: Element>(&self, index: usize) -> Option<&[T]> {
         // SAFETY: a plan's tensors are aligned, initialised, and changed by nothing else meanwhile.

@@ -36,9 +36,11 @@ C_TYPES = {
     "void*": ctypes.c_void_p,
     "tenon_log_fn": _types.LogFn,
     "tenon_progress_fn": _types.ProgressFn,
+    "tenon_operator_fn": _types.OperatorFn,
     # The package passes these on unread, or leaves them NULL.
     "DLManagedTensor*": ctypes.c_void_p,
     "DLManagedTensorVersioned*": ctypes.c_void_p,
+    "tenon_call*": ctypes.c_void_p,
     "tenon_release_fn": ctypes.c_void_p,
     "tenon_thread_pool*": ctypes.c_void_p,
     "tenon_allocator*": ctypes.c_void_p,

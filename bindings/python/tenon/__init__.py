@@ -7,7 +7,9 @@ outputs = session.run({"input": array})
 from . import conv
 from ._context import Context
 from ._csr import Csr
+from ._custom import CustomOperator, TensorType
 from ._errors import (
+    CallbackError,
     DeviceError,
     Error,
     FileError,
@@ -30,16 +32,22 @@ from ._packer import plan_memory
 from ._queue import QueueUsage, SampleQueue
 from ._sampler import HeteroNeighborSampler, NeighborSampler
 from ._samples import Batch, Draws, HeteroBatch, Subgraph
+from ._schedule import Allocation, Entry, PlannedStep, Timing
+from ._scheduler import Scheduler
 from ._session import MemoryPlan, Session, StepInfo, ValueInfo
 from ._system import __version__, devices, isas, operators
 from ._tensor import Tensor, TensorLike
 
 __all__ = [
+    "Allocation",
     "Batch",
+    "CallbackError",
     "Context",
     "Csr",
+    "CustomOperator",
     "DeviceError",
     "Draws",
+    "Entry",
     "Error",
     "FeatureTable",
     "FileError",
@@ -57,14 +65,18 @@ __all__ = [
     "NegativeSampler",
     "NeighborSampler",
     "OutOfMemoryError",
+    "PlannedStep",
     "QueueUsage",
     "SampleQueue",
+    "Scheduler",
     "Session",
     "StepInfo",
     "Subgraph",
     "Tensor",
     "TensorLike",
+    "TensorType",
     "TimedOutError",
+    "Timing",
     "UnsupportedError",
     "ValueInfo",
     "__version__",

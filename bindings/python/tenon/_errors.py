@@ -1,5 +1,11 @@
 """The exceptions. Each is also the built-in one that a Python programmer would expect."""
 
+from __future__ import annotations
+
+import contextlib
+import traceback
+from collections import deque
+
 
 class Error(Exception):
     """The base of every exception that Tenon raises."""
@@ -47,3 +53,34 @@ class InterruptedCallError(Error, InterruptedError):
 
 class InternalError(Error, RuntimeError):
     """A bug in Tenon."""
+
+
+class CallbackError(Error, RuntimeError):
+    """A custom operator failed. The exception that it raised is the cause."""
+
+
+# What callbacks raised, on any thread, with each one's reason. Few are kept, since of those that
+# fail side by side only one is ever asked for.
+_held: deque[tuple[str, BaseException]] = deque(maxlen=32)
+
+
+def hold(exception: BaseException) -> str:
+    """Keeps an exception while the library unwinds, and gives a reason for its message."""
+    text = "".join(traceback.format_exception_only(type(exception), exception)).strip()
+    reason = text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    _held.append((reason, exception))
+    return reason
+
+
+def from_callback(message: str) -> BaseException:
+    """The error for a failed callback, or else the interrupt or exit that stopped it."""
+    error = CallbackError(message)
+    for held in reversed(_held.copy()):
+        if message.endswith(held[0]):
+            with contextlib.suppress(ValueError):  # Another thread has taken it too.
+                _held.remove(held)
+            if not isinstance(held[1], Exception):
+                return held[1]
+            error.__cause__ = held[1]
+            break
+    return error

@@ -5,12 +5,13 @@ from __future__ import annotations
 import numbers
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int64
 from typing import TYPE_CHECKING, Union
 
-from . import _arguments, _dtypes, _library
+from . import _arguments, _dtypes, _library, _tensor_map
 from ._context import Context, context_handle
+from ._custom import CustomOperator, callbacks_of
 from ._tensor import TensorLike, tensor_handle
 from ._types import TENON_ANY_SIZE, GraphHandle, NodeHandle
 
@@ -64,7 +65,7 @@ class Graph:
         c_name, handle = _arguments.text(name, "name"), tensor_handle(tensor, f"constant {name!r}")
         with self._lock:
             _library.graph_add_constant(self._handle, c_name, handle)
-            self._handle.keeps.append(handle)
+            self._handle.keeps[name] = handle
 
     def add_node(
         self,
@@ -79,29 +80,60 @@ class Graph:
         An attribute's Python type decides its ONNX type, so write a float as 1.0. "" leaves an
         optional input or output out.
         """
-        node = NodeHandle()
-        node.keeps = []
-        c_op_type, c_name = _arguments.text(op_type, "op_type"), _arguments.text(name, "name")
-        _library.node_create(c_op_type, c_name, node)
-        reads, defines = _arguments.texts(inputs, "inputs"), _arguments.texts(outputs, "outputs")
-        _library.node_set_inputs(node, reads, len(reads))
-        _library.node_set_outputs(node, defines, len(defines))
+        node = _new_node(op_type, inputs, outputs, name)
         for key, value in attributes.items():
             _set_attribute(node, key, value)
         with self._lock:
             _library.graph_add_node(self._handle, node)
-            self._handle.keeps.extend(node.keeps)
+            self._handle.keeps.update((id(tensor), tensor) for tensor in node.keeps)
+
+    def add_custom_node(
+        self,
+        operator: CustomOperator,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        name: str = "",
+    ) -> None:
+        """Adds a node that runs an operator of your own."""
+        if not isinstance(operator, CustomOperator):
+            raise _arguments.wrong_type(operator, "operator", "a tenon.CustomOperator")
+        node, callbacks = _new_node(operator.op_type, inputs, outputs, name), callbacks_of(operator)
+        _library.node_set_custom_operator(node, callbacks)
+        with self._lock:
+            self._operators.append(callbacks)
+            _library.graph_add_node(self._handle, node)
 
     def add_output(self, name: str) -> None:
         """Marks a value as a result of each run."""
         with self._lock:
             _library.graph_add_output(self._handle, _arguments.text(name, "name"))
 
+    def replace_constants(self, tensors: Mapping[str, TensorLike]) -> None:
+        """Puts tensors, such as trained weights, in the place of the constants of their names.
+
+        Each must have its constant's dtype and shape. The graph shares their memory.
+        """
+        given = _tensor_map.from_dict(tensors, "tensors")
+        with self._lock:
+            _library.graph_replace_constants(self._handle, given)
+            self._handle.keeps.update(zip(tensors, given.keeps))
+
     def _adopt(self, handle: GraphHandle) -> None:
-        handle.keeps = []
+        handle.keeps = {}
         self._handle = handle
+        self._operators: list[object] = []
         # The library's graph must not change while another thread is making a session of it.
         self._lock = threading.Lock()
+
+
+def _new_node(op_type: str, inputs: Sequence[str], outputs: Sequence[str], name: str) -> NodeHandle:
+    node = NodeHandle()
+    node.keeps = []
+    _library.node_create(_arguments.text(op_type, "op_type"), _arguments.text(name, "name"), node)
+    reads, defines = _arguments.texts(inputs, "inputs"), _arguments.texts(outputs, "outputs")
+    _library.node_set_inputs(node, reads, len(reads))
+    _library.node_set_outputs(node, defines, len(defines))
+    return node
 
 
 def _set_attribute(node: NodeHandle, key: str, value: object) -> None:

@@ -84,6 +84,8 @@ def _declare(library: ctypes.CDLL, name: str, result: Any, parameters: tuple[Any
 
 
 def _raise_on_failure(status: int, *_: object) -> None:
+    if status == _types.TENON_CALLBACK_ERROR:
+        raise _errors.from_callback(last_error().decode())
     if status:
         raise _ERRORS.get(status, _errors.Error)(last_error().decode())
 
@@ -121,6 +123,7 @@ for _library, _name, _handle in (
     (_releasing, "graph", GraphHandle),
     (_releasing, "session", SessionHandle),
     (_holding, "profile", ProfileHandle),
+    (_releasing, "scheduler", _types.SchedulerHandle),
     (_holding, "conv_plan", ConvPlanHandle),
     (_holding, "conv_weights", ConvWeightsHandle),
     (_releasing, "csr", CsrHandle),
@@ -145,6 +148,13 @@ for _name, _struct in (
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
     ("step_info", StepInfo),
+    ("custom_operator", _types.CustomOperator),
+    ("scheduler_options", _types.SchedulerOptions),
+    ("forward_options", _types.ForwardOptions),
+    ("entry", _types.Entry),
+    ("planned_step", _types.PlannedStep),
+    ("allocation", _types.Allocation),
+    ("timing", _types.Timing),
     ("conv_problem", ConvProblem),
     ("conv_options", ConvOptions),
     ("conv_plan_info", ConvPlanInfo),
@@ -162,6 +172,7 @@ for _name, _struct in (
     _struct.init = _query(f"{_name}_init", None, Ptr(_struct), c_size_t)
 
 last_error = _query("last_error", c_char_p)
+set_last_error = _query("set_last_error", None, c_char_p)
 version = _query("version", c_char_p)
 operator_count = _query("operator_count", c_size_t)
 operator_name = _query("operator_name", c_char_p, c_size_t)
@@ -236,6 +247,7 @@ graph_add_input = _quick("graph_add_input", GraphHandle, c_char_p, c_int32, Ptr(
 graph_add_constant = _quick("graph_add_constant", GraphHandle, c_char_p, TensorHandle)
 graph_add_node = _quick("graph_add_node", GraphHandle, NodeHandle)
 graph_add_output = _quick("graph_add_output", GraphHandle, c_char_p)
+graph_replace_constants = _quick("graph_replace_constants", GraphHandle, _Map)
 
 session_create = _work(
     "session_create", ContextHandle, GraphHandle, Ptr(SessionOptions), Ptr(SessionHandle)
@@ -249,6 +261,45 @@ session_memory_plan = _work("session_memory_plan", SessionHandle, Ptr(MemoryPlan
 session_profile = _work("session_profile", SessionHandle, _Map, Ptr(ProfileHandle))
 profile_step_count = _quick("profile_step_count", ProfileHandle, Ptr(c_size_t))
 profile_step_at = _quick("profile_step_at", ProfileHandle, c_size_t, Ptr(StepInfo))
+
+node_set_custom_operator = _quick(
+    "node_set_custom_operator", NodeHandle, Ptr(_types.CustomOperator)
+)
+call_count = _quick("call_count", c_void_p, c_int32, Ptr(c_size_t))
+call_describe = _quick("call_describe", c_void_p, c_int32, c_size_t, Ptr(TensorInfo))
+call_set_output = _quick("call_set_output", c_void_p, c_size_t, c_int32, Ptr(c_int64), c_size_t)
+
+_Scheduler, _Forward, _Count = _types.SchedulerHandle, Ptr(_types.ForwardOptions), Ptr(c_size_t)
+scheduler_create = _work(
+    "scheduler_create", ContextHandle, GraphHandle, Ptr(_types.SchedulerOptions), Ptr(_Scheduler)
+)
+scheduler_input_count = _quick("scheduler_input_count", _Scheduler, _Count)
+scheduler_input_at = _quick("scheduler_input_at", _Scheduler, c_size_t, Ptr(ValueInfo))
+scheduler_output_count = _quick("scheduler_output_count", _Scheduler, _Count)
+scheduler_output_at = _quick("scheduler_output_at", _Scheduler, c_size_t, Ptr(ValueInfo))
+scheduler_generate = _work("scheduler_generate", _Scheduler)
+scheduler_reset = _work("scheduler_reset", _Scheduler)
+scheduler_plan = _work("scheduler_plan", _Scheduler, _Map, _Forward, Ptr(MemoryPlan))
+scheduler_memory_plan = _quick("scheduler_memory_plan", _Scheduler, Ptr(MemoryPlan))
+scheduler_set_arena = _work("scheduler_set_arena", _Scheduler, TensorHandle)
+scheduler_forward = _work("scheduler_forward", _Scheduler, _Map, _Forward, Ptr(_Map))
+scheduler_backward = _work("scheduler_backward", _Scheduler, _Map, Ptr(_Map))
+scheduler_backward_into = _work("scheduler_backward_into", _Scheduler, _Map, _Map)
+scheduler_weights = _quick("scheduler_weights", _Scheduler, Ptr(_Map))
+scheduler_load_weights = _work("scheduler_load_weights", _Scheduler, _Map)
+scheduler_step_count = _quick("scheduler_step_count", _Scheduler, _Count)
+scheduler_entry_count = _quick("scheduler_entry_count", _Scheduler, c_size_t, _Count)
+scheduler_entry_at = _quick("scheduler_entry_at", _Scheduler, c_size_t, c_size_t, Ptr(_types.Entry))
+scheduler_planned_step_count = _quick("scheduler_planned_step_count", _Scheduler, _Count)
+scheduler_planned_step_at = _quick(
+    "scheduler_planned_step_at", _Scheduler, c_size_t, Ptr(_types.PlannedStep)
+)
+scheduler_allocation_count = _quick("scheduler_allocation_count", _Scheduler, _Count)
+scheduler_allocation_at = _quick(
+    "scheduler_allocation_at", _Scheduler, c_size_t, Ptr(_types.Allocation)
+)
+scheduler_timing_count = _quick("scheduler_timing_count", _Scheduler, _Count)
+scheduler_timing_at = _quick("scheduler_timing_at", _Scheduler, c_size_t, Ptr(_types.Timing))
 
 _Problem, _Plan, _Sizes = Ptr(ConvProblem), ConvPlanHandle, Ptr(c_int64)
 conv_problem_output_size = _quick("conv_problem_output_size", _Problem, _Sizes)

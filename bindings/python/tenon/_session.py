@@ -89,14 +89,14 @@ class Session:
         if winograd_budget_bytes is not None:
             size = _arguments.integer(winograd_budget_bytes, c_size_t, "winograd_budget_bytes")
             options.winograd_budget_bytes = size
-        self.context = _choose_context(context, threads, device, isa)
+        self.context = choose_context(context, threads, device, isa)
         graph = model if isinstance(model, Graph) else Graph.load_onnx(model, context=self.context)
-        self._handle = _types.SessionHandle()
+        self._handle = handle = _types.SessionHandle()
         with graph._lock:
-            c_context = context_handle(self.context)
-            _library.session_create(c_context, graph._handle, options, self._handle)
-        self.inputs = self._values(_library.session_input_count, _library.session_input_at)
-        self.outputs = self._values(_library.session_output_count, _library.session_output_at)
+            handle.keeps = list(graph._operators)
+            _library.session_create(context_handle(self.context), graph._handle, options, handle)
+        self.inputs = values_of(handle, _library.session_input_count, _library.session_input_at)
+        self.outputs = values_of(handle, _library.session_output_count, _library.session_output_at)
         self._output_names = [output.name for output in self.outputs]
 
     def run(self, inputs: Mapping[str, TensorLike]) -> dict[str, Any]:
@@ -117,24 +117,31 @@ class Session:
 
     def memory_plan(self) -> MemoryPlan:
         """The plan of the latest run. Before any, every input must have a fixed shape."""
-        plan = _types.MemoryPlan()
-        _library.session_memory_plan(self._handle, plan)
-        return MemoryPlan(
-            plan.peak_bytes, plan.lower_bound_bytes, plan.workspace_bytes, plan.weight_bytes
-        )
-
-    def _values(self, count: _library.Function, at: _library.Function) -> tuple[ValueInfo, ...]:
-        values, info = [], _types.ValueInfo()
-        for index in range(_library.get_count(count, self._handle)):
-            at(self._handle, index, info)
-            sizes = info.shape[: info.rank]
-            shape = tuple(None if size == _types.TENON_ANY_SIZE else size for size in sizes)
-            dtype = _dtypes.NAMES.get(info.dtype)
-            values.append(ValueInfo(info.name.decode(), dtype, shape if info.has_shape else None))
-        return tuple(values)
+        return memory_plan_of(_library.session_memory_plan, self._handle)
 
 
-def _choose_context(
+def memory_plan_of(function: _library.Function, *arguments: object) -> MemoryPlan:
+    plan = _types.MemoryPlan()
+    function(*arguments, plan)
+    return MemoryPlan(
+        plan.peak_bytes, plan.lower_bound_bytes, plan.workspace_bytes, plan.weight_bytes
+    )
+
+
+def values_of(
+    handle: _types.Handle, count: _library.Function, at: _library.Function
+) -> tuple[ValueInfo, ...]:
+    values, info = [], _types.ValueInfo()
+    for index in range(_library.get_count(count, handle)):
+        at(handle, index, info)
+        sizes = info.shape[: info.rank]
+        shape = tuple(None if size == _types.TENON_ANY_SIZE else size for size in sizes)
+        dtype = _dtypes.NAMES.get(info.dtype)
+        values.append(ValueInfo(info.name.decode(), dtype, shape if info.has_shape else None))
+    return tuple(values)
+
+
+def choose_context(
     context: Context | None, threads: int | None, device: str, isa: str | None
 ) -> Context:
     if threads is None and device == "cpu" and isa is None:

@@ -139,6 +139,16 @@ def array_result(function: _library.Function, *arguments: object) -> Any:
     return array_or_tensor(handle)
 
 
+def placeholder(dtype: int, shape: Any) -> Tensor:
+    """A tensor of any shape whose elements are all one zero."""
+    zero, info, handle = np.zeros(1, np.int64), TensorInfo(), TensorHandle()
+    info.data, info.dtype, info.read_only = zero.ctypes.data, dtype, True
+    info.shape, info.strides, info.rank = shape, (c_int64 * len(shape))(), len(shape)
+    handle.keeps = zero
+    _library.tensor_wrap(info, None, None, handle)
+    return _from_handle(handle)
+
+
 def optional_tensor_handle(source: object, what: str) -> TensorHandle | None:
     return None if source is None else tensor_handle(source, what)
 

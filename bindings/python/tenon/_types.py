@@ -28,6 +28,7 @@ TENON_DEVICE_ERROR = 6
 TENON_INTERNAL_ERROR = 7
 TENON_TIMED_OUT = 8
 TENON_INTERRUPTED = 9
+TENON_CALLBACK_ERROR = 10
 TENON_LOG_DEBUG = 1
 TENON_LOG_INFO = 2
 TENON_LOG_WARNING = 3
@@ -38,12 +39,21 @@ TENON_DTYPE_BF16 = 16
 TENON_ACCESS_COPY = 0
 TENON_ACCESS_MAP = 1
 TENON_ANY_SIZE = -1
+TENON_ROLE_INPUT = 0
+TENON_ROLE_OUTPUT = 1
+TENON_ROLE_OUTPUT_GRADIENT = 2
+TENON_ROLE_INPUT_GRADIENT = 3
+TENON_ORDER_LOW_MEMORY = 0
+TENON_ORDER_EARLIEST = 1
+TENON_ORDER_LATEST = 2
+TENON_NO_NODE = -1
 TENON_DETECT = -1
 TENON_EDGE_IDS_IF_STORED = 0
 TENON_EDGE_IDS_NEVER = 1
 TENON_EDGE_IDS_ALWAYS = 2
 
 LogFn = ctypes.CFUNCTYPE(None, c_void_p, c_int32, c_char_p)
+OperatorFn = ctypes.CFUNCTYPE(c_int32, c_void_p, c_void_p)
 ProgressFn = ctypes.CFUNCTYPE(c_int32, c_void_p, c_int64, c_int64)
 
 
@@ -88,6 +98,9 @@ class SessionHandle(Handle): ...
 
 
 class ProfileHandle(Handle): ...
+
+
+class SchedulerHandle(Handle): ...
 
 
 class ConvPlanHandle(Handle): ...
@@ -235,6 +248,94 @@ class StepInfo(Struct):
         ("kernel", c_char_p),
         ("flops", c_uint64),
         ("seconds", c_double),
+    )
+
+
+class CustomOperator(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("infer", OperatorFn),
+        ("forward", OperatorFn),
+        ("backward", OperatorFn),
+        ("user_data", c_void_p),
+        ("release", c_void_p),
+    )
+
+
+class SchedulerOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("order", c_int32),
+        ("parallel", c_int32),
+        ("fuse", c_int32),
+        ("reuse_memory", c_int32),
+        ("wrap_around", c_int32),
+        ("plan_weights", c_int32),
+        ("poison", c_int32),
+        ("timing", c_int32),
+        ("training", c_int32),
+        ("reserved", c_int32),
+        ("seed", c_uint64),
+        ("winograd_budget_bytes", c_size_t),
+        ("losses", POINTER(c_char_p)),
+        ("loss_count", c_size_t),
+        ("variables", POINTER(c_char_p)),
+        ("variable_count", c_size_t),
+    )
+
+
+class ForwardOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("keep_shapes", c_int32),
+        ("inference", c_int32),
+    )
+
+
+class Entry(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("op_type", c_char_p),
+        ("node", c_int64),
+        ("run", c_size_t),
+        ("early", c_size_t),
+        ("late", c_size_t),
+    )
+
+
+class PlannedStep(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("op_type", c_char_p),
+        ("kernel", c_char_p),
+        ("node", c_int64),
+        ("flops", c_uint64),
+        ("time", c_size_t),
+        ("is_backward", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class Allocation(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("name", c_char_p),
+        ("offset", c_size_t),
+        ("size", c_size_t),
+        ("start", c_size_t),
+        ("end", c_size_t),
+    )
+
+
+class Timing(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("planned_step", c_size_t),
+        ("thread", c_size_t),
+        ("start_seconds", c_double),
+        ("end_seconds", c_double),
     )
 
 

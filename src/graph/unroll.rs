@@ -10,7 +10,7 @@ use super::program::{Content, Operation, Origin, Program, ValueId};
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::{Element, Operator, Recurrence, Sequence, State};
 
-/// The most runs that loops may add. Only a loop with no end should reach this.
+/// The most runs that loops may add. Each takes about a kilobyte while it is planned.
 const MAX_RUNS: usize = 1 << 20;
 
 /// Is shown each operation in order, before any that reads from it is made.
@@ -28,6 +28,7 @@ pub fn unroll(program: &mut Program, visit: Visit) -> Result<()> {
         return Ok(());
     }
     let mut unroller = Unroller::new(program, &operations, visit);
+    unroller.ensure_loops_end()?;
     let mut pending = Vec::from_iter(0..operations.len());
     while unroller.take_turn(&pending)? || unroller.close_stacks(&pending)? {
         pending.retain(|&index| unroller.runs[index] == 0 || unroller.repeats(&operations[index]));
@@ -65,6 +66,28 @@ impl<'a, 'b> Unroller<'a, 'b> {
         }
         let runs = vec![0; operations.len()];
         Self { program, visit, operations, runs, is_repeated, turns, assumed_length }
+    }
+
+    /// A `Memorize` with no end of its own must get its turns from something that has one.
+    fn ensure_loops_end(&self) -> Result<()> {
+        let is_endless = |operation: &Operation| {
+            operation.recurrence() == Some(Recurrence::Memorize { end_step: None })
+        };
+        let has_end = |&index: &usize| {
+            self.operations[index].recurrence().is_some() && !is_endless(&self.operations[index])
+        };
+        let ends = self.values_after(&Vec::from_iter((0..self.operations.len()).filter(has_end)));
+        let is_fed_for_ever = |operation: &&Operation| {
+            operation.input(0).is_some_and(|state| !(ends[state] && self.is_repeated[state]))
+        };
+        match self.operations.iter().filter(is_fed_for_ever).find(|operation| is_endless(operation))
+        {
+            Some(endless) => Err(endless.blame(error!(
+                InvalidArgument,
+                "its loop has no end; give it a Pop or an end_step"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn repeats(&self, operation: &Operation) -> bool {
@@ -143,7 +166,8 @@ impl<'a, 'b> Unroller<'a, 'b> {
     ) -> Result<()> {
         let (original, run) = (&self.operations[index], self.runs[index]);
         if self.program.operations.len() >= self.operations.len() + MAX_RUNS {
-            return Err(original.blame(error!(Unsupported, "its loop has not ended after {MAX_RUNS} runs of nodes; give it a Pop or an end_step")));
+            return Err(original
+                .blame(error!(Unsupported, "its loop takes more than {MAX_RUNS} runs of nodes")));
         }
         let origin = original.origin.map(|origin| Origin { run, ..origin });
         let mut operation = Operation { operator, inputs, origin, ..original.clone() };

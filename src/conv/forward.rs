@@ -1,6 +1,6 @@
 //! One forward pass over channels-last images, by any method.
 
-use super::depthwise::Depthwise;
+use super::depthwise::{Depthwise, Pass};
 use super::images::StoreSums;
 use super::packing::{Form, Packing};
 use super::patches::Patches;
@@ -87,6 +87,10 @@ impl Forward {
         }
     }
 
+    pub fn as_depthwise(&self) -> Option<&Depthwise> {
+        if let Kernel::Depthwise(kernel) = &self.kernel { Some(kernel) } else { None }
+    }
+
     pub fn packing(&self) -> Packing {
         self.packing
     }
@@ -121,9 +125,11 @@ impl Forward {
                         gemm.run(context, gemm::Operands { rows, weights, output }, workspace)
                     })
                 }
-                (Kernel::Depthwise(depthwise), Sink::Target(target)) => {
-                    depthwise.run(context, source.images, weights, target, workspace)
-                }
+                (Kernel::Depthwise(kernel), Sink::Target(target)) => Depthwise::run(
+                    context,
+                    &[Pass { kernel, input: source.images, weights, target }],
+                    workspace,
+                ),
                 (Kernel::Winograd(winograd), Sink::Target(target)) => {
                     winograd.run(context, source.images, weights, target, workspace)
                 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::staging::Staging;
+use super::staging::{Interior, Staging};
 use super::window::steps_inside;
 use super::{FilterShape, Source, Sweep};
 use crate::context::Context;
@@ -95,6 +95,7 @@ impl Patches {
         mut source: Source,
         workspace: *mut u8,
     ) -> Result<Walker<'_>> {
+        let interior = self.staging.as_ref().and_then(|staging| staging.interior(source.images));
         // SAFETY: the caller vouches for both.
         let padding = unsafe {
             if let Some(staging) = &self.staging {
@@ -107,7 +108,7 @@ impl Patches {
             self.sweep.is_pointwise() && matches!(self.walk, Walk::Masked | Walk::Stepped);
         let spacing =
             source.images.strides.spacing(self.sweep.batch, self.sweep.input).filter(|_| is_matrix);
-        Ok(Walker { patches: self, source, padding: padding.as_ptr(), spacing })
+        Ok(Walker { patches: self, source, padding: padding.as_ptr(), spacing, interior })
     }
 }
 
@@ -119,6 +120,8 @@ pub struct Walker<'a> {
     padding: *const f32,
     /// The distance between rows, if the input is a plain matrix already.
     spacing: Option<isize>,
+    /// What the source lacks, if that is a staged image.
+    interior: Option<Interior>,
 }
 
 impl Rows for Walker<'_> {
@@ -149,13 +152,14 @@ impl Rows for Walker<'_> {
         if shape.groups > 1 || down.extent() < down.stride {
             return Span::EMPTY;
         }
+        let images = self.interior.map_or(self.source.images, |interior| interior.images);
         let corner = |pixel| {
             let [image, y, x] = sweep.locate(pixel);
-            self.address(
+            images.data.wrapping_offset(images.strides.offset(
                 image,
                 down.position(y, down.size - 1),
                 across.position(x, across.size - 1),
-            )
+            ))
         };
         let (first, last) = (corner(rows.start), corner(rows.end - 1));
         let count = last.addr().wrapping_sub(first.addr()) / size_of::<f32>();
@@ -247,10 +251,29 @@ impl Walker<'_> {
                         run.fill(self.padding);
                         continue;
                     }
-                    let mut pixel = self.address(image, top, left);
-                    for entry in &mut *run {
-                        (*entry, pixel) = (pixel, pixel.wrapping_offset(step));
+                    let first = self.address(image, top, left);
+                    if let Some(Interior { images, rows, outputs }) = self.interior
+                        && (rows[0]..rows[1]).contains(&(top as usize))
+                    {
+                        let [start, end] =
+                            outputs.map(|output| output.saturating_sub(x).min(count));
+                        step_along(&mut run[..start], first, step);
+                        step_along(
+                            &mut run[start..end],
+                            images.at(
+                                [image, top as usize, left as usize + start * across.stride],
+                                0,
+                            ),
+                            step,
+                        );
+                        step_along(
+                            &mut run[end..],
+                            first.wrapping_offset(end as isize * step),
+                            step,
+                        );
+                        continue;
                     }
+                    step_along(run, first, step);
                     run[..inside.start].fill(self.padding);
                     run[inside.end..].fill(self.padding);
                 }
@@ -294,5 +317,12 @@ impl Walker<'_> {
             visit(pixel - pixels.start, count, place);
             pixel += count;
         }
+    }
+}
+
+#[inline(always)]
+fn step_along(entries: &mut [*const f32], mut pixel: *const f32, step: isize) {
+    for entry in entries {
+        (*entry, pixel) = (pixel, pixel.wrapping_offset(step));
     }
 }

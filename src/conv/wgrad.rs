@@ -32,6 +32,9 @@ const X_STRIDE: usize = 256;
 const WANTED_TASKS: usize = 32;
 /// Pixels that are worth a slice of their own, with its store and its addition for each weight.
 const SLICE_PIXELS: usize = 384;
+/// The same, where all slices together have more sums than stay in the cache.
+const UNCACHED_SLICE_PIXELS: usize = 2048;
+const CACHED_SUMS: usize = 1 << 17;
 /// Multiply-adds that are worth a task: some microseconds.
 const TASK_WORK: usize = 1 << 18;
 /// Sums that are worth a task, when slices are added up.
@@ -59,18 +62,20 @@ pub struct Wgrad {
 
 /// The blocks that the gradient's rows and columns are cut into, for the cache's sake.
 fn cache_blocks(shape: FilterShape) -> [usize; 2] {
-    [
-        shape.group_filters().div_ceil(BLOCK_SIDE),
-        (shape.taps() * shape.group_channels()).div_ceil(BLOCK_SIDE),
-    ]
+    let (rows, columns) = (shape.group_filters(), shape.taps() * shape.group_channels());
+    // A block with few rows may be wider, and then it reads `x` without gaps.
+    let width = (BLOCK_SIDE * BLOCK_SIDE / rows).clamp(BLOCK_SIDE, 3 * BLOCK_SIDE);
+    [rows.div_ceil(BLOCK_SIDE), columns.div_ceil(width)]
 }
 
 impl Wgrad {
     /// The slices that it takes when left to choose, whatever the number of threads.
     pub fn usual_slices(shape: FilterShape, sweep: &Sweep) -> usize {
         let [down, across] = cache_blocks(shape);
-        let slices =
-            (WANTED_TASKS / (shape.groups * down * across)).min(sweep.pixels() / SLICE_PIXELS);
+        let cached = CACHED_SUMS / (shape.filters * shape.taps() * shape.group_channels());
+        let worthwhile =
+            (sweep.pixels() / SLICE_PIXELS).min(cached).max(sweep.pixels() / UNCACHED_SLICE_PIXELS);
+        let slices = (WANTED_TASKS / (shape.groups * down * across)).min(worthwhile);
         1 << slices.max(1).ilog2()
     }
 
@@ -322,7 +327,7 @@ impl Run<'_> {
             self.dy_stride,
         );
         let columns = self.plan.panels.columns_of(task.panels.clone()).len();
-        let reads_most = 2 * columns > self.plan.shape.channels;
+        let reads_most = 2 * columns >= self.plan.shape.channels;
         [dy, if reads_most { self.x.span(task.group, pixels) } else { Span::EMPTY }, Span::EMPTY]
     }
 

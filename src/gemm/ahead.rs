@@ -23,7 +23,7 @@ impl Span {
 
     /// All that a matrix lies in, unless most of that is gaps.
     pub fn of_matrix(first: *const f32, [rows, columns]: [usize; 2], stride: isize) -> Self {
-        let is_dense = (0..2 * columns as isize).contains(&stride);
+        let is_dense = (0..=2 * columns as isize).contains(&stride);
         Self { first, count: if is_dense { rows * stride as usize } else { 0 } }
     }
 }

@@ -1,5 +1,7 @@
 //! The forward depthwise kernel, which dgrad uses too.
 
+use std::ops::Range;
+
 use super::{Line, STRIP, Strip, StripKernel, Strips, TASK_WORK};
 use crate::context::Context;
 use crate::conv::{Images, Sweep, Target};
@@ -52,31 +54,55 @@ impl Depthwise {
         })
     }
 
+    /// Runs passes over one batch together, a row of each in turn. The phases of a strided dgrad
+    /// read the same rows and write neighbouring pixels, which so cross the memory bus only once.
+    ///
     /// # Safety
-    /// As for [`crate::conv::Forward::run`].
-    pub unsafe fn run(
-        &self,
-        context: &Context,
-        input: Images<*const f32>,
-        weights: *const f32,
-        target: Target,
-        workspace: *mut u8,
-    ) -> Result<()> {
-        let [height, width] = self.sweep.output;
-        let grain = TASK_WORK / (width * self.channels).saturating_mul(self.taps);
-        let shared = Shared((
-            input,
-            Convolve { channels: self.channels, taps: self.taps, weights, target },
-            workspace,
-        ));
-        context.pool().for_ranges(self.sweep.batch * height, grain, |rows, slot| {
-            let (input, kernel, workspace) = shared.get();
-            // SAFETY: a slot's lines are its own, and tasks write separate rows of the output.
-            unsafe {
-                let lines = self.lines.slice(workspace, slot);
-                context.cpu().run(Strips { kernel, sweep: &self.sweep, input, rows, lines });
+    /// As for [`crate::conv::Forward::run`], for each. They must not share their workspace.
+    pub unsafe fn run(context: &Context, passes: &[Pass], workspace: *mut u8) -> Result<()> {
+        let kernels = || passes.iter().map(|pass| pass.kernel);
+        let Some(Self { sweep: Sweep { batch, output: [height, width], .. }, channels, .. }) =
+            kernels().max_by_key(|kernel| kernel.sweep.output)
+        else {
+            return Ok(());
+        };
+        let grain = TASK_WORK
+            / (width * channels).saturating_mul(kernels().map(|kernel| kernel.taps).sum());
+        let shared = Shared((passes, workspace));
+        context.pool().for_ranges(batch * height, grain, |rows, slot| {
+            let (passes, workspace) = shared.get();
+            // SAFETY: a slot's lines are its own, and tasks write separate rows of the outputs.
+            let run = |pass: &Pass, rows| unsafe {
+                pass.run_rows(context.cpu(), rows, pass.kernel.lines.slice(workspace, slot))
+            };
+            if let [only] = passes {
+                return run(only, rows);
+            }
+            for (image, y) in rows.map(|row| (row / height, row % height)) {
+                for pass in passes.iter().filter(|pass| y < pass.kernel.sweep.output[0]) {
+                    let row = image * pass.kernel.sweep.output[0] + y;
+                    run(pass, row..row + 1);
+                }
             }
         })
+    }
+}
+
+/// A kernel with its operands.
+pub struct Pass<'a> {
+    pub kernel: &'a Depthwise,
+    pub input: Images<*const f32>,
+    pub weights: *const f32,
+    pub target: Target<'a>,
+}
+
+impl Pass<'_> {
+    unsafe fn run_rows(&self, cpu: Cpu, rows: Range<usize>, lines: &mut [Line]) {
+        let Self { kernel: Depthwise { channels, taps, sweep, .. }, input, weights, target } =
+            *self;
+        let kernel = Convolve { channels: *channels, taps: *taps, weights, target };
+        // SAFETY: the caller vouches for the operands and the rows.
+        unsafe { cpu.run(Strips { kernel, sweep, input, rows, lines }) }
     }
 }
 

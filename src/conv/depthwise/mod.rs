@@ -7,7 +7,7 @@ mod forward;
 mod integer;
 mod wgrad;
 
-pub use forward::{Depthwise, pack};
+pub use forward::{Depthwise, Pass, pack};
 pub use integer::{Bytes, IntegerDepthwise};
 pub use wgrad::DepthwiseWgrad;
 

@@ -232,8 +232,8 @@ impl Request<'_> {
                 phase.sweep,
             );
             let method = self.method(shape, sweep, setup);
-            // Passes run one after another, so they share their part of the workspace.
-            let mut own = start;
+            // Other passes run one after another, so they share their part of the workspace.
+            let mut own = if method == Method::Depthwise { *scratch } else { start };
             let pass = Forward::new(self.context, Spec { shape, sweep, method, setup }, &mut own)?;
             scratch.cover(own);
             (algorithm, slices) = (method.algorithm(), slices.max(pass.slices()));

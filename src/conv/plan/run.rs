@@ -4,7 +4,7 @@ use super::engine::{Kernels, Passes};
 use super::transfer::transfer;
 use super::weights::Packer;
 use super::{Arguments, Plan, Right, Weights, flips_result};
-use crate::conv::depthwise::Bytes;
+use crate::conv::depthwise::{Bytes, Depthwise, Pass};
 use crate::conv::requantize::Requantize;
 use crate::conv::{Activation, ImageStrides, Images, Operand, Operator, Sink, Source, Target};
 use crate::device::cpu::simd::Word;
@@ -178,21 +178,25 @@ impl<'a> Run<'a> {
         target: Target,
     ) -> Result<()> {
         let context = &self.plan.context;
+        let mut depthwise = Vec::new();
         // SAFETY: each phase's sweep stays within its samples of the input and the target.
         unsafe {
             for ((phase, pass), weights) in passes.list.iter().zip(&packer.parts) {
-                let (source, target) = (
-                    input.sample(phase.input_origin, [1, 1]),
-                    target.sample(phase.output_origin, passes.step),
-                );
-                pass.run(
-                    context,
-                    source.into(),
-                    weights.at(buffer, 0),
-                    Sink::Target(target),
-                    self.workspace,
-                )?;
+                let (input, weights) =
+                    (input.sample(phase.input_origin, [1, 1]), weights.at(buffer, 0).cast_const());
+                let target = target.sample(phase.output_origin, passes.step);
+                match pass.as_depthwise() {
+                    Some(kernel) => depthwise.push(Pass { kernel, input, weights, target }),
+                    None => pass.run(
+                        context,
+                        input.into(),
+                        weights,
+                        Sink::Target(target),
+                        self.workspace,
+                    )?,
+                }
             }
+            Depthwise::run(context, &depthwise, self.workspace)?;
             passes.gaps.as_ref().map_or(Ok(()), |gaps| gaps.fill(context, target))
         }
     }

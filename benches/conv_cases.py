@@ -23,7 +23,7 @@ INPUT_ZERO_POINT = OUTPUT_ZERO_POINT = 128
 
 def channels_last(tensor: torch.Tensor) -> NDArray[Any]:
     """The same memory, as Tenon's NHWC or KRSC."""
-    return tensor.permute(0, 2, 3, 1).numpy()
+    return np.asarray(tensor.permute(0, 2, 3, 1).numpy())
 
 
 def random_tensor(shape: tuple[int, ...]) -> torch.Tensor:
@@ -41,7 +41,7 @@ class Case:
 
     def __init__(self, layer: Layer, batch: int, threads: int) -> None:
         self.layer, self.threads = layer, threads
-        self.geometry = {
+        self.geometry: dict[str, Any] = {
             "stride": (layer.stride,) * 2,
             "padding": (layer.padding,) * 2,
             "dilation": (layer.dilation,) * 2,
@@ -68,6 +68,7 @@ class Case:
     def pytorch(self, operator: str) -> dict[str, Call]:
         """Each of PyTorch's ways to do it from plain weights."""
         stride, padding, dilation, groups = self.geometry.values()
+        calls: dict[str, Call]
         if operator == "fprop":
             operands = (self.x, self.w, None)
             calls = {"conv2d": partial(torch.conv2d, *operands, stride, padding, dilation, groups)}
@@ -134,7 +135,7 @@ class Case:
         stride, padding, _, groups = self.geometry.values()
         settings = (None, stride, padding, dilation, False, (0, 0), groups)
         backend = torch._C._select_conv_backend(self.x, self.w, *settings)
-        return backend == torch._C._ConvBackend.Mkldnn
+        return bool(backend == torch._C._ConvBackend.Mkldnn)
 
 
 def prepared_run(plan: conv.Plan, a: tenon.Tensor, b: tenon.Tensor, **epilogue: Any) -> Call:

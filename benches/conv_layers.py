@@ -39,8 +39,9 @@ def distinct_layers(network: str) -> list[Layer]:
         pairs = (inputs[0].shape[2:], conv.kernel_size, conv.stride, conv.padding, conv.dilation)
         if any(first != second for first, second in pairs):
             raise SystemExit(f"{network} has {conv}; expected only square layers")
-        side, *geometry = (int(pair[0]) for pair in pairs)
-        layers.append(Layer(side, conv.in_channels, conv.out_channels, *geometry, conv.groups))
+        side, size, stride, padding, dilation = (int(pair[0]) for pair in pairs)
+        channels = (conv.in_channels, conv.out_channels)
+        layers.append(Layer(side, *channels, size, stride, padding, dilation, conv.groups))
 
     with torch.device("meta"):  # Only shapes are computed.
         model = torchvision.models.get_model(network).eval()

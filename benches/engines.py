@@ -18,11 +18,11 @@ Run = Callable[[Array], Any]
 Load = Callable[[Path, int], Run]
 
 
-def tenon() -> Load:
+def tenon(**options: Any) -> Load:
     import tenon
 
     def load(model: Path, threads: int) -> Run:
-        session = tenon.Session(model, threads=threads)
+        session = tenon.Session(model, threads=threads, **options)
         return lambda image: session.run({"image": image})["logits"]
 
     return load
@@ -58,7 +58,13 @@ def openvino() -> Load:
     return load
 
 
-ENGINES = {"Tenon": tenon, "ONNX Runtime": onnxruntime, "OpenVINO": openvino}
+ENGINES: dict[str, Callable[[], Load]] = {
+    "Tenon": tenon,
+    "ONNX Runtime": onnxruntime,
+    "OpenVINO": openvino,
+}
+# Winograd's transformed weights cost time to load and memory to keep.
+STARTERS = {"Tenon, direct kernels": lambda: tenon(winograd_budget_bytes=0), **ENGINES}
 
 
 def random_image(side: int) -> Array:

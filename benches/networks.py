@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 
 import models
 import startup
-from engines import ENGINES, Array, Run, random_image
+from engines import ENGINES, STARTERS, Array, Run, random_image
 
 import tenon
 
@@ -82,8 +82,8 @@ def report_latency(paths: dict[str, Path], options: argparse.Namespace) -> None:
 
 def report_startup(path: Path, side: int) -> None:
     print_header(f"{path.stem}, {path.stat().st_size / 1e6:.0f} MB", "Load, ms", "Peak memory, MB")
-    rounds = [[startup.measure(engine, path, side) for engine in ENGINES] for _ in range(STARTS)]
-    for engine, starts in zip(ENGINES, zip(*rounds)):
+    rounds = [[startup.measure(engine, path, side) for engine in STARTERS] for _ in range(STARTS)]
+    for engine, starts in zip(STARTERS, zip(*rounds)):
         seconds, peak = median(s.load_seconds for s in starts), max(s.peak_bytes for s in starts)
         print_row([engine, f"{seconds * 1e3:.0f}", f"{peak / 1e6:.0f}"])
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from engines import ENGINES, random_image
+from engines import STARTERS, random_image
 
 
 class Startup(NamedTuple):
@@ -30,7 +30,7 @@ def peak_resident_bytes() -> int:
 
 
 def main(engine: str, model: str, side: str) -> None:
-    load = ENGINES[engine]()
+    load = STARTERS[engine]()
     start = time.perf_counter()
     run = load(Path(model), 2)
     seconds = time.perf_counter() - start

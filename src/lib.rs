@@ -1,4 +1,5 @@
-//! Tenon runs neural networks on the CPU, behind a stable C ABI. This is its Rust interface.
+//! Tenon runs and trains neural networks and samples graphs, behind a stable C ABI. This is its
+//! Rust interface.
 //!
 //! The modules form layers, and each uses only those declared above it here.
 

@@ -199,7 +199,6 @@ fn two_layers_of_lstm_match_plain_loops() {
 }
 
 #[test]
-#[ignore = "GRADIENTS"]
 fn their_gradients_through_time_match_finite_differences() {
     let ((graph, [x, first, second]), step) = (deep_lstm(), 1e-6);
     let loss = |first: &[f64]| {

@@ -16,6 +16,7 @@ impl Avx2 {
     }
 
     #[target_feature(enable = "avx2,fma")]
+    #[inline]
     unsafe fn enter(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
@@ -70,8 +71,8 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
 
-    #[inline(never)]
-    unsafe fn run(self, routine: impl Routine) {
+    #[inline]
+    unsafe fn enable(self, routine: impl Routine) {
         // SAFETY: `self` proves the features, and the caller vouches for the routine.
         unsafe { self.enter(routine) }
     }

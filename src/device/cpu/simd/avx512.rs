@@ -17,6 +17,7 @@ impl Avx512 {
     }
 
     #[target_feature(enable = "avx512f,avx512bw")]
+    #[inline]
     unsafe fn enter(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
@@ -34,8 +35,8 @@ impl Simd for Avx512 {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
 
-    #[inline(never)]
-    unsafe fn run(self, routine: impl Routine) {
+    #[inline]
+    unsafe fn enable(self, routine: impl Routine) {
         // SAFETY: `self` proves the feature, and the caller vouches for the routine.
         unsafe { self.enter(routine) }
     }

@@ -36,12 +36,18 @@ pub trait Simd: Copy {
     /// How many vector registers there are.
     const REGISTERS: usize;
 
-    /// Runs `routine` in a function of its own, compiled for this instruction set. It is this
-    /// method that must be `#[inline(never)]`: beside `#[target_feature]`, that has no effect.
+    /// Runs `routine` in a function of its own, compiled for this instruction set.
     ///
     /// # Safety
     /// As the routine states.
-    unsafe fn run(self, routine: impl Routine);
+    #[inline(always)]
+    unsafe fn run(self, routine: impl Routine) {
+        // SAFETY: the caller vouches for the routine.
+        unsafe { routine.run_apart(self) }
+    }
+
+    /// The part of [`Self::run`] that enables the instructions. Mark it `#[inline]`.
+    unsafe fn enable(self, routine: impl Routine);
 
     fn splat(self, value: f32) -> Self::Vector;
 
@@ -234,10 +240,18 @@ pub trait Vector:
 }
 
 /// Vector code, with its arguments. Mark `run` `#[inline(always)]`.
-pub trait Routine {
+pub trait Routine: Sized {
     /// # Safety
     /// The pointers in `self` must be valid as its type describes.
     unsafe fn run<S: Simd>(self, simd: S);
+
+    /// For [`Simd::run`]. Beside `#[target_feature]`, `#[inline(never)]` would have no effect. And
+    /// as the routine's method this is compiled with the routine's module, not with all the others.
+    #[inline(never)]
+    unsafe fn run_apart<S: Simd>(self, simd: S) {
+        // SAFETY: the caller vouches for the routine.
+        unsafe { simd.enable(self) }
+    }
 }
 
 /// The instruction set chosen at run time.

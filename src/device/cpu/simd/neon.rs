@@ -15,8 +15,8 @@ impl Simd for Neon {
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
 
-    #[inline(never)]
-    unsafe fn run(self, routine: impl Routine) {
+    #[inline]
+    unsafe fn enable(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
     }

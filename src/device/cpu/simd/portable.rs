@@ -15,8 +15,8 @@ impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGIST
     const LANES: usize = LANES;
     const REGISTERS: usize = REGISTERS;
 
-    #[inline(never)]
-    unsafe fn run(self, routine: impl Routine) {
+    #[inline]
+    unsafe fn enable(self, routine: impl Routine) {
         // SAFETY: the caller vouches for the routine.
         unsafe { routine.run(self) }
     }
@@ -34,7 +34,9 @@ impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGIST
 }
 
 impl<const LANES: usize> Array<LANES> {
-    #[inline(always)]
+    // A debug build does not vectorise, and would spend minutes on every lane of every kernel.
+    #[cfg_attr(debug_assertions, inline(never))]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn each(lane: impl Fn(usize) -> f32) -> Self {
         Self(std::array::from_fn(lane))
     }

@@ -52,8 +52,8 @@ impl<S: Simd, D: Dot<S>> Simd for Words<S, D> {
     const LANES: usize = S::LANES;
     const REGISTERS: usize = S::REGISTERS;
 
-    #[inline(never)]
-    unsafe fn run(self, routine: impl Routine) {
+    #[inline]
+    unsafe fn enable(self, routine: impl Routine) {
         // SAFETY: `self` proves the instructions, and the caller vouches for the routine.
         unsafe { D::enter(self, routine) }
     }
@@ -120,6 +120,7 @@ macro_rules! instruction {
             }
 
             #[target_feature(enable = $features)]
+            #[inline]
             unsafe fn enter(simd: Words<$simd, Self>, routine: impl Routine) {
                 // SAFETY: the caller vouches for the routine.
                 unsafe { routine.run(simd) }

@@ -74,9 +74,17 @@ impl<'a, 'b> Unroller<'a, 'b> {
             operation.recurrence() == Some(Recurrence::Memorize { end_step: None })
         };
         let has_end = |&index: &usize| {
-            self.operations[index].recurrence().is_some() && !is_endless(&self.operations[index])
+            let operation = &self.operations[index];
+            operation.recurrence().is_some() && self.repeats(operation) && !is_endless(operation)
         };
-        let ends = self.values_after(&Vec::from_iter((0..self.operations.len()).filter(has_end)));
+        // Turns pass only along repeated values, and into a `Memorize` only as its new state.
+        let passes_turns = |operation: &Operation, place, value: ValueId| {
+            self.is_repeated[value] && (place == 0 || operation.recurrence().is_none())
+        };
+        let ends = self.values_after(
+            &Vec::from_iter((0..self.operations.len()).filter(has_end)),
+            passes_turns,
+        );
         let is_fed_for_ever = |operation: &&Operation| {
             operation.input(0).is_some_and(|state| !(ends[state] && self.is_repeated[state]))
         };
@@ -193,7 +201,8 @@ impl<'a, 'b> Unroller<'a, 'b> {
         let is_stack =
             |&index: &usize| self.operations[index].recurrence() == Some(Recurrence::Stack);
         let open = Vec::from_iter(pending.iter().copied().filter(is_stack));
-        let (waits, before) = (self.values_after(&open), self.program.operations.len());
+        let (waits, before) =
+            (self.values_after(&open, |_, _, _| true), self.program.operations.len());
         for index in open {
             let input = self.operations[index].input(0).expect("a Stack has an input");
             if !waits[input] && !self.turns[input].is_empty() {
@@ -207,12 +216,20 @@ impl<'a, 'b> Unroller<'a, 'b> {
         Ok(self.program.operations.len() > before)
     }
 
-    /// Marks the values that depend on some operations.
-    fn values_after(&self, sources: &[usize]) -> Vec<bool> {
+    /// Marks the values that depend on some operations, through the inputs that `follows` accepts.
+    fn values_after(
+        &self,
+        sources: &[usize],
+        follows: impl Fn(&Operation, usize, ValueId) -> bool,
+    ) -> Vec<bool> {
         let (mut marked, mut readers) =
             (vec![false; self.turns.len()], vec![Vec::new(); self.turns.len()]);
         for (index, operation) in self.operations.iter().enumerate() {
-            operation.inputs.iter().flatten().for_each(|&value| readers[value].push(index));
+            for (place, input) in operation.inputs.iter().enumerate() {
+                if let Some(value) = input.filter(|&value| follows(operation, place, value)) {
+                    readers[value].push(index);
+                }
+            }
         }
         let mut reached = sources.to_vec();
         while let Some(index) = reached.pop() {

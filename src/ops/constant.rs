@@ -32,6 +32,11 @@ fn known(rule: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static) -> Bu
     built(Known(Box::new(rule)))
 }
 
+/// The operator that gives this tensor.
+pub fn fixed(tensor: Tensor) -> Built {
+    known(move |_| Ok(tensor.clone()))
+}
+
 impl fmt::Debug for Known {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Known")
@@ -65,7 +70,7 @@ fn constant(spec: &NodeSpec) -> Built {
     let Some(value) = values.into_iter().flatten().next().filter(|_| count == 1) else {
         bail!(InvalidArgument, "it has {count} values; expected one");
     };
-    known(move |_| value.clone())
+    fixed(value?)
 }
 
 fn constant_of_shape(spec: &NodeSpec) -> Built {

@@ -66,7 +66,9 @@ impl<'a> Buffers<'a> {
 
     /// Where one starts, or null if it is absent.
     pub fn as_ptr(&self, index: usize) -> *mut u8 {
-        self.addresses.get(index).map_or(std::ptr::null_mut(), |address| address.cast_mut())
+        // A gradient that is not wanted has an address, but no bytes there.
+        let is_present = matches!(self.types.get(index), Some(Some(_)));
+        if is_present { self.addresses[index].cast_mut() } else { std::ptr::null_mut() }
     }
 
     pub(crate) fn addresses(&self) -> &'a [*const u8] {

@@ -1,6 +1,6 @@
 //! Runs one operator on constants, with the kernel that a plan would use.
 
-use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType};
+use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType, next_copy};
 use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::Result;
@@ -21,12 +21,11 @@ pub fn evaluate(
         element_count(&output.shape)?;
     }
     let output = &types[0];
-    for index in 0..inputs.len() {
-        if let Some(input) = &inputs[index]
-            && let Some(layout) = operator.required_layout(&operands(&inputs), index, output)
-        {
-            inputs[index] = Some(input.copy_in(context, layout)?);
-        }
+    let mut settled = 0;
+    while let Some((index, layout)) = next_copy(operator, &operands(&inputs), settled, output) {
+        inputs[index] =
+            inputs[index].as_ref().map(|input| input.copy_in(context, layout)).transpose()?;
+        settled = index + 1;
     }
     match operator.placement(&operands(&inputs), output)? {
         Placement::Views(views) => {

@@ -116,6 +116,17 @@ pub trait Operator: Any + Debug + Send + Sync {
     }
 }
 
+/// The first input from `first` on that an operator needs a copy of, and the copy's layout.
+pub fn next_copy(
+    operator: &dyn Operator,
+    inputs: &Inputs,
+    first: usize,
+    output: &TensorType,
+) -> Option<(usize, Layout)> {
+    let mut present = (first..inputs.0.len()).filter(|&index| inputs.get(index).is_some());
+    present.find_map(|index| Some((index, operator.required_layout(inputs, index, output)?)))
+}
+
 pub struct Prepared {
     pub operator: Arc<dyn Operator>,
     /// The inputs that it holds, and no longer reads.

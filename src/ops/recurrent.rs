@@ -84,7 +84,7 @@ impl Operator for State {
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
         Ok(vec![match *backward.output_gradients {
-            [Some(first), Some(second)] => Some(backward.node("Add", &[first, second], &[])?),
+            [Some(first), Some(second), ..] => Some(backward.node("Add", &[first, second], &[])?),
             _ => backward.output_gradients.iter().find_map(|&gradient| gradient),
         }])
     }

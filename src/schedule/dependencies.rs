@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::lifetimes::ArenaLayout;
-use super::lowering::{BlockId, Lowered};
+use super::lowering::{Block, BlockId, Lowered};
 
 /// Gives each task the first time after those that it reads from, and sorts the tasks by that. The
 /// planner then keeps apart the memory of tasks that share a time.
@@ -22,7 +22,33 @@ pub fn share_times(lowered: &mut Lowered) {
             .for_each(|block| written[block] = written[block].max(time + 1));
         (lowered.tasks[index].time, end) = (time, end.max(time + 1));
     }
+    delay_copies(lowered);
     lowered.tasks.sort_by_key(|task| task.time);
+}
+
+/// A copy of a weight or an input waits for nothing, but should take no memory until it is needed.
+fn delay_copies(lowered: &mut Lowered) {
+    let mut first_reads = vec![usize::MAX; lowered.blocks.len()];
+    let forward_end =
+        lowered.tasks[..lowered.forward_tasks].iter().map(|task| task.time + 1).max().unwrap_or(0);
+    for index in (0..lowered.tasks.len()).rev() {
+        let task = &lowered.tasks[index];
+        let (needed, mut time) = (first_reads[lowered.slots[task.outputs[0]].block], task.time);
+        let is_source =
+            |block: BlockId| matches!(lowered.blocks[block], Block::Constant(_) | Block::Input(_));
+        let is_in_phase =
+            needed < if index < lowered.forward_tasks { forward_end } else { usize::MAX };
+        if task.operation.origin.is_none()
+            && lowered.blocks_read(task).all(is_source)
+            && is_in_phase
+        {
+            time = needed - 1;
+        }
+        lowered
+            .blocks_read(task)
+            .for_each(|block| first_reads[block] = first_reads[block].min(time));
+        lowered.tasks[index].time = time;
+    }
 }
 
 /// For each task, the later ones of its phase that read what it writes, or overwrite what it uses.

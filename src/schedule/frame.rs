@@ -59,6 +59,10 @@ impl Arena {
         Ok(Self { own: None, given: Some(given) })
     }
 
+    pub fn is_given(&self) -> bool {
+        self.given.is_some()
+    }
+
     /// The addresses of the values and of the workspace.
     fn reserve(&mut self, plan: &Plan) -> Result<[*mut u8; 2]> {
         let mut values = plan.arena.bytes;

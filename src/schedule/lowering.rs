@@ -208,13 +208,13 @@ impl Lowering<'_> {
         let mut inputs = Vec::from_iter(
             operation.inputs.iter().map(|input| input.map(|value| self.read(value))),
         );
-        for (index, input) in operation.inputs.iter().enumerate() {
-            if let Some(value) = *input
-                && let Some(layout) =
-                    operator.required_layout(&self.lowered.operands(&inputs), index, output)
-            {
-                inputs[index] = Some(self.copy_of(value, layout)?);
-            }
+        let mut settled = 0;
+        while let Some((index, layout)) =
+            ops::next_copy(&**operator, &self.lowered.operands(&inputs), settled, output)
+        {
+            inputs[index] =
+                Some(self.copy_of(operation.inputs[index].expect("it is there"), layout)?);
+            settled = index + 1;
         }
         match operator.placement(&self.lowered.operands(&inputs), output)? {
             Placement::Views(views) => {

@@ -71,14 +71,14 @@ impl<'a> Executor<'a> {
         Self { frame, successors, board: Mutex::new(board), ended: AtomicUsize::new(0) }
     }
 
-    /// Returns when no narrow step is ready or running. It waits only for steps that have begun, so
-    /// a host's pool may run these calls in any order.
+    /// Returns when no narrow step is ready or running, or on a host's pool, when none is ready.
     unsafe fn run_narrow_steps(&self, thread: usize) {
-        let mut addresses = Vec::new();
+        let (mut addresses, may_wait) =
+            (Vec::new(), self.frame.plan.context.pool().allows_waiting());
         loop {
             let mut board = self.board.lock();
             let next = if board.failure.is_none() { board.narrow.pop() } else { None };
-            if next.is_none() && board.running == 0 {
+            if next.is_none() && (board.running == 0 || !may_wait) {
                 return;
             }
             board.running += usize::from(next.is_some());

@@ -157,15 +157,13 @@ impl Convolve<'_> {
                 Some(bias) => simd.load_up_to(bias.as_ptr().add(channel), count),
                 None => simd.splat(0.0),
             };
-            let mut sums = [bias; STRIP];
+            // The bias costs nothing as the sums' first value, but must not be scaled.
+            let mut sums = [if epilogue.alpha == 1.0 { bias } else { simd.splat(0.0) }; STRIP];
             for line in strip.lines {
                 let weights = self.weights.add(channel * self.taps + line.first_tap * S::LANES);
                 let mut taps = [simd.splat(0.0); WIDTH];
                 for tap in 0..WIDTH {
                     taps[tap] = simd.load(weights.add(tap * S::LANES));
-                    if epilogue.alpha != 1.0 {
-                        taps[tap] = taps[tap] * simd.splat(epilogue.alpha);
-                    }
                 }
                 strip.slide(
                     simd,
@@ -174,6 +172,11 @@ impl Convolve<'_> {
                     #[inline(always)]
                     |pixel, output, tap| sums[output] = pixel.mul_add(taps[tap], sums[output]),
                 );
+            }
+            if epilogue.alpha != 1.0 {
+                for i in 0..STRIP {
+                    sums[i] = sums[i].mul_add(simd.splat(epilogue.alpha), bias);
+                }
             }
             self.finish(simd, sums, (strip.place, strip.outputs), (channel, count));
         }

@@ -54,6 +54,12 @@ impl ThreadPool {
         self.threads
     }
 
+    /// Whether a task may wait for another that has begun. A host's pool may have begun that one
+    /// further down the same stack.
+    pub fn allows_waiting(&self) -> bool {
+        matches!(self.runner, Runner::Own(_))
+    }
+
     /// Calls `body(task, slot)` for each task below `tasks`. A slot is a number below
     /// [`Self::threads`] that no two calls hold at once, for indexing scratch memory.
     ///

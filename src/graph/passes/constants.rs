@@ -11,7 +11,10 @@ pub fn remove_identities(_: &Context, program: &mut Program) -> Result<()> {
     let mut source = Vec::from_iter(0..program.values.len());
     for operation in &mut program.operations {
         operation.inputs.iter_mut().flatten().for_each(|value| *value = source[*value]);
-        if let ("Identity", Some(input)) = (&*operation.op_type, operation.input(0)) {
+        // A host may give its own operator any label.
+        if let ("Identity", Some(input)) = (&*operation.op_type, operation.input(0))
+            && operation.operator_as::<ops::Custom>().is_none()
+        {
             source[operation.outputs[0]] = input;
         }
     }

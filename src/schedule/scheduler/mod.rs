@@ -26,9 +26,8 @@ use crate::tensor::{DType, StridedCopy, Tensor, TensorMap};
 pub struct Scheduler {
     model: Model,
     weights: Weights,
-    /// The latest input shapes, and the plans for them: for inference, and for training.
+    /// The latest input shapes, with the plans for them.
     shapes: Option<Shapes>,
-    plans: [Option<Arc<Compiled>>; 2],
     /// The plan that was last made or run.
     latest: Option<Arc<Compiled>>,
     /// How many steps have been generated, and what each of them is.
@@ -48,13 +47,12 @@ impl Scheduler {
     /// Checks a graph and takes copies of its weights. It schedules nothing yet.
     pub fn new(context: &Context, graph: &Graph, options: &SchedulerOptions) -> Result<Self> {
         let (model, weights) = Model::new(context, graph, options)?;
-        let (shapes, plans, latest, steps, timeline, arena, pending, gradients, timings, runs) =
+        let (shapes, latest, steps, timeline, arena, pending, gradients, timings, runs) =
             Default::default();
         Ok(Self {
             model,
             weights,
             shapes,
-            plans,
             latest,
             steps,
             timeline,
@@ -87,7 +85,7 @@ impl Scheduler {
     pub fn generate(&mut self) -> Result<()> {
         if self.shapes.is_none() {
             match inputs::fixed_types(self.inputs()) {
-                Some(types) => self.set_shapes(types, true)?,
+                Some(types) => self.set_shapes(self.new_shapes(types, true)?),
                 None => self.timeline = Arc::new(self.model.timeline(None)?),
             }
         }
@@ -98,7 +96,7 @@ impl Scheduler {
     /// Drops all steps, shapes, plans and timings, and starts its random numbers again. The weights
     /// and the arena stay.
     pub fn reset(&mut self) {
-        (self.shapes, self.plans, self.latest, self.steps, self.pending, self.timings, self.runs) =
+        (self.shapes, self.latest, self.steps, self.pending, self.timings, self.runs) =
             Default::default();
     }
 
@@ -122,7 +120,8 @@ impl Scheduler {
     /// shapes that the graph leaves open, and its elements are not read.
     pub fn plan(&mut self, inputs: &TensorMap, options: ForwardOptions) -> Result<MemoryPlan> {
         let types = inputs::types_in_order(self.inputs(), inputs)?;
-        self.compile(types, options, true)?;
+        let (shapes, compiled) = self.compile(types, options, true)?;
+        self.adopt(shapes, compiled);
         self.memory_plan()
     }
 
@@ -163,19 +162,17 @@ impl Scheduler {
     /// updates running statistics, and backward reads the inputs and outputs again.
     pub fn forward(&mut self, inputs: &TensorMap, options: ForwardOptions) -> Result<TensorMap> {
         let mut inputs = inputs::in_order(self.context(), self.inputs(), inputs)?;
-        let plan =
-            self.compile(inputs.iter().map(TensorType::of).collect(), options, false)?.plan.clone();
-        let updates = self
-            .model
-            .trainer
-            .as_ref()
-            .filter(|_| !options.inference)
-            .map(|trainer| &trainer.updates);
-        let mut outputs =
-            plan.new_outputs(0..self.outputs().len() + updates.map_or(0, Vec::len))?;
+        let (shapes, compiled) =
+            self.compile(inputs.iter().map(TensorType::of).collect(), options, false)?;
+        let trainer = self.model.trainer.as_ref().filter(|_| !options.inference);
+        let updates = trainer.map(|trainer| trainer.updates.clone());
+        let mut outputs = compiled
+            .plan
+            .new_outputs(0..self.outputs().len() + updates.as_ref().map_or(0, Vec::len))?;
         let (seed, is_timed) = (mix(self.model.options.seed, self.runs), self.model.options.timing);
         self.pending = None;
-        let mut frame = Frame::new(plan, &mut self.arena, seed, is_timed)?;
+        let mut frame = Frame::new(compiled.plan.clone(), &mut self.arena, seed, is_timed)?;
+        self.adopt(shapes, compiled);
         inputs.extend(self.weights.all().cloned());
         frame.bind_inputs(0, &inputs);
         frame.bind_outputs(0, &outputs);
@@ -301,22 +298,22 @@ impl Scheduler {
         })
     }
 
-    fn set_shapes(&mut self, types: Vec<TensorType>, are_settled: bool) -> Result<()> {
-        self.timeline = Arc::new(self.model.timeline(Some(&types))?);
-        (self.shapes, self.plans) = (
-            Some(Shapes { types, timeline: self.timeline.clone(), are_settled }),
-            Default::default(),
-        );
-        Ok(())
+    fn new_shapes(&self, types: Vec<TensorType>, are_settled: bool) -> Result<Shapes> {
+        let timeline = Arc::new(self.model.timeline(Some(&types))?);
+        Ok(Shapes { types, timeline, are_settled, plans: Default::default() })
     }
 
-    /// Finds or makes the plan for such inputs, which becomes the latest.
+    fn set_shapes(&mut self, shapes: Shapes) {
+        (self.timeline, self.shapes) = (shapes.timeline.clone(), Some(shapes));
+    }
+
+    /// Finds or makes the plan for such inputs, and changes nothing yet.
     fn compile(
-        &mut self,
+        &self,
         types: Vec<TensorType>,
         options: ForwardOptions,
-        are_settled: bool,
-    ) -> Result<Arc<Compiled>> {
+        is_ahead: bool,
+    ) -> Result<(Shapes, Arc<Compiled>)> {
         if let Some(kept) = self.shapes.as_ref().filter(|_| options.keep_shapes) {
             for ((input, given), kept) in self.model.inputs.iter().zip(&types).zip(&kept.types) {
                 ensure!(
@@ -327,24 +324,35 @@ impl Scheduler {
                 );
             }
         }
-        if self.shapes.as_ref().is_none_or(|shapes| shapes.types != types) {
-            self.set_shapes(types, are_settled || inputs::fixed_types(self.inputs()).is_some())?;
-        }
-        let (shapes, trainer) = (
-            self.shapes.as_ref().expect("they are set"),
-            self.model.trainer.as_ref().filter(|_| !options.inference),
-        );
-        let compiled = match &mut self.plans[usize::from(trainer.is_some())] {
-            Some(compiled) => compiled.clone(),
-            empty => {
-                empty.insert(Arc::new(self.model.compile(trainer, shapes, &self.weights)?)).clone()
+        let mut shapes = match &self.shapes {
+            Some(shapes) if shapes.types == types && (shapes.are_settled || !is_ahead) => {
+                shapes.clone()
+            }
+            _ => {
+                // An arena that was sized by planning ahead must be enough whenever that shape comes.
+                let needs_search = self.arena.is_given() || self.model.options.wrap_around;
+                self.new_shapes(
+                    types,
+                    is_ahead || needs_search || inputs::fixed_types(self.inputs()).is_some(),
+                )?
             }
         };
+        let trainer = self.model.trainer.as_ref().filter(|_| !options.inference);
+        let compiled = match &shapes.plans[usize::from(trainer.is_some())] {
+            Some(compiled) => compiled.clone(),
+            None => Arc::new(self.model.compile(trainer, &shapes, &self.weights)?),
+        };
+        shapes.plans[usize::from(trainer.is_some())] = Some(compiled.clone());
+        Ok((shapes, compiled))
+    }
+
+    /// Makes a plan the latest.
+    fn adopt(&mut self, shapes: Shapes, compiled: Arc<Compiled>) {
+        self.set_shapes(shapes);
         if self.latest.replace(compiled.clone()).is_none_or(|old| !Arc::ptr_eq(&old, &compiled)) {
             (self.pending, self.timings) = Default::default();
         }
         self.steps = self.steps.max(1);
-        Ok(compiled)
     }
 
     fn ready_for_backward(&self) -> Result<Arc<Compiled>> {

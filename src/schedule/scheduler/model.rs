@@ -7,9 +7,9 @@ use super::weights::Weights;
 use super::{SchedulerOptions, Training};
 use crate::context::Context;
 use crate::conv::WeightBudget;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Content, Graph, Program, Rewrites, ValueId, ValueInfo};
-use crate::ops::{self, TensorType};
+use crate::ops::{self, Inputs, TensorType};
 use crate::schedule::packer::Effort;
 use crate::schedule::timeline::Timeline;
 use crate::schedule::{Order, Plan, PlanOptions, keep_memory_low};
@@ -136,11 +136,14 @@ impl Model {
 }
 
 /// What follows from one set of input shapes.
+#[derive(Clone)]
 pub struct Shapes {
     pub types: Vec<TensorType>,
     pub timeline: Arc<Timeline>,
     /// Whether they are meant to last, which makes a longer search for a small arena worth while.
     pub are_settled: bool,
+    /// For inference, and for training.
+    pub plans: [Option<Arc<Compiled>>; 2],
 }
 
 fn rewrites(options: &SchedulerOptions) -> Rewrites {
@@ -156,6 +159,12 @@ fn outline_of(context: &Context, program: &Program) -> Result<Program> {
         } else {
             Content::Constant(tensor.copy(context)?)
         };
+    }
+    // A `Constant` node's tensor may lie in a file or in the caller's memory too.
+    for operation in outline.operations.iter_mut().filter(|operation| operation.inputs.is_empty()) {
+        if let Some(tensor) = operation.operator.constant(&Inputs(Vec::new()))? {
+            operation.operator = ops::fixed(tensor.copy(context)?)?;
+        }
     }
     Ok(outline)
 }
@@ -198,19 +207,21 @@ impl Trainer {
         let variables = program.outputs.split_off(program.outputs.len() - self.variables.len());
         let losses = Vec::from_iter(self.losses.iter().map(|&output| program.outputs[output]));
         for &value in losses.iter().chain(&variables) {
-            let (name, dtype) = (&program.values[value].name, program.operand(value).dtype);
-            ensure!(
-                dtype == DType::F32,
-                InvalidArgument,
-                "{name:?} is {dtype}; only float32 has gradients"
-            );
-        }
-        for (name, &value) in self.variables.iter().zip(&variables) {
-            ensure!(
-                program.constant(value).is_none(),
-                InvalidArgument,
-                "{name:?} depends on no input or weight, so it has no gradient"
-            );
+            let name = &program.values[value].name;
+            match program.values[value].content {
+                Content::Typed(DType::F32, _) => {}
+                Content::Typed(dtype, _) => {
+                    bail!(InvalidArgument, "{name:?} is {dtype}; only float32 has gradients")
+                }
+                Content::Constant(_) => bail!(
+                    InvalidArgument,
+                    "{name:?} depends on no input or weight, so it has no gradient"
+                ),
+                Content::Unknown => bail!(
+                    Unsupported,
+                    "{name:?} is an optional output that its node does not compute"
+                ),
+            }
         }
         let (gradients, mut described) =
             (program.differentiate(context, &losses, &variables)?, Vec::new());

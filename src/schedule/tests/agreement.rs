@@ -150,14 +150,16 @@ fn wrap_around_nearly_halves_a_chain() {
 
 #[test]
 fn planned_weights_are_in_the_arena_only_while_they_are_needed() {
-    let options = SchedulerOptions { plan_weights: true, ..Default::default() };
-    let mut scheduler = Scheduler::new(&context(1), &bottleneck().0, &options).unwrap();
-    scheduler.plan(&TensorMap::new(), ForwardOptions::default()).unwrap();
-    let allocations = scheduler.allocations().unwrap();
-    let [narrow, deep] = ["narrow", "deep"]
-        .map(|name| allocations.iter().find(|found| &*found.name == name).unwrap());
-    assert_eq!([narrow.bytes.len(), deep.bytes.len()], [16 * 8 * 4, 32 * 9 * 4]);
-    assert!(narrow.times.end <= deep.times.start);
+    for parallel in [false, true] {
+        let options = SchedulerOptions { plan_weights: true, parallel, ..Default::default() };
+        let mut scheduler = Scheduler::new(&context(1), &bottleneck().0, &options).unwrap();
+        scheduler.plan(&TensorMap::new(), ForwardOptions::default()).unwrap();
+        let allocations = scheduler.allocations().unwrap();
+        let [narrow, deep] = ["narrow", "deep"]
+            .map(|name| allocations.iter().find(|found| &*found.name == name).unwrap());
+        assert_eq!([narrow.bytes.len(), deep.bytes.len()], [16 * 8 * 4, 32 * 9 * 4]);
+        assert!(narrow.times.end <= deep.times.start);
+    }
 }
 
 #[test]

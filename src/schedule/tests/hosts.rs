@@ -33,6 +33,7 @@ impl CustomOperator for SumAndProduct {
         let [of_sum, of_product] =
             [0, 1].map(|index| saved.output_gradients.get::<f32>(index).unwrap());
         for input in 0..2 {
+            assert_eq!(gradients.as_ptr(input).is_null(), gradients.types()[input].is_none());
             let other = saved.inputs.get::<f32>(1 - input).unwrap();
             for (i, gradient) in gradients.get_mut::<f32>(input).into_iter().flatten().enumerate() {
                 *gradient = of_sum[i] + of_product[i] * other[i];
@@ -62,12 +63,13 @@ impl<F: Fn() -> Result<bool> + Send + Sync> CustomOperator for Calling<F> {
     }
 }
 
+/// Its label is that of an operator which passes remove, and must not get it removed.
 fn calling(
     input: &str,
     output: &str,
     function: impl Fn() -> Result<bool> + Send + Sync + 'static,
 ) -> Node {
-    Node { custom: Some(Arc::new(Calling(function))), ..Node::new("Call", &[input], &[output]) }
+    Node { custom: Some(Arc::new(Calling(function))), ..Node::new("Identity", &[input], &[output]) }
 }
 
 fn trainer(graph: &Graph, losses: &[&str], variables: &[&str]) -> Result<Scheduler> {
@@ -155,7 +157,7 @@ fn an_operator_with_no_gradient_is_named_and_still_runs_for_inference() {
     let graph = graph(&[("x", &[1])], vec![calling("x", "y", || Ok(true))], &["y"]);
     let (mut scheduler, inputs) =
         (trainer(&graph, &[], &["x"]).unwrap(), [("x", floats(&[1], &[4.0]))]);
-    assert_refused(forward(&mut scheduler, &inputs), &["Call node \"y\"", "no gradient"]);
+    assert_refused(forward(&mut scheduler, &inputs), &["Identity node \"y\"", "no gradient"]);
     let outputs = scheduler.forward(
         &inputs.into_iter().collect(),
         ForwardOptions { inference: true, keep_shapes: false },
@@ -180,7 +182,7 @@ fn a_failure_names_its_node_and_the_next_run_works() {
         let mut scheduler =
             Scheduler::new(&context(2), &graph(&[("x", &[1])], nodes, &["y"]), &options).unwrap();
         let inputs = [("x", floats(&[1], &[4.0]))];
-        assert_refused(forward(&mut scheduler, &inputs), &["Call node \"b\": not today"]);
+        assert_refused(forward(&mut scheduler, &inputs), &["Identity node \"b\": not today"]);
         assert_eq!(values(&forward(&mut scheduler, &inputs).unwrap(), "y"), [8.0]);
     }
 }

@@ -121,3 +121,35 @@ fn a_long_graph_needs_no_deep_stack() {
         std::thread::Builder::new().stack_size(128 << 10).spawn(run).unwrap().join().unwrap();
     assert_eq!(values(&outputs, names.last().unwrap()), [-3.0]);
 }
+
+#[test]
+fn a_failed_forward_leaves_the_kept_shapes() {
+    let mut scheduler = scheduler(&diamond());
+    let [short, long] =
+        [1, 100].map(|size| TensorMap::from_iter([("x", floats(&[size], &vec![1.0; size]))]));
+    let peak = scheduler.plan(&short, ForwardOptions::default()).unwrap().peak_bytes;
+    // SAFETY: only the scheduler has the tensor.
+    unsafe { scheduler.set_arena(Some(Tensor::zeros(&context(1), DType::U8, &[peak]).unwrap())) }
+        .unwrap();
+    assert_refused(scheduler.forward(&long, ForwardOptions::default()), &["the plan needs"]);
+    scheduler.forward(&short, ForwardOptions { keep_shapes: true, inference: false }).unwrap();
+}
+
+#[test]
+fn it_keeps_nothing_of_a_constant_node() {
+    let shape = Tensor::from_vec(&[2], vec![1_i64, 2]).unwrap().copy(&context(1)).unwrap();
+    let nodes = vec![
+        Node::new("Constant", &[], &["shape"]).with("value", Attribute::Tensor(shape.clone())),
+        Node::new("Reshape", &["x", "shape"], &["y"]),
+    ];
+    let mut scheduler = scheduler(&graph(&[("x", &[2])], nodes, &["y"]));
+    assert!(shape.is_private());
+    assert_eq!(
+        forward(&mut scheduler, &[("x", floats(&[2], &[1.0; 2]))])
+            .unwrap()
+            .get("y")
+            .unwrap()
+            .shape(),
+        [1, 2]
+    );
+}

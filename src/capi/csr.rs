@@ -65,7 +65,8 @@ pub unsafe extern "C" fn tenon_csr_options_init(
 }
 
 /// Checks every element of the arrays, and makes a graph that shares their memory. Do not change
-/// that memory while the graph lives.
+/// that memory while the graph lives. A large read-only array is taken for a mapped file, and the
+/// system is asked to put it on huge pages.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_create(
     context: *const tenon_context,

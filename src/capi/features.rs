@@ -9,7 +9,7 @@ use crate::sampling::{self, FeatureTable};
 
 /// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
 /// shape of `ids` followed by that of a row. The context keeps the memory of the last two results
-/// that were destroyed, for the next.
+/// that were destroyed, up to 1 GiB each, for the next.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_gather(
     context: *const tenon_context,

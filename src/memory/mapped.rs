@@ -34,6 +34,25 @@ impl MappedFile {
     }
 }
 
+/// Asks for huge pages under a range of a mapped file that will be read at random, where small ones
+/// make each read several times as slow. A file that may not stay in memory is left alone, since
+/// each miss would then fetch a whole huge page from the disk.
+pub fn prefer_huge_pages(first: *const u8, size: usize) {
+    /// The TLB reaches about this far with small pages.
+    const SMALL: usize = 8 << 20;
+    #[cfg(target_os = "linux")]
+    // SAFETY: `sysconf` has no preconditions. The advice changes no contents, and is only a hint.
+    unsafe {
+        let memory = libc::sysconf(libc::_SC_PHYS_PAGES).max(0) as usize * page_size();
+        let lead = first.addr() % page_size();
+        if (SMALL..=memory / 2).contains(&size) {
+            let start = first.wrapping_sub(lead).cast_mut();
+            libc::madvise(start.cast(), lead + size, libc::MADV_HUGEPAGE);
+        }
+    }
+    let _ = (first, size, SMALL);
+}
+
 impl AsRef<[u8]> for MappedFile {
     fn as_ref(&self) -> &[u8] {
         &self.0

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ids::{ANY_COUNT, Ids, id_array};
 use super::labels::NodeLabels;
+use super::support::expect_random_reads;
 use super::tables::TableCache;
 use super::validate;
 use crate::context::Context;
@@ -87,6 +88,9 @@ impl Csr {
         indices: &Tensor,
         options: &CsrOptions,
     ) -> Result<Self> {
+        // Before the checks read them, since that is when a file's pages get their size.
+        let edge_arrays = options.edge_data.named().map(|(_, array)| array);
+        edge_arrays.chain([indptr, indices]).for_each(expect_random_reads);
         let indptr = id_array(context, indptr, "indptr")?;
         let indices = id_array(context, indices, "indices")?;
         let (offsets, neighbors) = (Ids::of(&indptr), Ids::of(&indices));

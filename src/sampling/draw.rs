@@ -19,7 +19,7 @@ use crate::memory::Buffer;
 /// How many nodes ahead the offsets of a row are asked for.
 const ROWS_AHEAD: usize = 24;
 /// Picks that are drawn before those before them are read. Their lines must stay in the L1 cache.
-const BLOCK_PICKS: usize = 128;
+const BLOCK_PICKS: usize = 64;
 
 /// What is drawn for one node.
 #[derive(Clone, Copy, Default)]
@@ -156,8 +156,9 @@ impl<'a> Drawer<'a> {
                 let position = |rank: i64| row.start as i64 + i64::from(order[rank as usize]);
                 picks.iter_mut().for_each(|pick| *pick = position(*pick));
             }
-            with_ids!(self.indices, ids => picks.iter().for_each(|&at| prefetch(ids, at as usize)));
         }
+        // With nothing between these, more of them wait at once.
+        with_ids!(self.indices, ids => picks.iter().for_each(|&at| prefetch(ids, at as usize)));
         Ok(())
     }
 
@@ -178,6 +179,8 @@ impl<'a> Drawer<'a> {
     ) -> Result<()> {
         if self.law.replace {
             picks.fill_with(|| (row.start as u64 + stream.below(row.choices as u64)) as i64);
+        } else if row.choices <= uniform::FEW_CHOICES {
+            uniform::pick_among_few(&mut stream, row.start, row.choices, picks);
         } else if picks.len() <= uniform::FEW_PICKS {
             uniform::pick_few(&mut stream, row.start, row.choices, picks);
         } else {

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use super::column::leased_tensor;
 use super::ids::{Ids, id_array, with_ids};
-use super::support::{Parts, STREAM_GRAIN, elements_mut, prefetch, prefetch_address, try_ranges};
+use super::support::{
+    Parts, STREAM_GRAIN, elements_mut, expect_random_reads, prefetch, prefetch_address, try_ranges,
+};
 use crate::context::Context;
 use crate::device::cpu::{CACHE_LINE, Shared};
 use crate::error::{Result, bail, ensure};
@@ -19,11 +21,15 @@ const BYTES_AHEAD: usize = 4096;
 const GRAIN_BYTES: usize = 128 << 10;
 /// The results of a few batches in flight.
 const SPARE_BUFFERS: usize = 4;
+/// The shared context lives as long as the process, so it must not hold on to a whole data set.
+const MAX_KEPT_BYTES: usize = 1 << 30;
 
 /// `table[ids]`, of the shape of `ids` followed by that of a row. The context keeps the memory of
-/// the last two results that were dropped, for the next.
+/// the last two results that were dropped, up to 1 GiB each, for the next.
 pub fn gather(context: &Context, table: &Tensor, ids: &Tensor) -> Result<Tensor> {
-    Table::new(context, &[table], None)?.gather(context, context.spare_results(), ids)
+    let (table, unkept) = (Table::new(context, &[table], None)?, context.new_recycler(0));
+    let is_kept = table.row_bytes.saturating_mul(ids.element_count()) <= MAX_KEPT_BYTES;
+    table.gather(context, if is_kept { context.spare_results() } else { &unkept }, ids)
 }
 
 /// Writes `table[ids]` to `out`, which must be contiguous. A failure leaves it as it was.
@@ -49,6 +55,7 @@ impl FeatureTable {
     /// With `id_map`, the row of an id is `id_map[id]`. An id with no row may map to -1.
     pub fn new(context: &Context, parts: &[&Tensor], id_map: Option<&Tensor>) -> Result<Self> {
         let table = Table::new(context, parts, id_map)?;
+        parts.iter().copied().chain(id_map).for_each(expect_random_reads);
         Ok(Self(Arc::new((table, context.clone(), context.new_recycler(SPARE_BUFFERS)))))
     }
 

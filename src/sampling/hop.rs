@@ -1,7 +1,7 @@
 //! One hop along one kind of edge, shared among threads.
 //!
-//! The nodes are cut into chunks. A first pass counts each chunk's picks, which tells where they go.
-//! A second draws them, while one thread follows behind and numbers them in order.
+//! The nodes are cut into chunks. A first pass counts each chunk's picks, which tells where they
+//! go. A second draws them, while one thread follows behind and numbers them in order.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};

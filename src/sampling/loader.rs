@@ -1,7 +1,7 @@
 //! Samples and gathers the next batches on background threads.
 //!
-//! Each worker makes whole batches, taking turns with the others, so none waits for another and the
-//! batches arrive in order.
+//! Each worker makes whole batches, taking turns with the others, so none waits for another and
+//! the batches arrive in order.
 
 use std::fmt;
 use std::sync::Arc;
@@ -61,9 +61,9 @@ impl Default for LoaderOptions {
 
 /// Seeds, a sampler and tables of features, from which any number of epochs can be run.
 ///
-/// A batch has the sampler's arrays, `seed_positions` with its seeds' places among the loader's, and
-/// the features. It does not depend on the workers: without shuffling, an epoch has the batches that
-/// as many calls of the sampler would give.
+/// A batch has the sampler's arrays, `seed_positions` with its seeds' places among the loader's,
+/// and the features. It does not depend on the workers: without shuffling, an epoch has the batches
+/// that as many calls of the sampler would give.
 #[derive(Clone)]
 pub struct Loader {
     sampler: NeighborSampler,

@@ -51,8 +51,8 @@ impl Csr {
     }
 
     /// One hop of that, between any two types of node. Row `v` of this graph lists the nodes that
-    /// may draw `v`, and `sources` has their own rows. It gives the probability that `v` was reached
-    /// before, by `own`, or is drawn by one that is expanded, by `source_probabilities`.
+    /// may draw `v`, and `sources` has their own rows. It gives the probability that `v` was
+    /// reached before, by `own`, or is drawn by one that is expanded, by `source_probabilities`.
     pub fn spread_probabilities(
         &self,
         context: &Context,

@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::device::cpu::simd;
 use crate::error::{Error, Result, error};
 use crate::fork::Lock;
+use crate::memory::prefer_huge_pages;
 use crate::tensor::{Element, Tensor};
 
 /// Elements in one task of a loop that only streams through memory: some tens of microseconds.
@@ -22,6 +23,13 @@ pub fn prefetch_address<T>(address: *const T) {
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
     prefetch_address(values.as_ptr().wrapping_add(index));
+}
+
+/// Prepares for reads all over an array. One that is read-only is usually a mapped file.
+pub fn expect_random_reads(array: &Tensor) {
+    if array.is_read_only() && array.layout().is_row_major() {
+        prefer_huge_pages(array.as_ptr(), array.element_count() * array.dtype().size());
+    }
 }
 
 /// Makes `values` hold `count` items, or reports that there is no room. Old items stay.

@@ -10,6 +10,21 @@ use crate::error::Result;
 /// Up to this many picks, comparing a draw with each earlier one beats a hash set.
 pub const FEW_PICKS: usize = 32;
 
+/// Up to this many choices, one word can note which are taken.
+pub const FEW_CHOICES: usize = u64::BITS as usize;
+
+/// The same picks as [`pick_few`] makes, from at most [`FEW_CHOICES`]. Repeats are common there.
+#[inline(always)]
+pub fn pick_among_few(stream: &mut Stream, first: usize, choices: usize, picks: &mut [i64]) {
+    let (lowest, mut taken) = ((choices - picks.len()) as u64, 0_u64);
+    for (pick, last) in picks.iter_mut().zip(lowest..) {
+        let drawn = stream.below(last + 1);
+        let rank = std::hint::select_unpredictable(taken >> drawn & 1 != 0, last, drawn);
+        taken |= 1 << rank;
+        *pick = first as i64 + rank as i64;
+    }
+}
+
 /// Fills `picks` with distinct numbers from `first..first + choices`.
 #[inline(always)]
 pub fn pick_few(stream: &mut Stream, first: usize, choices: usize, picks: &mut [i64]) {
@@ -17,8 +32,10 @@ pub fn pick_few(stream: &mut Stream, first: usize, choices: usize, picks: &mut [
     for index in 0..picks.len() {
         let last = lowest + index;
         let drawn = (first + stream.below(last as u64 + 1) as usize) as i64;
-        let is_taken = picks[..index].iter().fold(false, |found, &pick| found | (pick == drawn));
-        picks[index] = std::hint::select_unpredictable(is_taken, (first + last) as i64, drawn);
+        // `contains` would use vector loads, which stall on the picks that were just stored.
+        #[allow(clippy::manual_contains)]
+        let is_taken = picks[..index].iter().any(|&pick| pick == drawn);
+        picks[index] = if is_taken { (first + last) as i64 } else { drawn };
     }
 }
 
@@ -58,13 +75,17 @@ mod tests {
     use crate::sampling::random::Generator;
 
     #[test]
-    fn both_ways_make_the_same_distinct_picks() {
+    fn all_ways_make_the_same_distinct_picks() {
         let key = Generator::new(1).advance(1, |ticket| Ok(ticket.key(0))).unwrap();
-        for (choices, count) in [(2, 1), (9, 8), (100, 99), (1000, 300), (5 << 32, 70)] {
+        for (choices, count) in [(2, 1), (9, 8), (64, 50), (100, 99), (1000, 300), (5 << 32, 70)] {
             let (mut few, mut many) = (vec![0; count], vec![0; count]);
             pick_few(&mut key.stream(), 7, choices, &mut few);
             pick_many(&mut key.stream(), 7, choices, &mut many, &mut Vec::new()).unwrap();
             assert_eq!(few, many);
+            if choices <= FEW_CHOICES {
+                pick_among_few(&mut key.stream(), 7, choices, &mut many);
+                assert_eq!(few, many);
+            }
             few.sort_unstable();
             assert!(few.is_sorted_by(|a, b| a < b));
             assert!(few[0] >= 7 && few[count - 1] < 7 + choices as i64);

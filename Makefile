@@ -10,6 +10,7 @@
 # make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
 # make bench-edges   time the reading of edge lists
 # make bench-packer  time the memory packer; ARGS=FOLDER takes its CSV instances
+# make bench-sampling  time graph sampling and gather beside DGL, pyg-lib and PyTorch
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -110,10 +111,22 @@ bench-edges: all build/test-venv/ready
 bench-packer: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/packer.py $(ARGS)
 
+# PyPI has no pyg-lib, so it comes from conda-forge, and is left out where there is no micromamba.
+PYG_PYTHON ?= $(if $(shell command -v micromamba),build/pyg-env/bin/python)
+.PHONY: bench-sampling
+bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
+	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/run.py \
+	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
+
+build/pyg-env/bin/python:
+	micromamba create --yes --prefix "$(CURDIR)/build/pyg-env" --channel conda-forge \
+	    python=3.11 'pyg-lib=0.4.0=cpu*' 'pytorch=2.7.1=cpu*' numpy
+
+build/sampling-venv/ready: benches/sampling/requirements.txt
 build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
-build/test-venv/ready build/bench-venv/ready build/queue-venv/ready:
+build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
 	@touch $@

@@ -1674,7 +1674,8 @@ typedef struct {
 void tenon_csr_options_init(tenon_csr_options *options, size_t struct_size);
 
 /// Checks every element of the arrays, and makes a graph that shares their memory. Do not change
-/// that memory while the graph lives.
+/// that memory while the graph lives. A large read-only array is taken for a mapped file, and the
+/// system is asked to put it on huge pages.
 TENON_NODISCARD
 tenon_status tenon_csr_create(const tenon_context *context,
                               const tenon_tensor *indptr,
@@ -2120,7 +2121,7 @@ tenon_status tenon_hetero_inducer_induce(tenon_hetero_inducer *inducer,
 
 /// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
 /// shape of `ids` followed by that of a row. The context keeps the memory of the last two results
-/// that were destroyed, for the next.
+/// that were destroyed, up to 1 GiB each, for the next.
 TENON_NODISCARD
 tenon_status tenon_gather(const tenon_context *context,
                           const tenon_tensor *table,

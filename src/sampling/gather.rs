@@ -17,6 +17,8 @@ use crate::tensor::{DType, Layout, StridedCopy, Tensor, element_count};
 
 /// About how many bytes are on their way from memory while a row is copied.
 const BYTES_AHEAD: usize = 4096;
+/// How many ids ahead an entry of the id map is asked for.
+const IDS_AHEAD: usize = 32;
 /// Bytes in one task: some tens of microseconds.
 const GRAIN_BYTES: usize = 128 << 10;
 /// The results of a few batches in flight.
@@ -117,7 +119,7 @@ impl Table {
             ensure!(
                 (tensor.dtype(), shape) == (dtype, row_shape),
                 InvalidArgument,
-                "part {index} has rows of {} {shape:?}; expected {dtype} {row_shape:?}, as in part 0",
+                "part {index} has rows of {} {shape:?}; expected {dtype} {row_shape:?} like part 0",
                 tensor.dtype()
             );
             let row = tensor.layout().select(&Vec::from_iter(1..=shape.len()));
@@ -185,7 +187,8 @@ impl Table {
         let places = Parts::new(elements_mut(&mut rows));
         try_ranges(context, ids.len(), STREAM_GRAIN / 16, |range| {
             for index in range.clone() {
-                with_ids!(map, map => prefetch(map, ids.at((index + 32).min(range.end - 1)) as usize));
+                let later = ids.at((index + IDS_AHEAD).min(range.end - 1));
+                with_ids!(map, map => prefetch(map, later as usize));
                 let (id, row) = (ids.at(index), map.at(ids.at(index) as usize));
                 ensure!(
                     (row as usize) < self.row_count,

@@ -249,3 +249,31 @@ impl fmt::Debug for NeighborSampler {
         write!(f, "NeighborSampler({} hops, {:?})", self.0.hop_count, self.0.options)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sampling::CsrOptions;
+
+    /// Unlike the Python tests, this one also runs on other architectures.
+    #[test]
+    fn the_samples_of_a_seed_are_the_same_on_every_machine() -> Result<()> {
+        let (context, mut options) = (Context::shared()?, CsrOptions::default());
+        let vector = |values: Vec<i64>| Tensor::from_vec(&[values.len()], values);
+        let weights = Tensor::from_vec(&[1000], Vec::from_iter((0..1000).map(f64::from)))?;
+        (options.edge_data.weights, options.column_count) = (Some(weights), Some(1000));
+        let (indptr, indices) = (vector(vec![0, 1000])?, vector((0..1000).collect())?);
+        let csr = Csr::new(&context, &indptr, &indices, &options)?;
+        for (replace, weighted, expected) in [
+            (false, false, [176_i64, 282, 129]),
+            (true, false, [176, 283, 129]),
+            (false, true, [360, 420, 532]),
+        ] {
+            let law = SamplerOptions { seed: 1, replace, weighted, ..Default::default() };
+            let sampler = NeighborSampler::new(&context, &csr, &[], &law)?;
+            let draws = sampler.draw(&vector(vec![0])?, None, 3)?;
+            assert_eq!(draws.get("neighbors").and_then(Tensor::as_slice), Some(&expected[..]));
+        }
+        Ok(())
+    }
+}

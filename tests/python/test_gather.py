@@ -43,6 +43,16 @@ def test_large_results_at_any_alignment_write_only_their_own_bytes(row_bytes, of
         assert (memory[: 64 + offset] == 255).all() and (memory[64 + offset + size :] == 255).all()
 
 
+def test_an_unaligned_table_and_result():
+    def unaligned(*shape):
+        return np.zeros(8 * np.prod(shape) + 1, np.uint8)[1:].view("f8").reshape(shape)
+
+    table, ids = unaligned(9, 6), np.array([8, 0, 3])
+    table[...] = random_table((9, 6))
+    for view in (table, table[:, ::2]):
+        assert np.array_equal(tenon.gather(view, ids, unaligned(3, view.shape[1])), view[ids])
+
+
 @pytest.mark.parametrize("dtype", ["f4", "c8"])
 def test_a_table_in_parts_with_an_id_map(tmp_path, dtype):
     rng, whole = np.random.default_rng(3), random_table((900, 6), dtype)

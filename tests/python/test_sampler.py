@@ -173,19 +173,6 @@ def test_setting_the_seed_again_replays_the_samples(large):
     assert not same_arrays(sampler.sample(seeds), first[0])
 
 
-def test_the_samples_of_a_seed_are_the_same_on_every_machine():
-    csr = tenon.Csr(
-        np.array([0, 1000]), np.arange(1000), None, np.arange(1000.0), column_count=1000
-    )
-    laws = [{}, {"replace": True}, {"weighted": True}]
-    picks = [tenon.NeighborSampler(csr, [], 1, **law).draw(np.array([0]), 3) for law in laws]
-    assert [draws.neighbors.tolist() for draws in picks] == [
-        [176, 282, 129],
-        [176, 283, 129],
-        [360, 420, 532],
-    ]
-
-
 def test_overlapping_calls_give_the_batches_of_calls_in_turn(large):
     sampler, seeds = tenon.NeighborSampler(large, [8, 8], threads=2), np.arange(400)
     in_turn = {sampler.sample(seeds).nodes.tobytes() for _ in range(24)}

@@ -35,6 +35,8 @@ pub mod graph;
 
 pub mod schedule;
 
+pub mod train;
+
 pub mod formats;
 
 pub mod session;
@@ -52,3 +54,4 @@ pub use queue::SampleQueue;
 pub use schedule::{PackerOptions, Packing, Scheduler, SchedulerOptions, plan_memory};
 pub use session::{Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};
+pub use train::Optimizer;

@@ -55,6 +55,11 @@ impl Filter {
     /// Describes weights of shape `[filters, channels / groups, height, width]`, with any strides
     /// and perhaps no height.
     pub fn unpacked(weights: &Layout, groups: usize) -> Unpacked {
+        Unpacked::of(&Self::by_group(weights, groups).select(&[0, 1, 3, 4, 2]))
+    }
+
+    /// Their layout by group, filter, channel, row of taps and tap.
+    pub(super) fn by_group(weights: &Layout, groups: usize) -> Layout {
         let shape = FilterShape::new(&weights.shape, groups);
         let by_group = weights.reshape(&[
             groups,
@@ -63,7 +68,7 @@ impl Filter {
             shape.size[0],
             shape.size[1],
         ]);
-        Unpacked::of(&by_group.expect("splitting an axis is a view").select(&[0, 1, 3, 4, 2]))
+        by_group.expect("splitting an axis is a view")
     }
 
     /// Packs such weights of `f32`. `groups` must divide `filters`.

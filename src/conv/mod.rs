@@ -20,6 +20,7 @@
 //! Kernels see only channels-last images of 32-bit values. A plan converts other layouts and dtypes
 //! at its edges, and runs dgrad as forward passes. Sessions call those passes directly.
 
+mod backward;
 mod depthwise;
 mod filter;
 mod forward;
@@ -41,6 +42,7 @@ mod wgrad;
 mod window;
 mod winograd;
 
+pub(crate) use backward::{FilterGradient, Geometry, InputGradient};
 pub(crate) use filter::{Filter, WeightBudget};
 pub(crate) use forward::{Forward, Sink, Spec};
 pub(crate) use images::{ImageStrides, Images, Source, Target};

@@ -4,6 +4,7 @@ mod autodiff;
 mod description;
 mod passes;
 mod program;
+mod recompute;
 mod resolve;
 mod unroll;
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, Operand, TensorType};
+use super::{Inputs, Operand, TensorType, conv_gradient};
 use crate::context::Context;
 use crate::conv::{
-    Filter, FilterShape, Forward, Freedom, ImageStrides, Images, Method, Sink, Spec, Sweep, Target,
-    Window,
+    Filter, FilterShape, Forward, Freedom, Geometry, ImageStrides, Images, Method, Sink, Spec,
+    Sweep, Target, Window,
 };
 use crate::error::{Result, ensure};
 use crate::gemm::{Activation, Epilogue, Setup, Unpacked};
@@ -158,6 +159,13 @@ impl Operator for Conv {
             weights[0]
         );
         TensorType::single(DType::F32, image::output_shape(&sweep, weights[0], input.len()))
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let [input, weights] = [0, WEIGHTS].map(|index| backward.shape(backward.input(index)));
+        let shape = FilterShape::new(&weights, self.groups);
+        let sweep = self.window.sweep(&input, &weights[2..])?;
+        conv_gradient::gradients(Geometry { shape, sweep }, backward)
     }
 
     fn takes_activation(&self) -> bool {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::gradient::{Backward, Gradients};
+use super::gradient::{Backward, Gradients, Value};
 use super::{Inputs, TensorType};
 use crate::context::Context;
 use crate::conv::{WeightBudget, Window};
@@ -52,6 +52,16 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// Adds the operations that turn its outputs' gradients into its inputs'.
     fn gradient(&self, _: &mut Backward) -> Gradients {
         bail!(Unsupported, "it has no gradient")
+    }
+
+    /// How its first output can be made again at about the cost of a copy, from some of its inputs
+    /// and other outputs. Arithmetic and activations need not say.
+    fn recomputation(
+        &self,
+        _inputs: &[Option<Value>],
+        _outputs: &[Value],
+    ) -> Option<Recomputation> {
+        None
     }
 
     /// The function of its first input that it amounts to, if it is one.
@@ -131,6 +141,11 @@ pub struct Prepared {
     pub operator: Arc<dyn Operator>,
     /// The inputs that it holds, and no longer reads.
     pub absorbed: &'static [usize],
+}
+
+pub struct Recomputation {
+    pub operator: Arc<dyn Operator>,
+    pub inputs: Vec<Option<Value>>,
 }
 
 pub enum Placement {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Inputs, TensorType, pool_gradient};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure, error};
@@ -53,9 +54,30 @@ fn pool(spec: &NodeSpec, mode: Mode) -> Built {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Mode {
+pub enum Mode {
     Maximum,
     Average { counts_padding: bool },
+}
+
+impl Mode {
+    /// Each element's share of the average for an output pixel.
+    #[inline(always)]
+    pub fn share(self, sweep: &Sweep, [y, x]: [usize; 2]) -> f32 {
+        1.0 / (self.counted(sweep, 0, y) * self.counted(sweep, 1, x)) as f32
+    }
+
+    /// How many of a window's elements along an axis an average divides by.
+    #[inline(always)]
+    fn counted(self, sweep: &Sweep, axis: usize, output: usize) -> usize {
+        let (window, input) = (sweep.windows[axis], sweep.input[axis]);
+        match self {
+            Self::Average { counts_padding: true } => {
+                let padded = input + window.padding[0] + window.padding[1];
+                Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
+            }
+            _ => window.taps_inside(output, input).len(),
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -76,6 +98,11 @@ impl Operator for Pool {
         let shape = inputs[0].shape();
         let sweep = self.sweep(inputs)?;
         TensorType::single(DType::F32, image::output_shape(&sweep, shape[1], shape.len()))
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let sweep = self.window.sweep(&backward.shape(backward.input(0)), &self.window.size)?;
+        pool_gradient::gradients(self.mode, sweep, backward)
     }
 
     fn required_layout(&self, inputs: &Inputs, _: usize, _: &TensorType) -> Option<Layout> {
@@ -118,21 +145,6 @@ struct PoolKernel {
     sweep: Sweep,
     strides: ImageStrides,
     output_stride: isize,
-}
-
-impl PoolKernel {
-    /// How many of a window's elements along an axis an average divides by.
-    #[inline(always)]
-    fn counted(&self, axis: usize, output: usize) -> usize {
-        let (window, input) = (self.sweep.windows[axis], self.sweep.input[axis]);
-        match self.mode {
-            Mode::Average { counts_padding: true } => {
-                let padded = input + window.padding[0] + window.padding[1];
-                Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
-            }
-            _ => window.taps_inside(output, input).len(),
-        }
-    }
 }
 
 impl Kernel for PoolKernel {
@@ -192,11 +204,7 @@ impl PoolRows<'_> {
                         kernel.strides.offset(0, down.dilation as isize, 0),
                         kernel.strides.offset(0, 0, across.dilation as isize),
                     ],
-                    scale: if MAXIMUM {
-                        1.0
-                    } else {
-                        1.0 / (kernel.counted(0, y) * kernel.counted(1, x)) as f32
-                    },
+                    scale: if MAXIMUM { 1.0 } else { kernel.mode.share(&kernel.sweep, [y, x]) },
                     output: self
                         .io
                         .output::<f32>()

@@ -159,8 +159,9 @@ impl Optimizer {
     ) -> Result<History> {
         let find = |part: &str, expected: TensorType| {
             let key = format!("{name}.{part}");
-            let tensor =
-                state.get(&key).ok_or_else(|| error!(InvalidArgument, "the state lacks {key:?}"))?;
+            let tensor = state
+                .get(&key)
+                .ok_or_else(|| error!(InvalidArgument, "the state lacks {key:?}"))?;
             let given = TensorType::of(tensor);
             ensure!(given == expected, InvalidArgument, "{key:?} is {given}; expected {expected}");
             Ok(tensor)

@@ -18,7 +18,7 @@ pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
         let Some(conv) = source.map(|source| &program.operations[source]) else { continue };
         let Some(pair) = Pair::find(program, conv, norm) else { continue };
         let [weights, bias] = pair.folded(context).map_err(|error| norm.blame(error))?;
-        let mut folded = Operation { outputs: norm.outputs.clone(), ..conv.clone() };
+        let mut folded = Operation { outputs: vec![norm.outputs[0]], ..conv.clone() };
         for (input, tensor) in [(1, weights), (2, bias)] {
             if let Some(old) = folded.input(input) {
                 program.release(old, &mut use_counts);
@@ -44,6 +44,7 @@ struct Pair<'a> {
 impl<'a> Pair<'a> {
     fn find(program: &'a Program, conv: &'a Operation, norm: &'a Operation) -> Option<Self> {
         let operator = conv.operator_as::<Conv>().and(norm.operator_as::<BatchNorm>())?;
+        operator.is_plain().then_some(())?;
         let weights = program.constant(conv.input(1)?)?;
         let filters = *weights
             .shape()

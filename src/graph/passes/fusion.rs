@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
-use crate::ops::{Arithmetic, Conv, Pad};
+use crate::ops::{Arithmetic, Conv, Pad, TrainingNorm};
 use crate::tensor::DType;
 
 /// Has a convolution add the zeros that a `Pad` before it did.
@@ -27,13 +27,35 @@ pub fn fuse_padding(_: &Context, program: &mut Program) -> Result<()> {
 /// Has a kernel do the `Add` and then the activation that follow it.
 pub fn fuse_epilogues(_: &Context, program: &mut Program) -> Result<()> {
     rewrite(program, |matcher, operation| {
-        let mut fused =
-            with_addend(matcher, operation).or_else(|| with_activation(matcher, operation))?;
-        fused.op_type = format!("{}+{}", fused.op_type, operation.op_type).into();
-        fused.outputs[0] = operation.outputs[0];
-        Some(fused)
+        let fused = with_addend(matcher, operation, |producer, _| producer.operator.addend_input());
+        Some(in_place_of(operation, fused.or_else(|| with_activation(matcher, operation))?))
     });
     Ok(())
+}
+
+/// The same for batch normalisation in training mode, whose gradient then covers all three.
+pub fn fuse_training_norm(_: &Context, program: &mut Program) -> Result<()> {
+    rewrite(program, |matcher, operation| {
+        let fused = with_addend(matcher, operation, |producer, addend| {
+            let place = producer.operator_as::<TrainingNorm>()?.open_addend();
+            place.filter(|_| matcher.shape(addend) == matcher.shape(producer.outputs[0]))
+        });
+        Some(in_place_of(operation, fused.or_else(|| norm_with_clamp(matcher, operation))?))
+    });
+    Ok(())
+}
+
+fn in_place_of(follower: &Operation, mut fused: Operation) -> Operation {
+    fused.op_type = format!("{}+{}", fused.op_type, follower.op_type).into();
+    fused.outputs[0] = follower.outputs[0];
+    fused
+}
+
+fn norm_with_clamp(matcher: &Matcher, follower: &Operation) -> Option<Operation> {
+    let activation = follower.operator.as_activation(&matcher.program.operands(follower))?;
+    let producer = open_producer(matcher, follower.input(0)?, follower)?;
+    let norm = producer.operator_as::<TrainingNorm>()?.followed_by(activation)?;
+    Some(Operation { operator: Arc::new(norm), ..producer.clone() })
 }
 
 /// The operation that makes `value`, if its result can still be changed into `follower`'s.
@@ -49,7 +71,12 @@ fn open_producer<'a>(
         .filter(|producer| fits && producer.activation == Activation::Identity)
 }
 
-fn with_addend(matcher: &Matcher, add: &Operation) -> Option<Operation> {
+/// `place_for` says which input of a producer would take an addend.
+fn with_addend(
+    matcher: &Matcher,
+    add: &Operation,
+    place_for: impl Fn(&Operation, ValueId) -> Option<usize>,
+) -> Option<Operation> {
     add.operator_as::<Arithmetic>().filter(|&&arithmetic| arithmetic == Arithmetic::Add)?;
     // The later operand is tried first: its producer then stays next to its own input's.
     let mut operands = [add.input(0)?, add.input(1)?];
@@ -57,8 +84,7 @@ fn with_addend(matcher: &Matcher, add: &Operation) -> Option<Operation> {
     let [earlier, later] = operands;
     [(later, earlier), (earlier, later)].into_iter().find_map(|(result, addend)| {
         let producer = open_producer(matcher, result, add)?;
-        let place =
-            producer.operator.addend_input().filter(|&place| producer.input(place).is_none())?;
+        let place = place_for(producer, addend).filter(|&place| producer.input(place).is_none())?;
         let mut fused = producer.clone();
         fused.set_input(place, Some(addend));
         Some(fused)

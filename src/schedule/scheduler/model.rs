@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Content, Graph, Program, Rewrites, ValueId, ValueInfo};
-use crate::ops::{self, Inputs, TensorType};
+use crate::ops::{self, BatchNorm, Inputs, TensorType};
 use crate::schedule::packer::Effort;
 use crate::schedule::timeline::Timeline;
 use crate::schedule::{Order, Plan, PlanOptions, keep_memory_low};
@@ -130,7 +130,11 @@ impl Model {
             effort,
             backward_outputs,
         };
-        let plan = Plan::new(context, &program.fuse(context, rewrites)?, &options)?;
+        let mut program = program.fuse(context, rewrites)?;
+        if reuse_memory && trainer.is_some() {
+            program.recompute_cheap_values(options.backward_outputs.len());
+        }
+        let plan = Plan::new(context, &program, &options)?;
         Ok(Compiled { plan: Arc::new(plan), gradients })
     }
 }
@@ -185,7 +189,7 @@ impl Trainer {
         losses.extend(losses.is_empty().then_some(0));
         let weights = Weights::take_from(context, program, &named)?;
         let variables =
-            if named.is_empty() { program.inputs[graph.inputs().len()..].to_vec() } else { named };
+            if named.is_empty() { learnt(program, graph.inputs().len()) } else { named };
         let mut program = program.clone();
         let updates = add_updates(&mut program, &weights);
         program.outputs.extend(&variables);
@@ -239,6 +243,18 @@ impl Trainer {
         }
         Ok(described)
     }
+}
+
+/// The inputs from `first` on, but for batch normalisation's statistics.
+fn learnt(program: &Program, first: usize) -> Vec<ValueId> {
+    let mut is_statistic = vec![false; program.values.len()];
+    for operation in &program.operations {
+        if operation.operator_as::<BatchNorm>().is_some() {
+            let statistics = BatchNorm::STATISTICS.map(|index| operation.input(index));
+            statistics.into_iter().flatten().for_each(|value| is_statistic[value] = true);
+        }
+    }
+    program.inputs[first..].iter().copied().filter(|&value| !is_statistic[value]).collect()
 }
 
 fn positions(

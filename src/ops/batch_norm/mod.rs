@@ -1,31 +1,88 @@
-//! Batch normalisation with stored statistics, where no convolution has absorbed it.
+//! Batch normalisation with stored statistics, where no convolution has absorbed it. Training mode
+//! and the gradients are in the modules below.
+
+mod columns;
+mod gradient;
+mod training;
+
+use std::sync::Arc;
+
+use gradient::NormGradient;
+pub use training::TrainingNorm;
 
 use super::elementwise::{self, Addresses, map_patch};
-use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::gradient::{Backward, Gradients, Value};
+use super::operator::{Io, Kernel, Operator, Placement, Recomputation, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
-use crate::tensor::{DType, Layout, Patch, Walk};
+use crate::tensor::{Layout, Patch, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("BatchNormalization", 5..=5, batch_norm)
-    .attributes(&["epsilon", "momentum", "spatial", "training_mode"])];
+    .attributes(&["epsilon", "momentum", "spatial", "training_mode"])
+    .outputs(3)];
+
+const SCALE: usize = 1;
+const BIAS: usize = 2;
+const MEAN: usize = 3;
+const VARIANCE: usize = 4;
+/// Not ONNX's: fusion puts the other operand of a following `Add` here.
+const ADDEND: usize = 5;
 
 fn batch_norm(spec: &NodeSpec) -> Built {
+    let attributes = spec.attributes;
+    ensure!(attributes.flag("spatial", true)?, Unsupported, "spatial = 0 is not supported");
+    let stored = BatchNorm {
+        epsilon: attributes.float("epsilon")?.unwrap_or(1e-5),
+        repeats_statistics: spec.used_outputs > 1,
+    };
     // Before opset 14, it is the further outputs that ask for training.
-    let trains = spec.attributes.flag("training_mode", false)? || spec.outputs > 1;
-    ensure!(!trains, Unsupported, "training mode is not supported");
-    ensure!(spec.attributes.flag("spatial", true)?, Unsupported, "spatial = 0 is not supported");
-    built(BatchNorm { epsilon: spec.attributes.float("epsilon")?.unwrap_or(1e-5) })
+    if attributes.flag("training_mode", attributes.opset < 14 && spec.outputs > 1)? {
+        return built(TrainingNorm::new(stored, attributes.float("momentum")?.unwrap_or(0.9)));
+    }
+    ensure!(spec.used_outputs <= 1, InvalidArgument, "only training mode has running statistics");
+    built(stored)
+}
+
+/// Gives the first output's type.
+fn check_inputs(inputs: &Inputs) -> Result<TensorType> {
+    inputs.ensure_f32()?;
+    let shape = inputs[0].shape();
+    ensure!(
+        shape.len() >= 2,
+        InvalidArgument,
+        "the input has shape {shape:?}; expected [N, C, ...]"
+    );
+    for (name, input) in ["scale", "bias", "mean", "variance"].iter().zip(inputs.present().skip(1))
+    {
+        let (given, expected) = (input.shape(), [shape[1]]);
+        ensure!(
+            given == expected,
+            InvalidArgument,
+            "the {name} has shape {given:?}; expected {expected:?}"
+        );
+    }
+    Ok(inputs[0].tensor_type())
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct BatchNorm {
     epsilon: f32,
+    /// Whether it stands in for training mode, and gives the stored statistics as the running ones.
+    repeats_statistics: bool,
 }
 
 impl BatchNorm {
+    /// The inputs that are measured rather than learnt.
+    pub const STATISTICS: [usize; 2] = [MEAN, VARIANCE];
+
+    /// Whether it has only the one output, which a convolution could give in its place.
+    pub fn is_plain(self) -> bool {
+        !self.repeats_statistics
+    }
+
     /// The `[factor, shift]` that it amounts to for one channel, from that channel's inputs.
     pub fn line(self, [scale, bias, mean, variance]: [f32; 4]) -> [f32; 2] {
         let factor = scale / (variance + self.epsilon).sqrt();
@@ -35,24 +92,22 @@ impl BatchNorm {
 
 impl Operator for BatchNorm {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        inputs.ensure_f32()?;
-        let shape = inputs[0].shape();
-        ensure!(
-            shape.len() >= 2,
-            InvalidArgument,
-            "the input has shape {shape:?}; expected [N, C, ...]"
-        );
-        for (name, input) in
-            ["scale", "bias", "mean", "variance"].iter().zip(inputs.present().skip(1))
-        {
-            let (given, expected) = (input.shape(), [shape[1]]);
-            ensure!(
-                given == expected,
-                InvalidArgument,
-                "the {name} has shape {given:?}; expected {expected:?}"
-            );
+        let mut outputs = vec![check_inputs(inputs)?];
+        if self.repeats_statistics {
+            outputs.extend(Self::STATISTICS.map(|index| inputs[index].tensor_type()));
         }
-        TensorType::single(DType::F32, shape)
+        Ok(outputs)
+    }
+
+    fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let rule =
+            NormGradient { stored: *self, is_measured: false, clamp: None, is_clamped_sum: false };
+        let statistics = Self::STATISTICS.map(|index| backward.input(index));
+        Ok(rule.apply(backward, statistics)?.into_iter().map(Some).collect())
+    }
+
+    fn recomputation(&self, inputs: &[Option<Value>], _: &[Value]) -> Option<Recomputation> {
+        Some(Recomputation { operator: Arc::new(*self), inputs: inputs.to_vec() })
     }
 
     fn takes_activation(&self) -> bool {
@@ -70,7 +125,7 @@ impl Operator for BatchNorm {
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
-        Ok(Placement::Fresh(elementwise::output_layout(&inputs.first(), &output.shape)))
+        Ok(Placement::Several(vec![elementwise::output_layout(&inputs.first(), &output.shape)]))
     }
 
     fn can_overwrite(&self, index: usize) -> bool {
@@ -115,12 +170,16 @@ impl Kernel for BatchNormKernel {
         let lines = || (io.workspace::<f32>(), io.workspace::<f32>().wrapping_add(self.channels));
         let (factors, shifts) = lines();
         for channel in 0..self.channels {
-            // SAFETY: each of these six arrays has a value for each channel.
+            // SAFETY: each of these arrays has a value for each channel.
             unsafe {
                 let read =
                     |i: usize| *io.input::<f32>(i + 1).offset(channel as isize * self.strides[i]);
                 [*factors.add(channel), *shifts.add(channel)] =
                     self.norm.line([0, 1, 2, 3].map(read));
+                if self.norm.repeats_statistics {
+                    *io.output_at::<f32>(1).add(channel) = read(2);
+                    *io.output_at::<f32>(2).add(channel) = read(3);
+                }
             }
         }
         self.walk.in_parallel(io.context.pool(), |patch| {

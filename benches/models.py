@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from pathlib import Path
 
+import onnx
 import torch
 import torchvision
 
@@ -48,3 +49,46 @@ def exported(name: str, folder: Path, side: int = 224) -> Path:
             )
         unfinished.rename(path)
     return path
+
+
+def for_training(name: str) -> torch.nn.Module:
+    torch.manual_seed(0)
+    network: torch.nn.Module = torchvision.models.get_model(name, weights=None)
+    return network.train()
+
+
+def exported_for_training(name: str, folder: Path) -> Path:
+    """The same in training mode, for any batch and side, and with a "loss" against "labels"."""
+    path = folder / f"{name}-training.onnx"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_suffix(".partial")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            torch.onnx.export(
+                for_training(name),
+                (torch.randn(2, 3, 64, 64),),
+                str(unfinished),
+                input_names=["image"],
+                output_names=["logits"],
+                dynamic_axes={"image": {0: "batch", 2: "side", 3: "side"}},
+                training=torch.onnx.TrainingMode.TRAINING,
+                do_constant_folding=False,
+                opset_version=17,
+                dynamo=False,
+            )
+        onnx.save_model(with_loss(name, onnx.load(unfinished)), unfinished, format="protobuf")
+        unfinished.rename(path)
+    return path
+
+
+def with_loss(name: str, model: onnx.ModelProto) -> onnx.ModelProto:
+    graph, helper = model.graph, onnx.helper
+    graph.input.append(helper.make_tensor_value_info("labels", onnx.TensorProto.INT64, ["batch"]))
+    graph.node.append(helper.make_node("SoftmaxCrossEntropyLoss", ["logits", "labels"], ["loss"]))
+    graph.output[0].CopyFrom(helper.make_tensor_value_info("loss", onnx.TensorProto.FLOAT, []))
+    # Tracing ran the network once, which moved its running statistics.
+    fresh = for_training(name).state_dict()
+    for weight in graph.initializer:
+        weight.CopyFrom(onnx.numpy_helper.from_array(fresh[weight.name].numpy(), weight.name))
+    return model

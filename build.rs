@@ -34,6 +34,7 @@ const SECTIONS: &[&str] = &[
     "scheduler_options",
     "scheduler",
     "schedule",
+    "optimizer",
     "activation",
     "conv_problem",
     "conv_options",

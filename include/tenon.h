@@ -1290,6 +1290,90 @@ tenon_status tenon_scheduler_timing_at(const tenon_scheduler *scheduler,
                                        tenon_timing *out_info);
 
 // -------------------------------------------------------------------------------------------------
+// Optimisers
+// -------------------------------------------------------------------------------------------------
+
+/// A rule for updating a scheduler's weights, with what it remembers of each by name. Its arithmetic
+/// is PyTorch's. A call that fails changes neither its state nor any weight.
+typedef struct tenon_optimizer tenon_optimizer;
+
+/// How stochastic gradient descent steps.
+typedef struct {
+    size_t struct_size;
+    /// By default 0.001.
+    double learning_rate;
+    /// How much of the last step's velocity carries on. By default none.
+    double momentum;
+    /// This much of each weight is added to its gradient. By default none.
+    double weight_decay;
+    /// Not 0 for a step to look ahead along the velocity, which needs momentum.
+    int32_t nesterov;
+    int32_t reserved;
+} tenon_sgd_options;
+
+/// How Adam steps.
+typedef struct {
+    size_t struct_size;
+    /// By default 0.001.
+    double learning_rate;
+    /// How much of the gradient's running mean carries on. By default 0.9.
+    double beta1;
+    /// The same for its square. By default 0.999.
+    double beta2;
+    /// Added to the root of that square. By default 1e-8.
+    double epsilon;
+    /// This much of each weight is added to its gradient. By default none.
+    double weight_decay;
+    /// Not 0 for decay to shrink the weight itself instead, as in AdamW.
+    int32_t decoupled_decay;
+    int32_t reserved;
+} tenon_adam_options;
+void tenon_sgd_options_init(tenon_sgd_options *options, size_t struct_size);
+void tenon_adam_options_init(tenon_adam_options *options, size_t struct_size);
+
+/// Makes an optimiser for stochastic gradient descent.
+TENON_NODISCARD
+tenon_status tenon_optimizer_create_sgd(const tenon_sgd_options *options,
+                                        tenon_optimizer **out_optimizer);
+
+/// Makes an optimiser for Adam.
+TENON_NODISCARD
+tenon_status tenon_optimizer_create_adam(const tenon_adam_options *options,
+                                         tenon_optimizer **out_optimizer);
+
+/// Frees an optimiser. A state that you got from it stays valid.
+void tenon_optimizer_destroy(tenon_optimizer *optimizer);
+
+/// Gives the learning rate of the next step.
+TENON_NODISCARD
+tenon_status tenon_optimizer_learning_rate(const tenon_optimizer *optimizer,
+                                           double *out_learning_rate);
+
+/// Changes it for the steps to come.
+TENON_NODISCARD
+tenon_status tenon_optimizer_set_learning_rate(tenon_optimizer *optimizer, double learning_rate);
+
+/// Updates each of the scheduler's weights that `gradients` names, on the scheduler's threads, and
+/// leaves the others alone. A gradient with other strides than its weight is copied first.
+TENON_NODISCARD
+tenon_status tenon_optimizer_step(tenon_optimizer *optimizer,
+                                  tenon_scheduler *scheduler,
+                                  const tenon_tensor_map *gradients);
+
+/// Gives a read-only snapshot, which costs no copy unless it is still held at the next step. A
+/// weight W that has been updated has "W.step", and then "W.momentum_buffer" if there is momentum,
+/// or "W.exp_avg" and "W.exp_avg_sq" for Adam. The options are no part of it.
+TENON_NODISCARD
+tenon_status tenon_optimizer_state(const tenon_optimizer *optimizer, tenon_tensor_map **out_state);
+
+/// Replaces all of its state by a copy of one that suits its rule and the scheduler's weights. An
+/// empty map starts it afresh.
+TENON_NODISCARD
+tenon_status tenon_optimizer_load_state(tenon_optimizer *optimizer,
+                                        const tenon_scheduler *scheduler,
+                                        const tenon_tensor_map *state);
+
+// -------------------------------------------------------------------------------------------------
 // Activations
 // -------------------------------------------------------------------------------------------------
 

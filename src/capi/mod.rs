@@ -29,6 +29,7 @@ mod log;
 mod negative;
 mod neighborhood;
 mod node;
+mod optimizer;
 mod packed;
 mod packer;
 mod profile;

@@ -115,6 +115,7 @@ mod tests {
     use crate::capi::inducer::tenon_hetero_hop;
     use crate::capi::loader::tenon_loader_options;
     use crate::capi::negative::tenon_negative_options;
+    use crate::capi::optimizer::{tenon_adam_options, tenon_sgd_options};
     use crate::capi::packed::tenon_packed_info;
     use crate::capi::packer::tenon_packer_options;
     use crate::capi::profile::tenon_step_info;
@@ -185,6 +186,14 @@ mod tests {
             is_backward 56, reserved 60);
         pin!(tenon_allocation, 48: name 8, offset 16, size 24, start 32, end 40);
         pin!(tenon_timing, 40: planned_step 8, thread 16, start_seconds 24, end_seconds 32);
+    }
+
+    #[test]
+    fn the_optimizers_layouts_are_fixed() {
+        pin!(tenon_sgd_options, 40: learning_rate 8, momentum 16, weight_decay 24, nesterov 32,
+            reserved 36);
+        pin!(tenon_adam_options, 56: learning_rate 8, beta1 16, beta2 24, epsilon 32,
+            weight_decay 40, decoupled_decay 48, reserved 52);
     }
 
     #[test]

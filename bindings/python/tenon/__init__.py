@@ -28,6 +28,7 @@ from ._inducer import HeteroInducer, Inducer, stitch
 from ._loader import Loader
 from ._log import set_log_callback
 from ._negative import NegativeSampler
+from ._optimizer import Adam, Optimizer, Sgd
 from ._packer import plan_memory
 from ._queue import QueueUsage, SampleQueue
 from ._sampler import HeteroNeighborSampler, NeighborSampler
@@ -39,6 +40,7 @@ from ._system import __version__, devices, isas, operators
 from ._tensor import Tensor, TensorLike
 
 __all__ = [
+    "Adam",
     "Allocation",
     "Batch",
     "CallbackError",
@@ -64,12 +66,14 @@ __all__ = [
     "MemoryPlan",
     "NegativeSampler",
     "NeighborSampler",
+    "Optimizer",
     "OutOfMemoryError",
     "PlannedStep",
     "QueueUsage",
     "SampleQueue",
     "Scheduler",
     "Session",
+    "Sgd",
     "StepInfo",
     "Subgraph",
     "Tensor",

@@ -66,6 +66,12 @@ def real(value: Any, what: str) -> float:
     return narrowed
 
 
+def double(value: Any, what: str) -> float:
+    """As `real`, but with all of its digits."""
+    real(value, what)
+    return float(value)
+
+
 def items(values: object, what: str) -> list[Any]:
     """A list of the values. A string is far more likely a mistake than a list of characters."""
     if isinstance(values, Iterable) and not isinstance(values, (str, bytes)):

@@ -9,7 +9,17 @@ import ctypes
 import os
 import sys
 from ctypes import POINTER as Ptr
-from ctypes import c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import (
+    c_bool,
+    c_char_p,
+    c_double,
+    c_float,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
 from pathlib import Path
 from typing import Any, Callable
 
@@ -124,6 +134,7 @@ for _library, _name, _handle in (
     (_releasing, "session", SessionHandle),
     (_holding, "profile", ProfileHandle),
     (_releasing, "scheduler", _types.SchedulerHandle),
+    (_releasing, "optimizer", _types.OptimizerHandle),
     (_holding, "conv_plan", ConvPlanHandle),
     (_holding, "conv_weights", ConvWeightsHandle),
     (_releasing, "csr", CsrHandle),
@@ -155,6 +166,8 @@ for _name, _struct in (
     ("planned_step", _types.PlannedStep),
     ("allocation", _types.Allocation),
     ("timing", _types.Timing),
+    ("sgd_options", _types.SgdOptions),
+    ("adam_options", _types.AdamOptions),
     ("conv_problem", ConvProblem),
     ("conv_options", ConvOptions),
     ("conv_plan_info", ConvPlanInfo),
@@ -421,6 +434,15 @@ loader_add_features = _work("loader_add_features", _Loader, c_char_p, _Table, c_
 loader_batch_count = _quick("loader_batch_count", _Loader, Ptr(c_size_t))
 epoch_create = _work("epoch_create", _Loader, Ptr(_types.EpochHandle))
 epoch_next = _work("epoch_next", _types.EpochHandle, _OutMap)
+
+_Optimizer = _types.OptimizerHandle
+optimizer_create_sgd = _quick("optimizer_create_sgd", Ptr(_types.SgdOptions), Ptr(_Optimizer))
+optimizer_create_adam = _quick("optimizer_create_adam", Ptr(_types.AdamOptions), Ptr(_Optimizer))
+optimizer_learning_rate = _quick("optimizer_learning_rate", _Optimizer, Ptr(c_double))
+optimizer_set_learning_rate = _quick("optimizer_set_learning_rate", _Optimizer, c_double)
+optimizer_step = _work("optimizer_step", _Optimizer, _Scheduler, _Map)
+optimizer_state = _quick("optimizer_state", _Optimizer, _OutMap)
+optimizer_load_state = _work("optimizer_load_state", _Optimizer, _Scheduler, _Map)
 
 
 def get_count(function: Function, *arguments: object) -> int:

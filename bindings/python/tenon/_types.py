@@ -136,6 +136,9 @@ class LoaderHandle(Handle): ...
 class EpochHandle(Handle): ...
 
 
+class OptimizerHandle(Handle): ...
+
+
 def handle_array(kind: type[Handle], handles: Sequence[Handle]) -> Any:
     """A C array of the handles, which stay their own owners. Never read an item back."""
     return (kind * len(handles))(*[handle.value for handle in handles])
@@ -524,6 +527,30 @@ class LoaderOptions(Struct):
         ("prefetch", c_size_t),
         ("shuffle", c_int32),
         ("drop_last", c_int32),
+    )
+
+
+class SgdOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("learning_rate", c_double),
+        ("momentum", c_double),
+        ("weight_decay", c_double),
+        ("nesterov", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class AdamOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("learning_rate", c_double),
+        ("beta1", c_double),
+        ("beta2", c_double),
+        ("epsilon", c_double),
+        ("weight_decay", c_double),
+        ("decoupled_decay", c_int32),
+        ("reserved", c_int32),
     )
 
 

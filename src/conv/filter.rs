@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::FilterShape;
 use super::packing::{Form, Packing};
 use super::winograd::{self, TileSize};
+use super::{FilterShape, Freedom};
 use crate::context::Context;
 use crate::error::Result;
 use crate::fork::Lock;
@@ -16,7 +16,7 @@ use crate::tensor::{Layout, Tensor};
 /// How many bytes of Winograd's weights may still be made, on top of the direct ones.
 #[derive(Debug, Default)]
 pub struct WeightBudget {
-    allows_any: bool,
+    total: usize,
     left: AtomicUsize,
 }
 
@@ -25,11 +25,14 @@ impl WeightBudget {
     pub const USUAL_BYTES: usize = 128 << 20;
 
     pub fn new(bytes: usize) -> Self {
-        Self { allows_any: bytes > 0, left: bytes.into() }
+        Self { total: bytes, left: bytes.into() }
     }
 
-    pub fn allows_any(&self) -> bool {
-        self.allows_any
+    /// Weights that change take nothing from it, but one layer's may fill only a quarter as much of
+    /// the workspace. That would otherwise rival all that training keeps for backward.
+    pub fn freedom(&self, changing_weights: bool) -> Freedom {
+        let room = if changing_weights || self.total == 0 { self.total / 4 } else { usize::MAX };
+        Freedom { winograd_bytes: room, changing_weights }
     }
 
     fn take(&self, bytes: usize) -> bool {

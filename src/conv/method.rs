@@ -20,7 +20,8 @@ pub enum Method {
 /// What the choice of a method may assume.
 #[derive(Clone, Copy, Debug)]
 pub struct Freedom {
-    pub allow_winograd: bool,
+    /// The most that Winograd's weights may take.
+    pub winograd_bytes: usize,
     /// Whether each run packs the weights anew.
     pub changing_weights: bool,
 }
@@ -30,12 +31,14 @@ impl Method {
     /// timing or threads, so results repeat.
     pub fn fastest(cpu: Cpu, shape: FilterShape, sweep: Sweep, freedom: Freedom) -> Self {
         let direct = Self::direct(shape, sweep);
-        let may_win = freedom.allow_winograd
-            && matches!(direct, Self::Gemm(Walk::Masked | Walk::Stepped))
-            && winograd::fits(&sweep);
+        let may_win =
+            matches!(direct, Self::Gemm(Walk::Masked | Walk::Stepped)) && winograd::fits(&sweep);
         let costs =
             winograd::Costs { cpu, shape, sweep, changing_weights: freedom.changing_weights };
-        may_win.then(|| costs.winner()).flatten().map_or(direct, Self::Winograd)
+        may_win
+            .then(|| costs.winner(freedom.winograd_bytes))
+            .flatten()
+            .map_or(direct, Self::Winograd)
     }
 
     /// The fastest of those that do every multiplication.

@@ -9,8 +9,8 @@ use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, Operand, TensorType, conv_gradient};
 use crate::context::Context;
 use crate::conv::{
-    Filter, FilterShape, Forward, Freedom, Geometry, ImageStrides, Images, Method, Sink, Spec,
-    Sweep, Target, Window,
+    Filter, FilterShape, Forward, Geometry, ImageStrides, Images, Method, Sink, Spec, Sweep,
+    Target, Window,
 };
 use crate::error::{Result, ensure};
 use crate::gemm::{Activation, Epilogue, Setup, Unpacked};
@@ -101,10 +101,7 @@ impl Conv {
         shape: FilterShape,
         sweep: Sweep,
     ) -> Result<(Method, Option<Arc<Buffer>>)> {
-        let freedom = Freedom {
-            allow_winograd: site.budget.allows_any(),
-            changing_weights: self.packed.is_none(),
-        };
+        let freedom = site.budget.freedom(self.packed.is_none());
         let fastest = Method::fastest(site.context.cpu(), shape, sweep, freedom);
         let Some((filter, _)) = &self.packed else { return Ok((fastest, None)) };
         if let Method::Winograd(size) = fastest

@@ -3,9 +3,7 @@
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Attribute, Inputs, TensorType, image};
-use crate::conv::{
-    FilterGradient, Freedom, Geometry, ImageStrides, Images, InputGradient, Method, Target,
-};
+use crate::conv::{FilterGradient, Geometry, ImageStrides, Images, InputGradient, Method, Target};
 use crate::error::Result;
 use crate::gemm::Epilogue;
 use crate::memory::Scratch;
@@ -75,7 +73,7 @@ impl Operator for OfInput {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let freedom = Freedom { allow_winograd: site.budget.allows_any(), changing_weights: true };
+        let freedom = site.budget.freedom(true);
         let (weights, mut scratch) = ((site.inputs[1].layout, freedom), Scratch::default());
         let addend = site.inputs.get(ADDEND).map(|addend| addend.layout.broadcast_to(&self.shape));
         Ok(Box::new(InputKernel {

@@ -209,7 +209,8 @@ impl Request<'_> {
                 winograd::Costs { cpu, shape, sweep, changing_weights }.better_size(),
             ),
             Algorithm::Auto if is_plain => {
-                Method::fastest(cpu, shape, sweep, Freedom { allow_winograd, changing_weights })
+                let winograd_bytes = if allow_winograd { usize::MAX } else { 0 };
+                Method::fastest(cpu, shape, sweep, Freedom { winograd_bytes, changing_weights })
             }
             _ => Method::Gemm(self.walk(shape, sweep)),
         }

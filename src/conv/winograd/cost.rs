@@ -24,9 +24,11 @@ pub struct Costs {
 }
 
 impl Costs {
-    /// The tile size that is clearly faster than a direct kernel, if either is.
-    pub fn winner(&self) -> Option<TileSize> {
-        let size = self.better_size();
+    /// The tile size that is clearly faster than a direct kernel, if either is whose weights fit.
+    pub fn winner(&self, most_bytes: usize) -> Option<TileSize> {
+        let pairs = self.shape.filters.saturating_mul(self.shape.group_channels());
+        let fits = |size: &TileSize| pairs <= most_bytes / size_of::<f32>() / size.positions();
+        let size = [self.better_size(), TileSize::Two].into_iter().find(fits)?;
         (self.winograd(size) * MARGIN < self.direct()).then_some(size)
     }
 

@@ -7,6 +7,7 @@
 # make header        bring include/tenon.h up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
+# make bench-training  time a training step beside PyTorch, and measure its memory
 # make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
 # make bench-edges   time the reading of edge lists
 # make bench-packer  time the memory packer; ARGS=FOLDER takes its CSV instances
@@ -97,6 +98,10 @@ bench: all build/bench-venv/ready
 
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
+
+.PHONY: bench-training
+bench-training: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/training.py $(ARGS)
 
 .PHONY: test-kills bench-queue bench-edges bench-packer
 test-kills: all build/test-venv/ready

@@ -96,6 +96,10 @@ header:
 bench: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
 
+.PHONY: bench-segments
+bench-segments: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/segments.py $(ARGS)
+
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 

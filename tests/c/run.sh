@@ -133,6 +133,7 @@ check_program "$root/examples-c/learn_filter.c" \
 check_program "$root/examples-c/forked_producer.c" \
     $'batch 0: 0 1 2 3\nbatch 1: 4 5 6 7\nbatch 2: 8 9 10 11'
 check_program "$root/examples-c/sample_graph.c" ""
+check_program "$root/examples-c/train_graphsage.c" ""
 check_program "$root/examples-c/find_edges.cpp" \
     $'..........\n.########.\n.#......#.\n.########.\n..........'
 

@@ -161,8 +161,9 @@ typedef struct {
 // Has each batch carry its nodes' rows of one of the data's tensors.
 static void add_features(tenon_loader *loader, const problem *task, const char *name) {
     tenon_tensor *rows = get(task->data, name);
+    const tenon_tensor *parts[] = {rows};
     tenon_feature_table *table;
-    check(tenon_feature_table_create(task->context, (const tenon_tensor *[]){rows}, 1, NULL, &table));
+    check(tenon_feature_table_create(task->context, parts, 1, NULL, &table));
     check(tenon_loader_add_features(loader, name, table, "nodes"));
     tenon_feature_table_destroy(table);
     tenon_tensor_destroy(rows);

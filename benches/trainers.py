@@ -52,7 +52,7 @@ def in_pytorch(job: Job, channels_last: bool) -> Step:
 
     torch.set_num_threads(job.threads)
     layout = torch.channels_last if channels_last else torch.contiguous_format
-    network = models.for_training(job.network).to(memory_format=layout)  # type: ignore[call-overload]
+    network = models.for_training(job.network).to(memory_format=layout)
     optimizer = torch.optim.SGD(network.parameters(), LEARNING_RATE, MOMENTUM, fused=True)
     images, labels = map(torch.from_numpy, job.feeds().values())
     images = images.contiguous(memory_format=layout)
@@ -60,9 +60,9 @@ def in_pytorch(job: Job, channels_last: bool) -> Step:
     def step() -> float:
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(network(images), labels)
-        torch.autograd.backward(loss)
+        loss.backward()
         optimizer.step()
-        return loss.item()
+        return float(loss.item())
 
     return step
 

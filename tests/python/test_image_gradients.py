@@ -184,6 +184,24 @@ def test_statistics_are_not_learnt(training):
     assert set(scheduler.backward({"y": inputs["x"]})) == {"scale", "bias"}
 
 
+def test_a_session_takes_trained_weights():
+    random = np.random.default_rng(0)
+    constants = norm_inputs((4, 6, 5, 5)) | {"w": normal(random, 6, 6, 3, 3)}
+    inputs = {"image": constants.pop("x")}
+
+    def graph(training):
+        norm = ("BatchNormalization", NORM, "y", {"training_mode": training})
+        return graph_of([("Conv", "image w", "x", {}), norm], inputs, constants)
+
+    scheduler, deployed = tenon.Scheduler(graph(1), training=True), graph(0)
+    y = scheduler.forward(inputs)["y"]
+    tenon.Sgd(0.01).step(scheduler, scheduler.backward({"y": y}))
+    expected = scheduler.forward(inputs, inference=True)["y"]
+    assert abs(tenon.Session(deployed).run(inputs)["y"] - expected).max() > 0.1
+    deployed.replace_constants(scheduler.weights())
+    np.testing.assert_allclose(tenon.Session(deployed).run(inputs)["y"], expected, atol=1e-4)
+
+
 def test_backward_makes_cheap_values_again_rather_than_keep_them():
     random, nodes, depth = np.random.default_rng(0), [], 12
     constants = norm_inputs((4, 16, 8, 8)) | {"w": normal(random, 16, 16, 1, 1)}

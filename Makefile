@@ -6,12 +6,8 @@
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
-# make bench-conv    time convolutions beside PyTorch; ARGS=--help lists the filters
-# make bench-training  time a training step beside PyTorch, and measure its memory
-# make bench-queue   time the sample queue beside GraphLearn-for-PyTorch's
-# make bench-edges   time the reading of edge lists
-# make bench-packer  time the memory packer; ARGS=FOLDER takes its CSV instances
-# make bench-sampling  time graph sampling and gather beside DGL, pyg-lib and PyTorch
+# make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
+#                    sampling, queue and edges; ARGS=--help lists their options
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -30,7 +26,9 @@ DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 # Has Python use this checkout's package and library.
 USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
 
-.PHONY: all demo test test-rust test-c test-python test-neon lint header bench bench-conv install clean
+.PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
+.PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
+.PHONY: bench-queue bench-edges
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -85,7 +83,7 @@ test-neon:
 lint: build/test-venv/ready
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
-	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c
+	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c benches/scheduler.c
 	build/test-venv/bin/python -m ruff format --check
 	build/test-venv/bin/python -m ruff check
 	build/test-venv/bin/python -m mypy
@@ -96,18 +94,15 @@ header:
 bench: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
 
-.PHONY: bench-segments
 bench-segments: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/segments.py $(ARGS)
 
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
 
-.PHONY: bench-training
 bench-training: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/training.py $(ARGS)
 
-.PHONY: test-kills bench-queue bench-edges bench-packer
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
 
@@ -117,12 +112,17 @@ bench-queue: all build/queue-venv/ready
 bench-edges: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
 
+bench-scheduler: all
+	@mkdir -p build
+	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude benches/scheduler.c -o build/bench-scheduler $(LDFLAGS) \
+	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
+	build/bench-scheduler
+
 bench-packer: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/packer.py $(ARGS)
 
 # PyPI has no pyg-lib, so it comes from conda-forge, and is left out where there is no micromamba.
 PYG_PYTHON ?= $(if $(shell command -v micromamba),build/pyg-env/bin/python)
-.PHONY: bench-sampling
 bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
 	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/run.py \
 	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)

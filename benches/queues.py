@@ -7,6 +7,7 @@ import importlib.util
 import os
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any, Callable
@@ -143,10 +144,10 @@ def main() -> None:
     ]
     print(" " * 38, *(f"{contender.name:>21}" for contender in contenders))
     for load in loads():
-        rates = race(contenders, lambda one, load=load: messages_per_second(one, load), rounds)
+        rates = race(contenders, partial(messages_per_second, load=load), rounds)
         show(f"messages/s, {load.name}", rates, rates / rates[0])
     for label, pause in (("back to back", 0.0), ("after 1 ms idle", 0.001)):
-        times = race(contenders, lambda one, pause=pause: round_trip_seconds(one, pause), rounds)
+        times = race(contenders, partial(round_trip_seconds, pause=pause), rounds)
         show(f"round trip in us, {label}", times * 1e6, times[0] / times)
 
 

@@ -142,7 +142,7 @@ size_t tenon_operator_count(void);
 
 /// The operator type at a position in their sorted list, such as "Conv", or NULL past its end. The
 /// string is never freed.
-const char *tenon_operator_name(size_t index);
+const char *tenon_operator_name_at(size_t index);
 
 // -------------------------------------------------------------------------------------------------
 // User data
@@ -623,7 +623,7 @@ tenon_status tenon_sample_queue_describe(const tenon_sample_queue *queue,
 TENON_NODISCARD
 tenon_status tenon_sample_queue_send_packed(const tenon_sample_queue *queue,
                                             const int64_t *layouts,
-                                            size_t layouts_count,
+                                            size_t layout_count,
                                             const char *names,
                                             size_t names_size,
                                             int64_t timeout_ms);
@@ -635,7 +635,7 @@ typedef struct tenon_packed_message tenon_packed_message;
 typedef struct {
     size_t struct_size;
     const int64_t *layouts;
-    size_t layouts_count;
+    size_t layout_count;
     const char *names;
     size_t names_size;
 } tenon_packed_info;
@@ -1485,7 +1485,7 @@ tenon_status tenon_conv_problem_extent(const tenon_conv_problem *problem,
 
 /// Counts an operand's elements.
 TENON_NODISCARD
-tenon_status tenon_conv_problem_size(const tenon_conv_problem *problem,
+tenon_status tenon_conv_problem_element_count(const tenon_conv_problem *problem,
                                      tenon_conv_operator op,
                                      tenon_conv_operand operand,
                                      size_t *out_count);

@@ -46,7 +46,7 @@ struct Problem : tenon_conv_problem {
     }
 
     size_t size(tenon_conv_operator op, tenon_conv_operand operand) const {
-        return detail::result<size_t>(tenon_conv_problem_size, this, op, operand);
+        return detail::result<size_t>(tenon_conv_problem_element_count, this, op, operand);
     }
 };
 

@@ -16,7 +16,7 @@ inline std::string version() { return tenon_version(); }
 
 inline std::vector<std::string> operators() {
     std::vector<std::string> names;
-    while (const char *name = tenon_operator_name(names.size())) names.emplace_back(name);
+    while (const char *name = tenon_operator_name_at(names.size())) names.emplace_back(name);
     return names;
 }
 

@@ -158,7 +158,7 @@ pub unsafe extern "C" fn tenon_conv_problem_extent(
 
 /// Counts an operand's elements.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_conv_problem_size(
+pub unsafe extern "C" fn tenon_conv_problem_element_count(
     problem: *const tenon_conv_problem,
     op: tenon_conv_operator,
     operand: tenon_conv_operand,

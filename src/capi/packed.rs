@@ -19,7 +19,7 @@ use crate::queue::{Incoming, Outgoing, Packed};
 pub unsafe extern "C" fn tenon_sample_queue_send_packed(
     queue: *const tenon_sample_queue,
     layouts: *const i64,
-    layouts_count: usize,
+    layout_count: usize,
     names: *const c_char,
     names_size: usize,
     timeout_ms: i64,
@@ -28,7 +28,7 @@ pub unsafe extern "C" fn tenon_sample_queue_send_packed(
         // SAFETY: the caller keeps the header's rules, for the addresses in the layouts too.
         let (queue, message) = unsafe {
             let queue = ffi::borrow(queue, "queue")?;
-            let layouts = ffi::array(layouts, layouts_count, "layouts")?;
+            let layouts = ffi::array(layouts, layout_count, "layouts")?;
             let names = ffi::array(names.cast(), names_size, "names")?;
             (queue, Outgoing::of_packed(Packed { layouts, names })?)
         };
@@ -45,7 +45,7 @@ pub struct tenon_packed_message(Incoming);
 pub struct tenon_packed_info {
     pub struct_size: usize,
     pub layouts: *const i64,
-    pub layouts_count: usize,
+    pub layout_count: usize,
     pub names: *const c_char,
     pub names_size: usize,
 }
@@ -77,7 +77,7 @@ pub unsafe extern "C" fn tenon_sample_queue_receive_packed(
         let Packed { layouts, names } = message.0.packed();
         out_info.set(tenon_packed_info {
             layouts: layouts.as_ptr(),
-            layouts_count: layouts.len(),
+            layout_count: layouts.len(),
             names: names.as_ptr().cast(),
             names_size: names.len(),
             ..Default::default()

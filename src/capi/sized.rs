@@ -154,7 +154,7 @@ mod tests {
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
             held 48, used_bytes 56);
         pin!(tenon_packer_options, 24: alignment 8, search_steps 16);
-        pin!(tenon_packed_info, 40: layouts 8, layouts_count 16, names 24, names_size 32);
+        pin!(tenon_packed_info, 40: layouts 8, layout_count 16, names 24, names_size 32);
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);

@@ -20,6 +20,6 @@ pub extern "C" fn tenon_operator_count() -> usize {
 /// The operator type at a position in their sorted list, such as "Conv", or NULL past its end. The
 /// string is never freed.
 #[unsafe(no_mangle)]
-pub extern "C" fn tenon_operator_name(index: usize) -> *const c_char {
+pub extern "C" fn tenon_operator_name_at(index: usize) -> *const c_char {
     guard_answer(|| crate::operators().nth(index).map(ffi::permanent_string))
 }

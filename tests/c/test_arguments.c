@@ -23,10 +23,10 @@ static void operators_are_listed_in_order(void) {
     const size_t count = tenon_operator_count();
     bool has_conv = false;
     for (size_t i = 1; i < count; i++) {
-        CHECK(strcmp(tenon_operator_name(i - 1), tenon_operator_name(i)) < 0);
-        has_conv |= is(tenon_operator_name(i), "Conv");
+        CHECK(strcmp(tenon_operator_name_at(i - 1), tenon_operator_name_at(i)) < 0);
+        has_conv |= is(tenon_operator_name_at(i), "Conv");
     }
-    CHECK(has_conv && tenon_operator_name(count) == NULL);
+    CHECK(has_conv && tenon_operator_name_at(count) == NULL);
 }
 
 static void devices_are_counted_and_named(void) {

@@ -52,7 +52,7 @@ static void a_problem_gives_its_sizes(void) {
     CHECK(sizes[0] == 2 * 5 * 4 && sizes[1] == 6 && sizes[2] == 3 * 2 * 4 && sizes[3] == 0);
     OK(tenon_conv_problem_extent(&problem, WGRAD, TENON_CONV_OPERAND_C, sizes));
     CHECK(sizes[0] == 6 && sizes[1] == 3 && sizes[2] == 2 && sizes[3] == 4 && sizes[4] == 0);
-    OK(tenon_conv_problem_size(&problem, WGRAD, TENON_CONV_OPERAND_B, &count));
+    OK(tenon_conv_problem_element_count(&problem, WGRAD, TENON_CONV_OPERAND_B, &count));
     CHECK(count == 2 * 9 * 7 * 8);
 
     problem.output_height = 11;

@@ -36,8 +36,8 @@ static void problems_refuse_null(void) {
     REFUSES(tenon_conv_problem_gemm_size(&problem, FPROP, NULL), "out_sizes");
     REFUSES(tenon_conv_problem_extent(NULL, FPROP, TENON_CONV_OPERAND_A, sizes), "problem");
     REFUSES(tenon_conv_problem_extent(&problem, FPROP, TENON_CONV_OPERAND_A, NULL), "out_sizes");
-    REFUSES(tenon_conv_problem_size(NULL, FPROP, TENON_CONV_OPERAND_A, &count), "problem");
-    REFUSES(tenon_conv_problem_size(&problem, FPROP, TENON_CONV_OPERAND_A, NULL), "out_count");
+    REFUSES(tenon_conv_problem_element_count(NULL, FPROP, TENON_CONV_OPERAND_A, &count), "problem");
+    REFUSES(tenon_conv_problem_element_count(&problem, FPROP, TENON_CONV_OPERAND_A, NULL), "out_count");
 }
 
 static void plans_and_weights_refuse_null(void) {

@@ -70,7 +70,7 @@ static void a_map_travels_with_its_metadata_and_can_be_received_packed(void) {
     DEFAULTS(tenon_packed_info, info);
     tenon_packed_message *packed;
     OK(tenon_sample_queue_receive_packed(queue, 0, &info, &packed));
-    CHECK(info.names_size == 3 && strcmp(info.names, "ab") == 0 && info.layouts_count == 5);
+    CHECK(info.names_size == 3 && strcmp(info.names, "ab") == 0 && info.layout_count == 5);
     CHECK(info.layouts[1] == TENON_DTYPE_F32 && info.layouts[2] == 2 && info.layouts[4] == 3);
     CHECK(((float *)(intptr_t)info.layouts[0])[5] == 7 && describe().held == 2);
 

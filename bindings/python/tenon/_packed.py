@@ -94,7 +94,7 @@ def receive(
     """`as_bfloat16` gets each such tensor as an int16 array, and `convert` the other arrays."""
     info, message = _types.PackedInfo.from_buffer_copy(_BLANK_INFO), _types.PackedMessageHandle()
     wait(_library.sample_queue_receive_packed, timeout_ms, (queue,), (info, message))
-    layouts = info.layouts[: info.layouts_count]
+    layouts = info.layouts[: info.layout_count]
     tensors: dict[str, Any] = {}
     if not layouts:
         return tensors

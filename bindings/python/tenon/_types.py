@@ -208,7 +208,7 @@ class PackedInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("layouts", POINTER(c_int64)),
-        ("layouts_count", c_size_t),
+        ("layout_count", c_size_t),
         ("names", POINTER(ctypes.c_char)),  # As a c_char_p, it would end at the first NUL.
         ("names_size", c_size_t),
     )

@@ -1,4 +1,4 @@
-// Tenon: neural-network inference. This header is C99 and C++; link with -ltenon.
+// Tenon: neural networks and graph sampling. This header is C99 and C++; link with -ltenon.
 // It is generated from src/capi by `make header`.
 //
 // This program runs an ONNX model on an input of zeros:
@@ -37,14 +37,14 @@
 //
 // These rules hold for every function:
 //
-// Arguments.  The object comes first (for a function that makes one, the context, if it needs
-//     one), then the inputs, then the out-pointers. An array is followed by its count, and may be
-//     NULL if that is 0. A NULL context is the process's shared one, and NULL options are the
-//     defaults. Any other NULL is an error unless its comment allows it. Strings end with a NUL
-//     and are UTF-8, except that a path is whatever bytes the system takes.
+// Arguments.  The context comes first where a call takes one, then the object, then the inputs,
+//     then the out-pointers. An array is followed by its count, unless its comment fixes that, and
+//     may be NULL if the count is 0. A NULL context is the process's shared one, and NULL options
+//     are the defaults. Any other NULL is an error unless its comment allows it. Strings end with a
+//     NUL and are UTF-8, except that a path is whatever bytes the system takes.
 //
-// Failure.  A function that can fail returns a tenon_status, and tenon_last_error says why. A
-//     call that fails changes nothing, except that it sets an out-handle to NULL.
+// Failure.  A function that can fail returns a tenon_status, and tenon_last_error says why. Unless
+//     its comment says more, a call that fails changes nothing but to set an out-handle to NULL.
 //
 // Ownership.  Every handle that comes through an out-pointer is yours, to pass to its _destroy
 //     function, which accepts NULL. A handle that you pass in stays yours. Handles keep alive
@@ -137,7 +137,7 @@ void tenon_set_last_error(const char *message);
 /// The library's version, such as "1.2.3". The string is never freed.
 const char *tenon_version(void);
 
-/// How many of ONNX's operator types Tenon runs.
+/// How many operator types Tenon runs: ONNX's, and its own, whose names begin with "tenon.".
 size_t tenon_operator_count(void);
 
 /// The operator type at a position in their sorted list, such as "Conv", or NULL past its end. The
@@ -233,7 +233,7 @@ typedef void (*tenon_parallel_for_fn)(void *user_data,
                                       tenon_job_fn job,
                                       void *job_data);
 
-/// Threads to use in place of Tenon's, which then starts none.
+/// Threads to use in place of Tenon's, which then starts none but a loader's workers.
 typedef struct {
     size_t struct_size;
     /// Its `count` is at most the context's `threads`.
@@ -1486,9 +1486,9 @@ tenon_status tenon_conv_problem_extent(const tenon_conv_problem *problem,
 /// Counts an operand's elements.
 TENON_NODISCARD
 tenon_status tenon_conv_problem_element_count(const tenon_conv_problem *problem,
-                                     tenon_conv_operator op,
-                                     tenon_conv_operand operand,
-                                     size_t *out_count);
+                                              tenon_conv_operator op,
+                                              tenon_conv_operand operand,
+                                              size_t *out_count);
 
 // -------------------------------------------------------------------------------------------------
 // Convolution options
@@ -2000,15 +2000,15 @@ typedef struct tenon_hetero_csr tenon_hetero_csr;
 
 /// Makes a graph with no types.
 TENON_NODISCARD
-tenon_status tenon_hetero_csr_create(tenon_hetero_csr **out_graph);
+tenon_status tenon_hetero_csr_create(tenon_hetero_csr **out_hetero_csr);
 
 /// Frees a graph. Samplers that were made from it stay valid.
-void tenon_hetero_csr_destroy(tenon_hetero_csr *graph);
+void tenon_hetero_csr_destroy(tenon_hetero_csr *hetero_csr);
 
 /// Adds a type of edge, whose rows are nodes of `source_type` and whose neighbours are nodes of
 /// `target_type`. A type has as many nodes as the most rows or columns that any CSR gives it.
 TENON_NODISCARD
-tenon_status tenon_hetero_csr_add(tenon_hetero_csr *graph,
+tenon_status tenon_hetero_csr_add(tenon_hetero_csr *hetero_csr,
                                   const char *name,
                                   const char *source_type,
                                   const char *target_type,
@@ -2018,7 +2018,7 @@ tenon_status tenon_hetero_csr_add(tenon_hetero_csr *graph,
 /// first type of edge, then as many for the second, and so on.
 TENON_NODISCARD
 tenon_status tenon_neighbor_sampler_create_hetero(const tenon_context *context,
-                                                  const tenon_hetero_csr *graph,
+                                                  const tenon_hetero_csr *hetero_csr,
                                                   const int64_t *fanouts,
                                                   size_t fanout_count,
                                                   const tenon_neighbor_sampler_options *options,
@@ -2262,7 +2262,7 @@ typedef struct {
     size_t struct_size;
     /// The type of the seeds if the graph has types, and otherwise NULL.
     const char *node_type;
-    /// One for each seed if the sampler is temporal, and otherwise NULL.
+    /// One for each seed if the sampler is temporal, and otherwise NULL. They are copied.
     const tenon_tensor *times;
     /// By default 1024.
     size_t batch_size;

@@ -28,7 +28,7 @@ pub type tenon_parallel_for_fn = Option<
     ),
 >;
 
-/// Threads to use in place of Tenon's, which then starts none.
+/// Threads to use in place of Tenon's, which then starts none but a loader's workers.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct tenon_thread_pool {

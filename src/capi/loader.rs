@@ -27,7 +27,7 @@ pub struct tenon_loader_options {
     pub struct_size: usize,
     /// The type of the seeds if the graph has types, and otherwise NULL.
     pub node_type: *const c_char,
-    /// One for each seed if the sampler is temporal, and otherwise NULL.
+    /// One for each seed if the sampler is temporal, and otherwise NULL. They are copied.
     pub times: *const tenon_tensor,
     /// By default 1024.
     pub batch_size: usize,

@@ -171,11 +171,11 @@ pub struct tenon_hetero_csr(HeteroCsr);
 /// Makes a graph with no types.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_hetero_csr_create(
-    out_graph: *mut *mut tenon_hetero_csr,
+    out_hetero_csr: *mut *mut tenon_hetero_csr,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        unsafe { ffi::out_handle(out_graph, "out_graph") }?
+        unsafe { ffi::out_handle(out_hetero_csr, "out_hetero_csr") }?
             .give(tenon_hetero_csr(HeteroCsr::new()));
         Ok(())
     })
@@ -183,16 +183,16 @@ pub unsafe extern "C" fn tenon_hetero_csr_create(
 
 /// Frees a graph. Samplers that were made from it stay valid.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_hetero_csr_destroy(graph: *mut tenon_hetero_csr) {
+pub unsafe extern "C" fn tenon_hetero_csr_destroy(hetero_csr: *mut tenon_hetero_csr) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { ffi::destroy(graph) }
+    unsafe { ffi::destroy(hetero_csr) }
 }
 
 /// Adds a type of edge, whose rows are nodes of `source_type` and whose neighbours are nodes of
 /// `target_type`. A type has as many nodes as the most rows or columns that any CSR gives it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_hetero_csr_add(
-    graph: *mut tenon_hetero_csr,
+    hetero_csr: *mut tenon_hetero_csr,
     name: *const c_char,
     source_type: *const c_char,
     target_type: *const c_char,
@@ -200,12 +200,19 @@ pub unsafe extern "C" fn tenon_hetero_csr_add(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (graph, name, source, target, csr) = unsafe {
-            let (graph, name) = (ffi::borrow_mut(graph, "graph")?, ffi::text(name, "name")?);
+        let (hetero_csr, name, source, target, csr) = unsafe {
+            let (hetero_csr, name) =
+                (ffi::borrow_mut(hetero_csr, "hetero_csr")?, ffi::text(name, "name")?);
             let source = ffi::text(source_type, "source_type")?;
-            (graph, name, source, ffi::text(target_type, "target_type")?, ffi::borrow(csr, "csr")?)
+            (
+                hetero_csr,
+                name,
+                source,
+                ffi::text(target_type, "target_type")?,
+                ffi::borrow(csr, "csr")?,
+            )
         };
-        graph.0.add(name, source, target, &csr.0)
+        hetero_csr.0.add(name, source, target, &csr.0)
     })
 }
 
@@ -214,7 +221,7 @@ pub unsafe extern "C" fn tenon_hetero_csr_add(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_neighbor_sampler_create_hetero(
     context: *const tenon_context,
-    graph: *const tenon_hetero_csr,
+    hetero_csr: *const tenon_hetero_csr,
     fanouts: *const i64,
     fanout_count: usize,
     options: *const tenon_neighbor_sampler_options,
@@ -222,12 +229,19 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_create_hetero(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context, graph, fanouts, options) = unsafe {
+        let (out, context, hetero_csr, fanouts, options) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
-            let (context, graph) = (context::or_shared(context)?, ffi::borrow(graph, "graph")?);
-            (out, context, graph, ffi::array(fanouts, fanout_count, "fanouts")?, checked(options)?)
+            let (context, hetero_csr) =
+                (context::or_shared(context)?, ffi::borrow(hetero_csr, "hetero_csr")?);
+            (
+                out,
+                context,
+                hetero_csr,
+                ffi::array(fanouts, fanout_count, "fanouts")?,
+                checked(options)?,
+            )
         };
-        let sampler = NeighborSampler::hetero(&context, &graph.0, fanouts, &options)?;
+        let sampler = NeighborSampler::hetero(&context, &hetero_csr.0, fanouts, &options)?;
         out.give(tenon_neighbor_sampler(sampler));
         Ok(())
     })

@@ -11,7 +11,7 @@ pub extern "C" fn tenon_version() -> *const c_char {
     guard_answer(|| Some(ffi::permanent_string(env!("CARGO_PKG_VERSION"))))
 }
 
-/// How many of ONNX's operator types Tenon runs.
+/// How many operator types Tenon runs: ONNX's, and its own, whose names begin with "tenon.".
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_operator_count() -> usize {
     guard_answer(|| Some(crate::operators().count()))

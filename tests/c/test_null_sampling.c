@@ -99,15 +99,15 @@ static void neighbor_samplers_refuse_null(void) {
 static void graphs_with_types_refuse_null(void) {
     tenon_hetero_csr *graph;
     OK(tenon_hetero_csr_create(&graph));
-    REFUSES(tenon_hetero_csr_create(NULL), "out_graph");
-    REFUSES(tenon_hetero_csr_add(NULL, "r", "a", "b", csr), "graph");
+    REFUSES(tenon_hetero_csr_create(NULL), "out_hetero_csr");
+    REFUSES(tenon_hetero_csr_add(NULL, "r", "a", "b", csr), "hetero_csr");
     REFUSES(tenon_hetero_csr_add(graph, NULL, "a", "b", csr), "name");
     REFUSES(tenon_hetero_csr_add(graph, "r", NULL, "b", csr), "source_type");
     REFUSES(tenon_hetero_csr_add(graph, "r", "a", NULL, csr), "target_type");
     REFUSES(tenon_hetero_csr_add(graph, "r", "a", "b", NULL), "csr");
     CLEARS(new_sampler,
            tenon_neighbor_sampler_create_hetero(NULL, NULL, fanouts, 1, NULL, &new_sampler),
-           "graph");
+           "hetero_csr");
     CLEARS(new_sampler,
            tenon_neighbor_sampler_create_hetero(NULL, graph, NULL, 1, NULL, &new_sampler),
            "fanouts");

@@ -20,7 +20,7 @@ _ISAS: dict[str, int] = {
 
 def operators() -> list[str]:
     """The ONNX operator types that Tenon runs, sorted."""
-    return [_library.operator_name(index).decode() for index in range(_library.operator_count())]
+    return [_library.operator_name_at(index).decode() for index in range(_library.operator_count())]
 
 
 def isas() -> list[str]:

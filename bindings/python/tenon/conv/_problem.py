@@ -99,7 +99,7 @@ class Problem:
     def size(self, operator: str, operand: str) -> int:
         """The number of elements in that shape."""
         codes = _codes(operator, operand)
-        return _library.get_count(_library.conv_problem_size, self._struct, *codes)
+        return _library.get_count(_library.conv_problem_element_count, self._struct, *codes)
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"cannot set {name}: a Problem cannot be changed")

@@ -10,11 +10,20 @@ use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
 use crate::ops::{Arithmetic, Unary};
 
+/// Gives a node such as a `Clip` with constant bounds its vector kernel, which works in place.
+pub fn specialize(_: &Context, program: &mut Program) -> Result<()> {
+    replace(program, single)
+}
+
 pub fn recognize(_: &Context, program: &mut Program) -> Result<()> {
+    replace(program, |matcher, operation| {
+        gated(matcher, operation).or_else(|| gelu(matcher, operation))
+    })
+}
+
+fn replace(program: &mut Program, find: fn(&Matcher, &Operation) -> Found) -> Result<()> {
     rewrite(program, |matcher, operation| {
-        let (activation, input) = single(matcher, operation)
-            .or_else(|| gated(matcher, operation))
-            .or_else(|| gelu(matcher, operation))?;
+        let (activation, input) = find(matcher, operation)?;
         // A scalar with more axes than the input would have changed the shape.
         (matcher.shape(input) == matcher.shape(operation.outputs[0])).then(|| Operation {
             op_type: activation.name().into(),

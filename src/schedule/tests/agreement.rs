@@ -93,7 +93,6 @@ fn random_graphs_agree_however_they_are_run() {
 }
 
 #[test]
-#[ignore = "GRADIENTS"]
 fn so_do_their_gradients() {
     let context = context(3);
     for seed in 0..GRAPHS / 2 {
@@ -182,4 +181,19 @@ fn an_unfit_arena_is_refused_and_the_scheduler_goes_on() {
         scheduler.set_arena(None).unwrap();
     }
     scheduler.forward(&inputs, ForwardOptions::default()).unwrap();
+}
+
+#[test]
+fn a_clip_works_in_place_with_no_fusion() {
+    let nodes = vec![
+        Node::new("Neg", &["x"], &["a"]),
+        Node::new("Clip", &["a", "", "six"], &["b"]),
+        Node::new("Neg", &["b"], &["c"]),
+        Node::new("ReduceSum", &["c"], &["y"]),
+    ];
+    let mut graph = graph(&[("x", &[1024])], nodes, &["y"]);
+    graph.add_constant("six", floats(&[], &[6.0])).unwrap();
+    let case = (graph, TensorMap::from_iter([("x", floats(&[1024], &[-7.0; 1024]))]));
+    let (results, memory) = run_guarded(&context(1), &case, &chosen(0));
+    assert_eq!((values(&results, "y"), memory.peak_bytes), (vec![-6144.0], 4096));
 }

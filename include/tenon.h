@@ -1289,6 +1289,24 @@ tenon_status tenon_scheduler_timing_at(const tenon_scheduler *scheduler,
                                        size_t index,
                                        tenon_timing *out_info);
 
+/// A picture of a schedule.
+typedef int32_t tenon_diagram;
+/// An SVG of the latest plan: its memory map, above its kernel calls in order.
+#define TENON_DIAGRAM_SVG 0
+/// A Mermaid Gantt chart of the timings.
+#define TENON_DIAGRAM_GANTT 1
+/// A Mermaid Gantt chart of each entry's earliest and latest slot, for every step generated.
+#define TENON_DIAGRAM_STATIC_GANTT 2
+/// The timings in Chrome's trace format, with a track for each thread.
+#define TENON_DIAGRAM_CHROME_TRACE 3
+
+/// Draws a diagram into a file, which takes its name only once it is complete. Those of timings
+/// need the option `timing`, and are empty before a run.
+TENON_NODISCARD
+tenon_status tenon_scheduler_save_diagram(const tenon_scheduler *scheduler,
+                                          tenon_diagram diagram,
+                                          const char *path);
+
 // -------------------------------------------------------------------------------------------------
 // Optimisers
 // -------------------------------------------------------------------------------------------------

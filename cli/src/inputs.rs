@@ -6,7 +6,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use tenon::formats::{Access, npy};
 use tenon::{Session, TensorMap, ValueInfo};
 
@@ -92,4 +92,15 @@ pub fn parse_sizes(text: &str) -> Result<Vec<usize>> {
         Ok(sizes) => Ok(sizes),
         Err(_) => bail!("{text:?} is not a list of sizes; expected whole numbers between commas"),
     }
+}
+
+/// The input's shape with a batch of 1, if no other size is open.
+pub fn usual_shape(input: &ValueInfo) -> Result<Vec<usize>> {
+    let filled = input.shape.as_ref().and_then(|shape| {
+        shape.iter().enumerate().map(|(axis, size)| size.or((axis == 0).then_some(1))).collect()
+    });
+    let name = &input.name;
+    filled.with_context(|| {
+        format!("input {name:?} is {input}; give its sizes with --shape {name}=SIZES")
+    })
 }

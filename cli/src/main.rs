@@ -7,6 +7,7 @@ mod info;
 mod inputs;
 mod model;
 mod photo;
+mod plan;
 mod progress;
 mod ranking;
 mod run;
@@ -36,6 +37,8 @@ enum Command {
     Run(run::Arguments),
     /// Time a model
     Bench(bench::Arguments),
+    /// Plan a model's memory, and draw its schedule
+    Plan(plan::Arguments),
     /// Describe this machine and library, or a model
     Info(info::Arguments),
     /// Turn a photo into an npy array that an image model takes
@@ -53,6 +56,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(arguments) => run::execute(&arguments, out),
         Command::Bench(arguments) => bench::execute(&arguments, out),
+        Command::Plan(arguments) => plan::execute(&arguments, out),
         Command::Info(arguments) => info::execute(&arguments, out),
         Command::Image(arguments) => photo::execute(&arguments),
         Command::Csr(arguments) => csr::execute(&arguments, out),

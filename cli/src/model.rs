@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use tenon::formats::onnx;
-use tenon::{Context, ContextOptions, Session, SessionOptions};
+use tenon::{Context, ContextOptions, Graph, Scheduler, SchedulerOptions, Session, SessionOptions};
 
 #[derive(clap::Args)]
 pub struct ModelOptions {
@@ -24,15 +24,28 @@ pub struct ModelOptions {
 
 impl ModelOptions {
     pub fn load(&self) -> Result<Session> {
-        let mut options = ContextOptions::default();
-        options.threads = self.threads;
-        let context = Context::new(options)?;
-        let graph = onnx::load(&context, &self.path)?;
+        let (context, graph) = self.read()?;
         let mut options = SessionOptions::default();
         if let Some(bytes) = self.winograd_budget {
             options.winograd_budget_bytes = bytes;
         }
         Session::new(&context, &graph, &options).with_context(|| self.path.display().to_string())
+    }
+
+    pub fn schedule(&self, mut options: SchedulerOptions) -> Result<Scheduler> {
+        let (context, graph) = self.read()?;
+        if let Some(bytes) = self.winograd_budget {
+            options.winograd_budget_bytes = bytes;
+        }
+        Scheduler::new(&context, &graph, &options).with_context(|| self.path.display().to_string())
+    }
+
+    fn read(&self) -> Result<(Context, Graph)> {
+        let mut options = ContextOptions::default();
+        options.threads = self.threads;
+        let context = Context::new(options)?;
+        let graph = onnx::load(&context, &self.path)?;
+        Ok((context, graph))
     }
 }
 

@@ -4,10 +4,12 @@
 #define TENON_GRAPH_HPP
 
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base.hpp"
 #include "context.hpp"
+#include "custom.hpp"
 #include "tensor.hpp"
 
 namespace tenon {
@@ -50,6 +52,19 @@ public:
         return set(tenon_node_set_tensor, name, value.handle());
     }
 
+    Node &set_custom_operator(CustomOperator callbacks) {
+        auto given = detail::defaults(tenon_custom_operator_init);
+        if (callbacks.infer) given.infer = detail::call_operator<&CustomOperator::infer>;
+        if (callbacks.forward) given.forward = detail::call_operator<&CustomOperator::forward>;
+        if (callbacks.backward) given.backward = detail::call_operator<&CustomOperator::backward>;
+        detail::UserData<CustomOperator> data(std::move(callbacks));
+        given.user_data = data.pointer();
+        given.release = data.release;
+        check(tenon_node_set_custom_operator(handle(), &given));
+        data.hand_over();
+        return *this;
+    }
+
 private:
     template <class Function, class... Arguments>
     Node &set(Function function, const std::string &name, Arguments... arguments) {
@@ -87,6 +102,10 @@ public:
 
     void add_output(const std::string &name) {
         check(tenon_graph_add_output(handle(), detail::c_str(name)));
+    }
+
+    void replace_constants(const TensorMap &tensors) {
+        check(tenon_graph_replace_constants(handle(), tensors.handle()));
     }
 };
 

@@ -34,6 +34,22 @@ struct StepInfo {
     double seconds;
 };
 
+namespace detail {
+
+template <class T, class Count, class At>
+std::vector<ValueInfo> values(const T *handle, Count count, At at) {
+    std::vector<ValueInfo> all(detail::result<size_t>(count, handle));
+    for (size_t i = 0; i < all.size(); i++) {
+        auto info = detail::defaults(tenon_value_info_init);
+        check(at(handle, i, &info));
+        all[i] = {info.name, info.dtype, std::nullopt};
+        if (info.has_shape) all[i].shape.emplace(info.shape, info.shape + info.rank);
+    }
+    return all;
+}
+
+}  // namespace detail
+
 class Session : public detail::Handle<tenon_session, tenon_session_destroy> {
 public:
     using Handle::Handle;
@@ -49,11 +65,11 @@ public:
     }
 
     std::vector<ValueInfo> inputs() const {
-        return values(tenon_session_input_count, tenon_session_input_at);
+        return detail::values(handle(), tenon_session_input_count, tenon_session_input_at);
     }
 
     std::vector<ValueInfo> outputs() const {
-        return values(tenon_session_output_count, tenon_session_output_at);
+        return detail::values(handle(), tenon_session_output_count, tenon_session_output_at);
     }
 
     tenon_memory_plan memory_plan() const {
@@ -73,19 +89,6 @@ public:
             steps[i] = {step.name, step.op_type, step.kernel, step.flops, step.seconds};
         }
         return steps;
-    }
-
-private:
-    template <class Count, class At>
-    std::vector<ValueInfo> values(Count count, At at) const {
-        std::vector<ValueInfo> all(detail::result<size_t>(count, handle()));
-        for (size_t i = 0; i < all.size(); i++) {
-            auto info = detail::defaults(tenon_value_info_init);
-            check(at(handle(), i, &info));
-            all[i] = {info.name, info.dtype, std::nullopt};
-            if (info.has_shape) all[i].shape.emplace(info.shape, info.shape + info.rank);
-        }
-        return all;
     }
 };
 

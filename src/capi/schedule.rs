@@ -10,10 +10,10 @@ use super::ffi;
 use super::scheduler::tenon_scheduler;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use crate::Scheduler;
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::fork::Lock;
-use crate::schedule::Allocation;
+use crate::schedule::{Allocation, Diagram};
+use crate::{Scheduler, formats};
 
 /// In place of a node's position, for what is not a node.
 pub const TENON_NO_NODE: i64 = -1;
@@ -302,6 +302,42 @@ pub unsafe extern "C" fn tenon_scheduler_timing_at(
             ..Default::default()
         });
         Ok(())
+    })
+}
+
+/// A picture of a schedule.
+pub type tenon_diagram = i32;
+/// An SVG of the latest plan: its memory map, above its kernel calls in order.
+pub const TENON_DIAGRAM_SVG: tenon_diagram = 0;
+/// A Mermaid Gantt chart of the timings.
+pub const TENON_DIAGRAM_GANTT: tenon_diagram = 1;
+/// A Mermaid Gantt chart of each entry's earliest and latest slot, for every step generated.
+pub const TENON_DIAGRAM_STATIC_GANTT: tenon_diagram = 2;
+/// The timings in Chrome's trace format, with a track for each thread.
+pub const TENON_DIAGRAM_CHROME_TRACE: tenon_diagram = 3;
+
+/// Draws a diagram into a file, which takes its name only once it is complete. Those of timings
+/// need the option `timing`, and are empty before a run.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_scheduler_save_diagram(
+    scheduler: *const tenon_scheduler,
+    diagram: tenon_diagram,
+    path: *const c_char,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (handle, path) = unsafe { (ffi::borrow(scheduler, "scheduler")?, ffi::path(path)?) };
+        formats::diagram::save(path, &handle.scheduler, kind_of(diagram)?)
+    })
+}
+
+fn kind_of(code: tenon_diagram) -> Result<Diagram> {
+    Ok(match code {
+        TENON_DIAGRAM_SVG => Diagram::Svg,
+        TENON_DIAGRAM_GANTT => Diagram::Gantt,
+        TENON_DIAGRAM_STATIC_GANTT => Diagram::StaticGantt,
+        TENON_DIAGRAM_CHROME_TRACE => Diagram::ChromeTrace,
+        _ => bail!(InvalidArgument, "diagram is {code}; expected one such as TENON_DIAGRAM_SVG"),
     })
 }
 

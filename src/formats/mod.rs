@@ -8,6 +8,7 @@ mod output;
 mod signature;
 
 pub mod csr;
+pub mod diagram;
 pub mod edges;
 pub mod npy;
 pub mod onnx;

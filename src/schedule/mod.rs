@@ -3,6 +3,7 @@
 
 mod bands;
 mod dependencies;
+mod diagram;
 mod frame;
 mod inputs;
 mod lifetimes;
@@ -16,6 +17,7 @@ mod scheduler;
 mod tests;
 mod timeline;
 
+pub use diagram::Diagram;
 pub use frame::Timing;
 pub(crate) use frame::{Arena, Frame, Phase};
 pub(crate) use inputs::{fixed_types, in_order};

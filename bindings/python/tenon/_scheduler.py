@@ -22,6 +22,12 @@ _ORDERS = {
     "earliest": _types.TENON_ORDER_EARLIEST,
     "latest": _types.TENON_ORDER_LATEST,
 }
+_DIAGRAMS = {
+    "svg": _types.TENON_DIAGRAM_SVG,
+    "gantt": _types.TENON_DIAGRAM_GANTT,
+    "static_gantt": _types.TENON_DIAGRAM_STATIC_GANTT,
+    "chrome_trace": _types.TENON_DIAGRAM_CHROME_TRACE,
+}
 
 
 class Scheduler:
@@ -75,10 +81,9 @@ class Scheduler:
     ) -> None:
         if unknown:
             raise InvalidTypeError(f"unknown options {list(unknown)}; see help(tenon.Scheduler)")
-        if not isinstance(order, str) or order not in _ORDERS:
-            raise InvalidArgumentError(f"order is {order!r}; expected one of {list(_ORDERS)}")
         options = _types.SchedulerOptions()
-        options.order, options.parallel, options.fuse = _ORDERS[order], bool(parallel), bool(fuse)
+        options.order = _code(order, _ORDERS, "order")
+        options.parallel, options.fuse = bool(parallel), bool(fuse)
         options.reuse_memory, options.wrap_around = bool(reuse_memory), bool(wrap_around)
         options.plan_weights, options.poison = bool(plan_weights), bool(poison)
         options.timing, options.training = bool(timing), bool(training)
@@ -231,6 +236,17 @@ class Scheduler:
         with self._lock:
             _library.scheduler_load_weights(self._handle, given)
 
+    def save_diagram(self, diagram: str, path: _arguments.PathLike) -> None:
+        """Draws one of these into a file:
+
+        - "svg": the latest plan's memory map, above its kernel calls in order.
+        - "static_gantt": a Mermaid chart of each entry's earliest and latest slot.
+        - "gantt" or "chrome_trace": the timings, for Mermaid or for Chrome. They need `timing`.
+        """
+        code, c_path = _code(diagram, _DIAGRAMS, "diagram"), _arguments.path(path)
+        with self._lock:
+            _library.scheduler_save_diagram(self._handle, code, c_path)
+
     def _stand_in(self, name: str, given: Any) -> Any:
         """For a shape, a tensor that has it and takes no memory."""
         if not isinstance(given, (tuple, list)):
@@ -252,6 +268,12 @@ class _Lock:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
+
+
+def _code(name: object, codes: Mapping[str, int], what: str) -> int:
+    if not isinstance(name, str) or name not in codes:
+        raise InvalidArgumentError(f"{what} is {name!r}; expected one of {list(codes)}")
+    return codes[name]
 
 
 def _options(keep_shapes: bool, inference: bool) -> _types.ForwardOptions:

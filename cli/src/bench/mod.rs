@@ -12,7 +12,7 @@ use tenon::{Session, TensorMap, ValueInfo};
 
 use self::report::{Layer, Report, Spread};
 use crate::elements;
-use crate::inputs::{InputOptions, assign, parse_sizes};
+use crate::inputs::{InputOptions, assign, parse_sizes, usual_shape};
 use crate::model::ModelOptions;
 
 /// Without `--runs`, a measurement goes on until it has both this long and this many runs.
@@ -140,17 +140,6 @@ impl Arguments {
             .map(|(step, ms)| Layer::new(step, ms, total_ms))
             .collect())
     }
-}
-
-/// The input's shape with a batch of 1, if no other size is open.
-fn usual_shape(input: &ValueInfo) -> Result<Vec<usize>> {
-    let filled = input.shape.as_ref().and_then(|shape| {
-        shape.iter().enumerate().map(|(axis, size)| size.or((axis == 0).then_some(1))).collect()
-    });
-    let name = &input.name;
-    filled.with_context(|| {
-        format!("input {name:?} is {input}; give its sizes with --shape {name}=SIZES")
-    })
 }
 
 fn milliseconds_since(start: Instant) -> f64 {

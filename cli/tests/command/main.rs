@@ -3,6 +3,7 @@
 mod bench;
 mod csr;
 mod photo;
+mod plan;
 mod run;
 mod support;
 
@@ -41,7 +42,7 @@ fn each_subcommand_names_a_bad_model_and_its_fault() {
     let nodes = [node("Unheard", &["x"], "h", &[]), node("Unseen", &["h"], "y", &[])];
     folder.write("odd.onnx", model(&[nodes.concat(), float_value(11, "x", &[])]));
     folder.write("short.onnx", &folder.read("scale.onnx")[..30]);
-    for subcommand in ["info", "run", "bench"] {
+    for subcommand in ["info", "run", "bench", "plan"] {
         folder.fails(&format!("{subcommand} absent.onnx"), "absent.onnx: cannot read it");
         folder.fails(&format!("{subcommand} short.onnx"), "short.onnx: it is truncated");
         folder.fails(&format!("{subcommand} odd.onnx"), "Unheard");

@@ -146,6 +146,10 @@ impl Scheduler {
         &self.timings
     }
 
+    pub(crate) fn is_timed(&self) -> bool {
+        self.model.options.timing
+    }
+
     /// Has runs use the caller's memory as their arena, or with `None`, the scheduler's own again.
     /// It must start at a multiple of 64 bytes, and a run fails unless it holds the plan's peak.
     ///

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import numbers
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import c_int64
 from typing import TYPE_CHECKING, Union
 
@@ -57,13 +58,13 @@ class Graph:
         c_name, code = _arguments.text(name, "name"), _dtypes.code_of(dtype, f"input {name!r}")
         sizes = [TENON_ANY_SIZE if s is None else s for s in _arguments.items(shape, "shape")]
         c_shape = _arguments.int64s(sizes, "shape")
-        with self._lock:
+        with self._editing():
             _library.graph_add_input(self._handle, c_name, code, c_shape, len(c_shape))
 
     def add_constant(self, name: str, tensor: TensorLike) -> None:
         """Defines a value such as a layer's weights. The graph shares the tensor's memory."""
         c_name, handle = _arguments.text(name, "name"), tensor_handle(tensor, f"constant {name!r}")
-        with self._lock:
+        with self._editing():
             _library.graph_add_constant(self._handle, c_name, handle)
             self._handle.keeps[name] = handle
 
@@ -83,7 +84,7 @@ class Graph:
         node = _new_node(op_type, inputs, outputs, name)
         for key, value in attributes.items():
             _set_attribute(node, key, value)
-        with self._lock:
+        with self._editing():
             _library.graph_add_node(self._handle, node)
             self._handle.keeps.update((id(tensor), tensor) for tensor in node.keeps)
 
@@ -99,13 +100,13 @@ class Graph:
             raise _arguments.wrong_type(operator, "operator", "a tenon.CustomOperator")
         node, callbacks = _new_node(operator.op_type, inputs, outputs, name), callbacks_of(operator)
         _library.node_set_custom_operator(node, callbacks)
-        with self._lock:
+        with self._editing():
             self._operators.append(callbacks)
             _library.graph_add_node(self._handle, node)
 
     def add_output(self, name: str) -> None:
         """Marks a value as a result of each run."""
-        with self._lock:
+        with self._editing():
             _library.graph_add_output(self._handle, _arguments.text(name, "name"))
 
     def replace_constants(self, tensors: Mapping[str, TensorLike]) -> None:
@@ -114,13 +115,20 @@ class Graph:
         Each must have its constant's dtype and shape. The graph shares their memory.
         """
         given = _tensor_map.from_dict(tensors, "tensors")
-        with self._lock:
+        with self._editing():
             _library.graph_replace_constants(self._handle, given)
             self._handle.keeps.update(zip(tensors, given.keeps))
+
+    @contextlib.contextmanager
+    def _editing(self) -> Iterator[None]:
+        with self._lock:
+            yield
+            self._edits += 1
 
     def _adopt(self, handle: GraphHandle) -> None:
         handle.keeps = {}
         self._handle = handle
+        self._edits = 0
         self._operators: list[object] = []
         # The library's graph must not change while another thread is making a session of it.
         self._lock = threading.Lock()

@@ -22,7 +22,7 @@ const LINE: f64 = 12.0;
 const STYLE: &str = "text{font:10px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#222}\
     .title{font-size:16px;font-weight:bold}.heading{font-size:12px}.end{text-anchor:end}\
     .middle{text-anchor:middle}.paper{fill:#fff}.band{fill:#f1f2f4}.grid{stroke:#d5d8dc}\
-    .value{fill:#7fb3e0;fill-opacity:.7;stroke:#1f5b8f;stroke-width:.6}\
+    .value{fill:#5fa0d8;fill-opacity:.6;stroke:#1f5b8f;stroke-width:.6}\
     .forward{fill:#4c9a6a}.backward{fill:#e08a3c}\
     .bound{stroke:#c0392b;stroke-dasharray:6 4}.red{fill:#c0392b}";
 
@@ -34,7 +34,7 @@ pub fn draw(memory: MemoryPlan, steps: &[PlannedStep], allocations: &[Allocation
     picture.headings();
     picture.bands();
     picture.byte_axis();
-    allocations.iter().for_each(|allocation| picture.allocation(allocation));
+    picture.allocations(allocations);
     picture.lower_bound();
     picture.bars();
     let height = BARS.end + 24.0 + if has_labels { picture.labels() } else { 0.0 };
@@ -90,16 +90,17 @@ impl Picture<'_> {
             size(weight_bytes)
         );
         self.label("heading", [LEFT, 52.0], &figures);
-        let map = "Memory map: each box is a value, at its offset for as long as it is live";
+        let map = "Memory: a box for each value while it is live. Where two overlap, a call writes \
+                   its output over its input.";
         self.label("heading", [LEFT, MAP.start - 12.0], map);
-        let has_backward = self.steps.iter().any(|step| step.is_backward);
-        let bars = format!(
-            "Schedule: calls from left to right{}; those in one stripe may run side by side",
-            if has_backward { ", backward in orange" } else { "" }
-        );
-        let is_parallel = self.steps.windows(2).any(|pair| pair[0].time == pair[1].time);
-        let bars = if is_parallel { &bars } else { bars.split(';').next().unwrap_or_default() };
-        self.label("heading", [LEFT, BARS.start - 12.0], bars);
+        let mut bars = "Schedule: calls from left to right, with their arithmetic.".to_owned();
+        if self.steps.iter().any(|step| step.is_backward) {
+            bars += " Backward is orange.";
+        }
+        if self.steps.windows(2).any(|pair| pair[0].time == pair[1].time) {
+            bars += " Those in one stripe may run side by side.";
+        }
+        self.label("heading", [LEFT, BARS.start - 12.0], &bars);
     }
 
     /// Shades every other time.
@@ -123,15 +124,26 @@ impl Picture<'_> {
         }
     }
 
-    fn allocation(&mut self, Allocation { name, bytes, times }: &Allocation) {
-        let (x, y) = (self.span(times), self.y(bytes.end)..self.y(bytes.start));
+    fn area(&self, Allocation { bytes, times, .. }: &Allocation) -> [Range<f64>; 2] {
+        [self.span(times), self.y(bytes.end)..self.y(bytes.start)]
+    }
+
+    /// Boxes overlap, so all their captions come after all of them.
+    fn allocations(&mut self, allocations: &[Allocation]) {
+        for allocation @ Allocation { name, bytes, .. } in allocations {
+            let tooltip = format!("{name}: {} bytes at offset {}", bytes.len(), bytes.start);
+            self.rectangle("value", self.area(allocation), &tooltip);
+        }
+        allocations.iter().for_each(|allocation| self.caption(allocation));
+    }
+
+    fn caption(&mut self, allocation: &Allocation) {
+        let [x, y] = self.area(allocation);
         let (width, height) = (x.end - x.start, y.end - y.start);
         let [middle_x, middle_y] = [x.start + width / 2.0, y.start + height / 2.0];
-        let tooltip = format!("{name}: {} bytes at offset {}", bytes.len(), bytes.start);
-        self.rectangle("value", [x, y], &tooltip);
         // A cut name says little, and the column under the box's left edge has it anyway.
-        let (named, sized) = (format!("{name} {}", size(bytes.len())), size(bytes.len()));
-        for text in [named, sized] {
+        let sized = size(allocation.bytes.len());
+        for text in [format!("{} {sized}", allocation.name), sized] {
             let length = CHARACTER * (text.chars().count() + 1) as f64;
             if length <= width && LINE <= height {
                 return self.label("middle", [middle_x, middle_y + 3.5], &text);

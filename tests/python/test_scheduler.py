@@ -121,6 +121,14 @@ def test_a_plan_lists_its_steps_and_keeps_live_values_apart():
     assert unshared.plan({"x": (1000, 3)}).peak_bytes > plan.peak_bytes
 
 
+def test_a_clip_works_in_place_with_fusion_off():
+    graph = graph_of([("Neg", ["x"], "a"), ("Clip", ["a", "low"], "b"), ("Neg", ["b"], "y")], ["y"])
+    graph.add_constant("low", np.float32(0))
+    scheduler = tenon.Scheduler(graph, fuse=False)
+    assert scheduler.plan({"x": (16, 3)}).peak_bytes == 16 * 3 * 4
+    np.testing.assert_array_equal(scheduler.forward({"x": X})["y"], np.minimum(X, 0))
+
+
 def test_shapes_can_be_kept():
     scheduler = tenon.Scheduler(diamond())
     scheduler.forward({"x": X})

@@ -11,7 +11,7 @@ use super::dtype::{self, tenon_dtype};
 use super::ffi;
 use super::node::tenon_node;
 use super::sized::{self, Growable};
-use super::status::{self, guard, tenon_status};
+use super::status::{self, TENON_OK, guard, tenon_status};
 use super::tensor::tenon_tensor_info;
 use super::user_data::{UserData, tenon_release_fn};
 use crate::error::{Result, bail, ensure, error};
@@ -143,6 +143,15 @@ pub unsafe extern "C" fn tenon_call_data(
     out_data: *mut *mut c_void,
     out_count: *mut usize,
 ) -> tenon_status {
+    // A kernel calls this for every operand, so the usual case, which cannot fail, skips the guard.
+    if is_usable(call) && is_usable(out_data) && is_usable(out_count) {
+        // SAFETY: the caller keeps the header's rules.
+        if let Some((data, count)) = unsafe { &*call }.elements(role, index, dtype) {
+            // SAFETY: as above.
+            unsafe { (out_data.write(data), out_count.write(count)) };
+            return TENON_OK;
+        }
+    }
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (call, out_data, out_count) = unsafe {
@@ -150,15 +159,18 @@ pub unsafe extern "C" fn tenon_call_data(
             (call, ffi::out(out_data, "out_data")?, ffi::out(out_count, "out_count")?)
         };
         ensure!(call.inferred.is_none(), InvalidArgument, "operands have no data in infer");
-        let found = call.type_at(role, index)?;
-        if let Some(found) = found.filter(|found| found.dtype as tenon_dtype != dtype) {
+        if let Some(found) = call.type_at(role, index)? {
             let (name, wanted) = (ROLES[role as usize], dtype::dtype(dtype)?);
             bail!(InvalidArgument, "{name}[{index}] holds {}; expected {wanted}", found.dtype);
         }
-        out_data.set(found.map_or(ptr::null_mut(), |_| call.address(role, index)));
-        out_count.set(found.map_or(0, |found| found.shape.iter().product()));
+        out_data.set(ptr::null_mut());
+        out_count.set(0);
         Ok(())
     })
+}
+
+fn is_usable<T>(pointer: *const T) -> bool {
+    !pointer.is_null() && pointer.is_aligned()
 }
 
 /// In infer, gives an output its dtype and shape.
@@ -220,6 +232,22 @@ impl tenon_call {
 
     fn type_at(&self, role: tenon_role, index: usize) -> Result<Option<&TensorType>> {
         Ok(ffi::at(self.types(role)?, index, ROLES[role as usize])?.as_ref())
+    }
+
+    /// An operand's address and count, if it has data of that dtype. This never panics.
+    fn elements(
+        &self,
+        role: tenon_role,
+        index: usize,
+        dtype: tenon_dtype,
+    ) -> Option<(*mut c_void, usize)> {
+        let list = self.lists.get(role as usize)?;
+        // SAFETY: as for the types.
+        let (types, addresses) = unsafe { (&*list.types, &*list.addresses) };
+        let found =
+            types.get(index)?.as_ref().filter(|found| found.dtype as tenon_dtype == dtype)?;
+        let count = found.shape.iter().copied().fold(1, usize::wrapping_mul);
+        Some((addresses.get(index)?.cast_mut().cast(), count))
     }
 
     /// `role` has been checked.

@@ -1,4 +1,4 @@
-"""Aidge programs give Aidge's results with `tenon.compat.aidge`'s schedulers in place of its own."""
+"""Aidge programs give the same results with Tenon's schedulers in place of their own."""
 
 import numpy as np
 import pytest
@@ -204,7 +204,7 @@ def test_bad_input_is_refused():
         scheduler.forward(data=[x, x, x])
     with pytest.raises(RuntimeError, match=r'"add".*broadcast'):
         scheduler.forward(data=[x, core.Tensor(np.ones(3, np.float32))])
-    with pytest.raises(RuntimeError, match="relu.*needs a new forward"):
+    with pytest.raises(RuntimeError, match=r"relu.*needs a new forward"):
         scheduler.backward()
     scheduler.forward(data=[x, x])
     with pytest.raises(RuntimeError, match="has dims"):

@@ -163,7 +163,9 @@ def _absorb_padding(operation: Operation) -> bool:
     parts = {node.type(): _attributes(node.get_operator()) for node in nodes}
     pad, plain_type = parts.pop("Pad", {}), operation.type.removeprefix("Padded")
     mode = "CONSTANT_LOWEST" if plain_type == "MaxPooling2D" else "CONSTANT"
-    is_usual = pad.get("mode") == mode and pad["axes"] == [-2, -1] and not np.any(pad["constant_value"])
+    is_usual = (
+        pad.get("mode") == mode and pad["axes"] == [-2, -1] and not np.any(pad["constant_value"])
+    )
     if not is_usual or list(parts) != [plain_type]:
         return False
     operation.type, operation.inputs = plain_type, operation.inputs[:-3]

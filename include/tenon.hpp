@@ -18,6 +18,7 @@
 #include "tenon/custom.hpp"
 #include "tenon/graph.hpp"
 #include "tenon/loading.hpp"
+#include "tenon/optimizer.hpp"
 #include "tenon/packer.hpp"
 #include "tenon/queue.hpp"
 #include "tenon/sampling.hpp"

@@ -85,7 +85,6 @@ OPERATORS = {
     "global average": lambda: core.GlobalAveragePooling("it"),
     "dilated": lambda: core.Conv2D(3, 2, [2, 2], "it", dilation_dims=[2, 1], no_bias=True),
     "norm": lambda: core.BatchNorm2D(3, name="it"),
-    "norm in training": lambda: core.BatchNorm2D(3, momentum=0.7, training_mode=True, name="it"),
     "clip": lambda: core.Clip("it", -0.25, 0.5),
     "leaky": lambda: core.LeakyReLU(0.1, "it"),
     "hard sigmoid": lambda: core.HardSigmoid("it", 0.7, 0.4),
@@ -152,6 +151,45 @@ def test_every_node_gets_its_gradient_and_two_calls_give_twice_that():
     once, twice = (differentiate(ours, np.random.default_rng(0), calls) for calls in (1, 2))
     for name in once.keys() - {"second"}:
         np.testing.assert_allclose(twice[name], 2 * np.asarray(once[name]), rtol=1e-6)
+
+
+def test_a_convolution_gets_its_gradients():
+    def program(module, rng):
+        conv = core.PaddedConv2D(2, 3, [3, 3], "conv", padding_dims=[1, 1, 1, 1])
+        view = ready(core.sequential([conv, core.Tanh("tanh")]), rng)
+        scheduler = module.SequentialScheduler(view)
+        scheduler.forward(data=[random(rng, 2, 2, 4, 4)])[0].grad = random(rng, 2, 3, 4, 4)
+        scheduler.backward()
+        return {name: tensor.grad for name, tensor in tensors(view).items()}
+
+    assert_same(program)
+
+
+def test_a_norm_in_training_mode_uses_and_records_the_batchs_statistics():
+    rng = np.random.default_rng(0)
+    norm = core.BatchNorm2D(1, momentum=0.75, training_mode=True, name="norm")
+    scheduler = ours.SequentialScheduler(ready(core.sequential([norm]), rng))
+    scale, shift, mean = (norm.get_operator().get_input(index) for index in (1, 2, 3))
+    x, old_mean = rng.normal(3, 2, (2, 1, 4, 4)).astype(np.float32), np.array(mean)
+    (y,) = scheduler.forward(data=[core.Tensor(x)])
+    normal = (x - x.mean()) / x.std()
+    np.testing.assert_allclose(y, normal * np.asarray(scale) + np.asarray(shift), atol=1e-5)
+    np.testing.assert_allclose(mean, 0.75 * old_mean + 0.25 * x.mean(), rtol=1e-5)
+    y.grad = core.Tensor(x)
+    scheduler.backward()
+    np.testing.assert_allclose(scale.grad, [(x * normal).sum()], rtol=1e-4)
+
+
+def test_backward_uses_the_mask_that_dropout_drew():
+    view = ready(core.sequential([core.Identity("x"), core.Dropout(0.5, name="dropout")]), None)
+    scheduler, ones = ours.SequentialScheduler(view), np.ones(100, np.float32)
+    (output,) = scheduler.forward(data=[core.Tensor(ones)])
+    output.grad = core.Tensor(ones)
+    scheduler.backward()
+    assert set(np.asarray(output)) == {0, 2}
+    np.testing.assert_array_equal(tensors(view)["x"].grad, output)
+    with pytest.raises(RuntimeError, match="needs a new forward"):
+        scheduler.backward()
 
 
 def test_slots_need_neither_shapes_nor_kernels():

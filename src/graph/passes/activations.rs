@@ -35,18 +35,6 @@ fn replace(program: &mut Program, find: fn(&Matcher, &Operation) -> Found) -> Re
     Ok(())
 }
 
-/// The part of that which joins no nodes: a `Clip` with constant bounds gets the vector kernel,
-/// which works in place and in any layout.
-pub fn bind_clips(_: &Context, program: &mut Program) -> Result<()> {
-    rewrite(program, |matcher, operation| {
-        let (activation, input) =
-            single(matcher, operation).filter(|_| &*operation.op_type == "Clip")?;
-        let operator = Arc::new(Unary(activation));
-        Some(Operation { operator, inputs: vec![Some(input)], ..operation.clone() })
-    });
-    Ok(())
-}
-
 /// An activation and its input.
 type Found = Option<(Activation, ValueId)>;
 

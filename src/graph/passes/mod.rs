@@ -56,7 +56,6 @@ const ONCE: &[Pass] = &[
 const SIMPLIFYING: &[Pass] = &[
     Pass { name: "specialize_activations", is_allowed: |_| true, run: activations::specialize },
     Pass { name: "recognize_activations", is_allowed: |r| r.fuse, run: activations::recognize },
-    Pass { name: "bind_clips", is_allowed: |r| !r.fuse, run: activations::bind_clips },
     Pass { name: "fuse_padding", is_allowed: |r| r.fuse, run: fusion::fuse_padding },
     Pass { name: "fuse_training_norm", is_allowed: |r| r.fuse, run: fusion::fuse_training_norm },
 ];

@@ -124,7 +124,7 @@ bench-packer: all build/test-venv/ready
 # PyPI has no pyg-lib, so it comes from conda-forge, and is left out where there is no micromamba.
 PYG_PYTHON ?= $(if $(shell command -v micromamba),build/pyg-env/bin/python)
 bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
-	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/run.py \
+	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/race.py \
 	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
 
 build/pyg-env/bin/python:

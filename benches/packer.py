@@ -29,7 +29,7 @@ class Instance(NamedTuple):
 
 
 def read(path: Path) -> Instance:
-    table = np.genfromtxt(path, np.int64, delimiter=",", names=True, ndmin=1)
+    table: np.ndarray = np.genfromtxt(path, np.int64, delimiter=",", names=True, ndmin=1)
     name, _, suffix = path.stem.partition(".")
     capacity = int(suffix) if suffix.isdigit() else None
     return Instance(name, table["lower"], table["upper"], table["size"], capacity)

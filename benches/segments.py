@@ -20,7 +20,7 @@ SIZES += [(100_000, 100_000, 1_000_000, 16)]
 def contenders(size: tuple[int, int, int, int], threads: int) -> dict[str, Callable[[], object]]:
     rows, segments, edges, width = size
     random = np.random.default_rng(0)
-    feeds = {
+    feeds: dict[str, np.ndarray] = {
         "x": random.standard_normal((rows, width), np.float32),
         "ids": np.sort(random.integers(0, segments, edges)),
         "sources": random.integers(0, rows, edges),

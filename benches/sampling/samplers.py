@@ -23,7 +23,7 @@ Run = Callable[[np.ndarray], int]
 
 @cache
 def array(folder: Path, name: str) -> np.ndarray:
-    return np.load(folder / f"{name}.npy")
+    return np.asarray(np.load(folder / f"{name}.npy"))
 
 
 def torch_on(threads: int) -> Any:

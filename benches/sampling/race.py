@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -29,7 +29,7 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 <<
 Contender = Callable[[], float]
 
 
-def race(contenders: dict[str, Contender], rounds: int, unit: str, scale: float) -> None:
+def race(contenders: Mapping[str, Contender], rounds: int, unit: str, scale: float) -> None:
     """Prints each one's median rate. They take turns, so a noisy moment hits them all alike."""
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(1 + rounds):
@@ -43,6 +43,10 @@ def race(contenders: dict[str, Contender], rounds: int, unit: str, scale: float)
         print(
             f"| {name} | {median(warm):.2f} | {spread} | {first / median(warm):.2f} |", flush=True
         )
+
+
+def bytes_of(call: Callable[[], Any]) -> int:
+    return int(call().nbytes)
 
 
 def timed(work: Callable[[], int]) -> Contender:
@@ -110,7 +114,7 @@ def hubs(options: argparse.Namespace) -> None:
     """Draws from one row, again and again."""
     rng, nodes = np.random.default_rng(0), np.zeros(20_000, np.int64)
 
-    def draws(degree: int, **law: bool) -> Contender:
+    def draws(degree: int, **law: Any) -> Contender:
         arrays = np.array([0, degree]), np.arange(degree), None, 0.1 + rng.random(degree)
         sampler = tenon.NeighborSampler(tenon.Csr(*arrays, column_count=degree), [], 0, 1, **law)
         return timed(lambda: sum(len(sampler.draw(nodes, 10).neighbors) for _ in range(10)))
@@ -133,14 +137,14 @@ def gather(options: argparse.Namespace) -> None:
         ours = partial(tenon.gather, table, ids, context=tenon.Context(threads))
         if not np.array_equal(ours(), out.numpy()):
             raise SystemExit("Tenon's rows differ from PyTorch's")
-        calls = {
+        calls: dict[str, Callable[[], Any]] = {
             "tenon.gather": ours,
             "tenon.gather(out=)": partial(ours, out),
             "index_select(out=)": partial(torch.index_select, table, 0, ids, out=out),
             "table[ids]": lambda: table[ids],
         }
         contenders = {
-            f"{name}, {threads} threads": timed(lambda call=call: call().nbytes)
+            f"{name}, {threads} threads": timed(partial(bytes_of, call))
             for name, call in calls.items()
         }
         race(contenders, 3 * options.rounds, "GB/s", 1e9)

@@ -38,15 +38,37 @@ impl Indices {
         Self { input, dtype: operand.dtype, count: operand.layout.count() }
     }
 
+    #[inline]
+    pub fn in_run(self, io: Io) -> IndexList {
+        IndexList { data: io.input(self.input), dtype: self.dtype }
+    }
+
     /// # Safety
     /// `io` must be that of the kernel, and `position` below the count.
     #[inline]
     pub unsafe fn get(self, io: Io, position: usize) -> i64 {
+        // SAFETY: the caller vouches for both.
+        unsafe { self.in_run(io).get(position) }
+    }
+}
+
+/// The same with their address, which a tight loop can then keep in a register.
+#[derive(Clone, Copy)]
+pub struct IndexList {
+    data: *const u8,
+    dtype: DType,
+}
+
+impl IndexList {
+    /// # Safety
+    /// The run must still be going, and `position` below the count.
+    #[inline]
+    pub unsafe fn get(self, position: usize) -> i64 {
         // SAFETY: the indices are contiguous, and read as their own dtype.
         unsafe {
             match self.dtype {
-                DType::I32 => i64::from(*io.input::<i32>(self.input).add(position)),
-                _ => *io.input::<i64>(self.input).add(position),
+                DType::I32 => i64::from(*self.data.cast::<i32>().add(position)),
+                _ => *self.data.cast::<i64>().add(position),
             }
         }
     }

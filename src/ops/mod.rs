@@ -18,6 +18,7 @@ mod elementwise;
 mod evaluate;
 mod gather;
 mod gradient;
+mod grouping;
 mod image;
 mod indices;
 mod inputs;

@@ -7,14 +7,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients};
-use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
+use super::grouping::{Grouping, Groups, Members};
+use super::indices::{Indices, ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, built};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, bail, ensure};
-use crate::memory::{Region, Scratch};
+use crate::memory::Scratch;
 use crate::tensor::{DType, Layout};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -107,19 +108,19 @@ impl Operator for Segments {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let (shape, segments) = (site.inputs[0].shape(), site.output.shape[self.axis]);
-        let (ids, mut scratch) = (Indices::new(IDS, site.inputs[IDS]), Scratch::default());
+        let (shape, mut scratch) = (site.inputs[0].shape(), Scratch::default());
+        let members = Members {
+            ids: Indices::new(IDS, site.inputs[IDS]),
+            segments: site.output.shape[self.axis],
+            ids_wrap: self.size.is_some(),
+            sources: site.inputs.get(SOURCES).map(|sources| Indices::new(SOURCES, sources)),
+            rows: shape[self.axis],
+        };
         Ok(Box::new(SegmentKernel {
             is_mean: self.is_mean,
-            ids_wrap: self.size.is_some(),
             tables: shape[..self.axis].iter().product(),
-            rows: shape[self.axis],
             width: shape[self.axis + 1..].iter().product(),
-            segments,
-            ids,
-            sources: site.inputs.get(SOURCES).map(|sources| Indices::new(SOURCES, sources)),
-            bounds: scratch.reserve(&[segments + 2])?,
-            members: scratch.reserve(&[ids.count])?,
+            grouping: Grouping::new(members, site.context.pool().threads(), &mut scratch)?,
             scratch,
         }))
     }
@@ -128,74 +129,10 @@ impl Operator for Segments {
 /// Turns each of `tables` matrices `[rows, width]` into one `[segments, width]`.
 struct SegmentKernel {
     is_mean: bool,
-    ids_wrap: bool,
     tables: usize,
-    rows: usize,
     width: usize,
-    segments: usize,
-    ids: Indices,
-    sources: Option<Indices>,
-    bounds: Region<usize>,
-    members: Region<usize>,
+    grouping: Grouping,
     scratch: Scratch,
-}
-
-/// Segment `i` has the rows `members[bounds[i]..bounds[i + 1]]`.
-#[derive(Clone, Copy)]
-struct Sorted<'a> {
-    bounds: &'a [usize],
-    members: &'a [usize],
-}
-
-impl SegmentKernel {
-    #[inline]
-    unsafe fn segment(&self, io: Io, position: usize) -> Result<usize> {
-        // SAFETY: the caller vouches for the position.
-        let (id, count) = (unsafe { self.ids.get(io, position) }, self.segments);
-        if self.ids_wrap {
-            return checked_index(id, count);
-        }
-        ensure!(
-            (id as u64) < count as u64,
-            InvalidArgument,
-            "id {id} is out of range for {count} segments"
-        );
-        Ok(id as usize)
-    }
-
-    #[inline]
-    unsafe fn source(&self, io: Io, position: usize) -> Result<usize> {
-        let Some(sources) = self.sources else { return Ok(position) };
-        // SAFETY: the caller vouches for the position.
-        let (row, count) = (unsafe { sources.get(io, position) }, self.rows);
-        ensure!(
-            (row as u64) < count as u64,
-            InvalidArgument,
-            "source {row} is out of range for {count} rows"
-        );
-        Ok(row as usize)
-    }
-
-    /// A counting sort, which checks every index.
-    unsafe fn sort<'a>(&self, io: Io<'a>) -> Result<Sorted<'a>> {
-        // SAFETY: the regions are separate parts of the workspace, and the positions are the ids'.
-        unsafe {
-            let (bounds, members) =
-                (self.bounds.slice(io.workspace, 0), self.members.slice(io.workspace, 0));
-            bounds.fill(0);
-            for position in 0..self.ids.count {
-                bounds[self.segment(io, position)? + 2] += 1;
-            }
-            (1..bounds.len()).for_each(|index| bounds[index] += bounds[index - 1]);
-            // Each segment's start is one place to the right, and counts up to the next one's.
-            for position in 0..self.ids.count {
-                let next = &mut bounds[self.segment(io, position)? + 1];
-                members[*next] = self.source(io, position)?;
-                *next += 1;
-            }
-            Ok(Sorted { bounds, members })
-        }
-    }
 }
 
 impl Kernel for SegmentKernel {
@@ -211,11 +148,12 @@ impl Kernel for SegmentKernel {
         /// Values that are worth a task.
         const GRAIN: usize = 1 << 14;
         // SAFETY: this is the site's workspace.
-        let sorted = unsafe { self.sort(io) }?;
-        let values = (self.ids.count / self.segments + 1).saturating_mul(self.width.max(16));
-        io.context.pool().for_ranges(self.tables * self.segments, GRAIN / values, |targets, _| {
+        let groups = unsafe { self.grouping.run(io) }?;
+        let Members { ids, segments, .. } = self.grouping.members;
+        let values = (ids.count / segments + 1).saturating_mul(self.width.max(16));
+        io.context.pool().for_ranges(self.tables * segments, GRAIN / values, |targets, _| {
             // SAFETY: the members are checked, and tasks write separate rows.
-            unsafe { io.context.cpu().run(Sums { kernel: self, io, sorted, targets }) }
+            unsafe { io.context.cpu().run(Sums { kernel: self, io, groups, targets }) }
         })
     }
 }
@@ -223,7 +161,7 @@ impl Kernel for SegmentKernel {
 struct Sums<'a> {
     kernel: &'a SegmentKernel,
     io: Io<'a>,
-    sorted: Sorted<'a>,
+    groups: Groups<'a>,
     /// Rows of the output, through all tables.
     targets: Range<usize>,
 }
@@ -231,15 +169,17 @@ struct Sums<'a> {
 impl Routine for Sums<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let (SegmentKernel { is_mean, rows, width, segments, .. }, io) = (self.kernel, self.io);
+        let (SegmentKernel { is_mean, width, grouping, .. }, io) = (self.kernel, self.io);
+        let Members { rows, segments, .. } = grouping.members;
         let (mut table, mut segment) =
             (self.targets.start / segments, self.targets.start % segments);
         for target in self.targets {
-            let [start, end] = [segment, segment + 1].map(|index| self.sorted.bounds[index]);
+            let (start, end) =
+                (self.groups.bounds[segment] as usize, self.groups.bounds[segment + 1] as usize);
             let sum = Sum {
                 table: io.input::<f32>(0).wrapping_add(table * rows * width),
                 width: *width,
-                members: &self.sorted.members[start..],
+                members: &self.groups.rows[start..],
                 count: end - start,
                 factor: if *is_mean { 1.0 / (end - start).max(1) as f32 } else { 1.0 },
                 target: io.output::<f32>().wrapping_add(target * width),
@@ -252,7 +192,7 @@ impl Routine for Sums<'_> {
                 }
             }
             (table, segment) =
-                if segment + 1 == *segments { (table + 1, 0) } else { (table, segment + 1) };
+                if segment + 1 == segments { (table + 1, 0) } else { (table, segment + 1) };
         }
     }
 }
@@ -262,7 +202,7 @@ struct Sum<'a> {
     table: *const f32,
     width: usize,
     /// Its own `count` rows, and then those of the segments after it.
-    members: &'a [usize],
+    members: &'a [u32],
     count: usize,
     factor: f32,
     target: *mut f32,
@@ -296,11 +236,11 @@ impl Sum<'_> {
         for (place, &row) in self.members[..self.count].iter().enumerate() {
             if let Some(&later) = self.members.get(place + AHEAD) {
                 for line in 0..(VECTORS * S::LANES).div_ceil(LINE) {
-                    simd.prefetch_l1(first.wrapping_add(later * self.width + line * LINE));
+                    simd.prefetch_l1(first.wrapping_add(later as usize * self.width + line * LINE));
                 }
             }
             for (vector, sum) in sums.iter_mut().enumerate() {
-                let offset = row * self.width + vector * S::LANES;
+                let offset = row as usize * self.width + vector * S::LANES;
                 // SAFETY: the caller vouches for the rows and for the columns.
                 *sum = *sum + unsafe { simd.load_up_to(first.add(offset), lanes) };
             }

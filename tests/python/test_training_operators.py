@@ -48,6 +48,18 @@ def test_segments_match_numpy(row, gathers, isa):
     np.testing.assert_allclose(run("tenon.SegmentMean"), (sums.T / sizes).T, rtol=1e-6)
 
 
+def test_ids_that_threads_share_keep_their_order_and_report_the_first_fault():
+    x, ids = floats(40_000, 3), RANDOM.integers(0, 50, 40_000)
+    sums = np.zeros((50, 3), np.float32)
+    np.add.at(sums, ids, x)
+    graph, feeds = one_node("tenon.SegmentSum", {"x": x, "ids": ids, "count": 50}, ["count"])
+    session = tenon.Session(graph, threads=3)
+    np.testing.assert_array_equal(session.run(feeds)["y"], sums)
+    ids[[20_000, 30_000]] = 77, 66
+    with pytest.raises(tenon.InvalidArgumentError, match="id 77 "):
+        session.run(feeds)
+
+
 @pytest.mark.parametrize("shape", [(), (3, 5), (3, 9001)])
 def test_squared_errors_match_numpy(shape):
     x, target = floats(*shape), floats(*shape)

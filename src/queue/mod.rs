@@ -52,7 +52,7 @@ pub struct Usage {
     pub ready: usize,
     /// Messages that receivers are using in place.
     pub held: usize,
-    /// The bytes of the buffer that messages take.
+    /// The bytes that messages take, in the buffer and in the spill area.
     pub used_bytes: usize,
 }
 

@@ -1,10 +1,10 @@
-//! How a queue lies in its segment: a header, the ledger's slots, and then the buffer.
+//! How a queue lies in its segment: a header, the ledger's slots, the buffer and the spill area.
 
 use std::cell::UnsafeCell;
 use std::hash::{BuildHasher, RandomState};
 use std::slice;
 
-use super::ledger::{Ledger, MAX_LENT, Place, Slot, Summary};
+use super::ledger::{Ledger, MAX_LENT, Place, Slot, Summary, spill_offset};
 use super::process::{self, Process};
 use super::segment::{NO_SUCH_QUEUE, Segment};
 use super::sync::{Event, LastHolder, Mutex, Time};
@@ -17,7 +17,7 @@ const MAX_BUFFER_BYTES: usize = 1 << 56;
 
 const MAGIC: [u8; 8] = *b"TenonQue";
 /// Raise this with any change to what lies in a segment, messages included.
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The buffer starts at a multiple of every usual page size, so that a device can pin it alone.
 const BUFFER_ALIGNMENT: usize = 1 << 16;
@@ -61,8 +61,13 @@ impl Settings {
         end.next_multiple_of(BUFFER_ALIGNMENT)
     }
 
+    /// The bytes of the buffer and the spill area together.
+    fn message_bytes(&self) -> usize {
+        spill_offset(self.buffer_bytes) + self.buffer_bytes
+    }
+
     fn segment_size(&self) -> usize {
-        self.buffer_offset() + self.buffer_bytes
+        self.buffer_offset() + self.message_bytes()
     }
 }
 
@@ -165,7 +170,7 @@ impl Shared {
     /// The address of a message's bytes, which only its holder may use.
     pub fn address_of(&self, place: &Place) -> *mut u8 {
         let is_inside = place.bytes.start <= place.bytes.end
-            && place.bytes.end <= self.settings.buffer_bytes
+            && place.bytes.end <= self.settings.message_bytes()
             && place.bytes.start.is_multiple_of(ALIGNMENT);
         assert!(is_inside, "a message must lie within the queue's buffer");
         self.segment.start().wrapping_add(self.settings.buffer_offset() + place.bytes.start)

@@ -89,6 +89,23 @@ fn a_process_that_dies_with_the_lock_and_a_half_written_message_harms_nobody() {
 }
 
 #[test]
+#[cfg_attr(emulated, ignore = "qemu-user has no robust mutexes")]
+fn the_spill_area_is_taken_back_from_a_process_that_dies_in_it() {
+    let queue = queue(2, 1000);
+    queue.send(&message(1, 8), NOW).unwrap();
+    let kept = queue.receive(NOW).unwrap();
+    assert!(holds_in_child(|| {
+        mem::forget(exchange::reserve(&queue.shared, 960, queue.patience(NOW)).unwrap());
+        mem::forget(queue.shared.lock(Time::NEVER).unwrap());
+        true
+    }));
+    queue.send(&message(2, 112), NOW).unwrap();
+    let spilled = queue.receive(NOW).unwrap();
+    assert_eq!([value_of(&kept), value_of(&spilled)], [1, 2]);
+    assert_eq!(queue.usage().unwrap(), Usage { sending: 0, ready: 0, held: 1, used_bytes: 128 });
+}
+
+#[test]
 fn a_sender_that_stalls_holds_up_nobody_and_a_held_lock_does_not_defeat_a_timeout() {
     let queue = queue(2, 1024);
     let _stalled = exchange::reserve(&queue.shared, 64, queue.patience(NOW)).unwrap();

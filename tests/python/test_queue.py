@@ -34,7 +34,7 @@ def random_array(rng):
     return array
 
 
-def test_any_dtype_shape_and_strides_arrive_in_order_aligned_and_writable():
+def test_each_dtype_shape_and_strides_arrive_in_order_aligned_and_writable():
     rng, queue = np.random.default_rng(0), tenon.SampleQueue(4, 1 << 20)
     for _ in range(200):
         names = [
@@ -136,6 +136,20 @@ def test_keeping_every_message_stalls_no_sender_and_spoils_none(capacity, size):
         kept.append(queue.receive(0)["x"])
     assert all((array == index % 256).all() for index, array in enumerate(kept))
     assert 0 < queue.usage().held < len(kept)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "keeps_all"),
+    [([42, 42, 45], False), ([28, 28, 28, 58], False), ([2] * 47 + [35, 128, 2, 90], True)],
+)
+def test_a_message_that_outgrows_the_gaps_between_held_ones_is_sent(sizes, keeps_all):
+    queue, kept = tenon.SampleQueue(8, 128 << 10), {}
+    for index, size in enumerate(sizes * 2):
+        queue.send(of_size(size << 10, index), 0)
+        kept = {**(kept if keeps_all else {}), index: queue.receive(0)["x"]}
+        assert all((array == value).all() for value, array in kept.items())
+    del kept
+    assert queue.usage() == tenon.QueueUsage(0, 0, 0, 0)
 
 
 def test_racing_receivers_all_keep_their_timeouts():

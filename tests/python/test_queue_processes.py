@@ -109,8 +109,9 @@ if child == 0:
 while queue.usage().held == 0:
     time.sleep(0.01)
 threading.Timer(0.1, os.kill, (child, signal.SIGKILL)).start()
-queue.send(filled(2, 500))
-assert queue.receive(0)["x"][0] == 2
+queue.send(filled(2, 500))  # It spills, which leaves the next one nowhere to go.
+queue.send(filled(3, 500))
+assert [queue.receive(0)["x"][0] for _ in range(2)] == [2, 3]
 """
     )
 

@@ -3,18 +3,27 @@
 //! A process may be killed between any two instructions here. So the truth is only each slot's
 //! state, with the fields that are written before it, and one store changes that. The lists and
 //! counts merely speed things up: [`Ledger::rebuild`] makes them again from the slots.
+//!
+//! Receivers may keep messages in place for ever, and so leave no stretch for a larger one. That
+//! goes to the spill area above the buffer, which takes one message at a time and is never lent.
 
 use std::iter;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::process::Process;
+use crate::memory::ALIGNMENT;
 
 /// The most messages that receivers may hold in place. Each receive walks them.
 pub const MAX_LENT: usize = 256;
 
 /// A slot's place in the table. Slot 0 holds no message: it begins and ends every list.
 pub type Index = u32;
+
+/// Where the spill area starts. It is as long as the buffer.
+pub fn spill_offset(buffer_bytes: usize) -> usize {
+    buffer_bytes.next_multiple_of(ALIGNMENT)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
@@ -110,15 +119,11 @@ impl Ledger<'_> {
     /// Sets `size` bytes aside for a sender to fill, if there is room.
     pub fn reserve(&mut self, size: usize, holder: Process) -> Option<Place> {
         self.summary.largest = self.summary.largest.max(size);
-        if !self.has_vacancy() || size > self.buffer_bytes - self.summary.used_bytes {
+        if !self.has_vacancy() {
             return None;
         }
-        // The bottom comes first, so that a queue which is seldom full stays in the cache.
-        let likely = [0, self.summary.latest, self.slot(0).below];
-        let fits = |&index: &Index| self.gap_above(index) >= size;
-        let below = likely.into_iter().chain(self.in_buffer()).find(fits)?;
-
-        let (index, offset) = (self.unused_slot(), self.slot(below).bytes().end);
+        let (below, offset) = self.room_in_buffer(size).or_else(|| self.room_to_spill(size))?;
+        let index = self.unused_slot();
         let slot = self.slot_mut(index);
         (slot.offset, slot.size, slot.holder) = (offset, size, holder);
         slot.enter(State::Filling);
@@ -126,6 +131,27 @@ impl Ledger<'_> {
         self.summary.filling += 1;
         self.summary.latest = index;
         Some(Place { index, bytes: offset..offset + size })
+    }
+
+    /// The slot above which `size` bytes are free, and where they start.
+    fn room_in_buffer(&self, size: usize) -> Option<(Index, usize)> {
+        let top = self.slot(0).below;
+        let spilled = if self.is_spilled(top) { self.slot(top).size } else { 0 };
+        if size > self.buffer_bytes + spilled - self.summary.used_bytes {
+            return None;
+        }
+        // The bottom comes first, so that a queue which is seldom full stays in the cache.
+        let likely = [0, self.summary.latest, top];
+        let fits = |&index: &Index| self.gap_above(index) >= size;
+        let below = likely.into_iter().chain(self.in_buffer()).find(fits)?;
+        Some((below, self.slot(below).bytes().end))
+    }
+
+    /// The same in the spill area, for a message that no receive would make room for.
+    fn room_to_spill(&self, size: usize) -> Option<(Index, usize)> {
+        let top = self.slot(0).below;
+        let may_spill = !self.is_spilled(top) && size > self.stretch();
+        may_spill.then(|| (top, spill_offset(self.buffer_bytes)))
     }
 
     /// Puts a message that has been filled at the end of the line.
@@ -140,11 +166,13 @@ impl Ledger<'_> {
     /// Gives a receiver the first message in line, and says whether it may keep it in place.
     ///
     /// It may if senders are left an unbroken stretch that takes the largest message so far, and
-    /// is a quarter of the buffer. So what receivers keep does not stop the queue.
+    /// is a quarter of the buffer. So what receivers keep seldom makes a message spill.
     pub fn take(&mut self, holder: Process) -> Option<(Place, bool)> {
         let index = Some(self.summary.first_ready).filter(|&index| index != 0)?;
         let wanted = self.summary.largest.max(self.buffer_bytes / 4);
-        let lend = self.summary.lent < MAX_LENT && self.stretch_beside(Some(index)) >= wanted;
+        let lend = self.summary.lent < MAX_LENT
+            && !self.is_spilled(index)
+            && self.stretch_beside(Some(index)) >= wanted;
         self.slot_mut(index).holder = holder;
         self.slot(index).enter(if lend { State::Lent } else { State::Draining });
         self.summary.first_ready = self.slot(index).next;
@@ -191,7 +219,7 @@ impl Ledger<'_> {
         held.map(|index| (index, self.slot(index).holder)).collect()
     }
 
-    /// The longest message that will fit once all those in line have been received.
+    /// The longest message that will fit the buffer once all those in line have been received.
     pub fn stretch(&self) -> usize {
         self.stretch_beside(None)
     }
@@ -237,10 +265,14 @@ impl Ledger<'_> {
         upwards.skip(1).take_while(|&index| index != 0).take(self.slots.len())
     }
 
+    fn is_spilled(&self, index: Index) -> bool {
+        self.slot(index).offset >= self.buffer_bytes
+    }
+
     fn gap_above(&self, index: Index) -> usize {
         let slot = self.slot(index);
         let end = if slot.above == 0 { self.buffer_bytes } else { self.slot(slot.above).offset };
-        end - slot.bytes().end
+        end.min(self.buffer_bytes).saturating_sub(slot.bytes().end)
     }
 
     /// The longest run of bytes that touches no lent message, nor the `extra` one.

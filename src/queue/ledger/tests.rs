@@ -15,14 +15,15 @@ struct Model {
     lent: Vec<Place>,
     draining: Vec<Place>,
     largest: usize,
+    spills: usize,
 }
 
 fn longest_gap<'a>(places: impl Iterator<Item = &'a Place>, buffer_bytes: usize) -> usize {
-    let mut is_used = vec![false; buffer_bytes];
+    let mut is_used = vec![false; spill_offset(buffer_bytes) + buffer_bytes];
     for byte in places.flat_map(|place| place.bytes.clone()) {
         assert!(!mem::replace(&mut is_used[byte], true), "two messages share byte {byte}");
     }
-    is_used.split(|&used| used).map(<[bool]>::len).max().unwrap()
+    is_used[..buffer_bytes].split(|&used| used).map(<[bool]>::len).max().unwrap()
 }
 
 fn pick(list: &mut Vec<Place>, random: &mut Rng) -> Option<Place> {
@@ -36,11 +37,19 @@ impl Model {
 
     fn reserve(&mut self, ledger: &mut Ledger<'_>, size: usize) {
         self.largest = self.largest.max(size);
+        let end = ledger.buffer_bytes;
+        let spills = longest_gap(self.lent.iter(), end) < size;
+        let has_room = match spills {
+            true => self.all().all(|place| place.bytes.start < end),
+            false => longest_gap(self.all(), end) >= size,
+        };
         let fits = self.filling.len() + self.ready.len() < ledger.capacity
             && self.all().count() + 1 < ledger.slots.len()
-            && longest_gap(self.all(), ledger.buffer_bytes) >= size;
+            && has_room;
         let place = ledger.reserve(size, HOLDER);
-        assert_eq!(place.as_ref().map(|place| place.bytes.len()), fits.then_some(size));
+        let found = place.as_ref().map(|place| (place.bytes.len(), place.bytes.end > end));
+        assert_eq!(found, fits.then_some((size, spills)));
+        self.spills += usize::from(fits && spills);
         self.filling.extend(place);
     }
 
@@ -50,7 +59,8 @@ impl Model {
         };
         assert_eq!(Some(&place), self.ready.front());
         let left = longest_gap(self.lent.iter().chain([&place]), ledger.buffer_bytes);
-        assert_eq!(lent, left >= self.largest.max(ledger.buffer_bytes / 4));
+        let is_in_buffer = place.bytes.start < ledger.buffer_bytes;
+        assert_eq!(lent, is_in_buffer && left >= self.largest.max(ledger.buffer_bytes / 4));
         if put_back {
             return ledger.put_back(place.index);
         }
@@ -95,6 +105,7 @@ fn scramble_and_rebuild(ledger: &mut Ledger<'_>, random: &mut Rng) {
 
 #[test]
 fn it_agrees_with_plain_lists_even_when_its_own_are_lost() {
+    let mut spills = 0;
     for seed in 0..200 {
         let mut random = Rng::with_seed(seed);
         let (capacity, buffer_bytes) = (random.usize(1..12), random.usize(1..200));
@@ -104,7 +115,9 @@ fn it_agrees_with_plain_lists_even_when_its_own_are_lost() {
         let mut ledger =
             Ledger { summary: &mut summary, slots: &mut slots, capacity, buffer_bytes };
         let mut model = Model::default();
-        for _ in 0..500 {
+        for step in 0..500 {
+            // Messages spill when they outgrow those that are lent.
+            let largest = if step < 300 { largest } else { buffer_bytes };
             model.step(&mut ledger, &mut random.fork(), largest);
             let Summary { filling, ready, lent, used_bytes, .. } = *ledger.summary;
             assert_eq!([filling, ready], [model.filling.len(), model.ready.len()]);
@@ -113,5 +126,7 @@ fn it_agrees_with_plain_lists_even_when_its_own_are_lost() {
             assert_eq!(ledger.held().len(), model.all().count() - ready);
             assert_eq!(ledger.stretch(), longest_gap(model.lent.iter(), buffer_bytes));
         }
+        spills += model.spills;
     }
+    assert!(spills > 100, "only {spills} messages spilled");
 }

@@ -73,6 +73,7 @@ SAME_GRAPH = {
     "titles": lines("{},{}", "Friends of 2024,\nExported on 2024-01-31\n,\nuser,friend\n"),
     "title without header": lines("{} {}", "My graph of the year\n\n"),
     "title with a count": lines("{},{},1", "Rows:,4\nsource,target,weight\n"),
+    "names with spaces": lines("{} {}", "node 1 node 2\n"),
     "sep line": lines("{}:{}", "sep=:\n"),
     "pandas index": lines("{n},{},{}", ",u,i\n"),
     "pandas without names": lines("{n},{},{}", ",0,1\n"),
@@ -211,6 +212,17 @@ RENUMBER = {"renumber": True}
         ("0 1\n1 4000000000\n", {}, "renumber", RENUMBER, 2),
         ("% bip unweighted\n1 1\n", {"undirected": True}, "renumber", RENUMBER, 2),
         ("0:1\n1:2\n", {}, "separator", {"separator": ":"}, 2),
+        ("from to\nto the\n", RENUMBER, "header", {"header": False}, 2),
+        ("src_a,dst_a\nsrc_b,dst_b\n", RENUMBER, "header", {"header": False}, 2),
+        ("a,b\nfrom,to\nc,d\n", RENUMBER, "header", {"header": False}, 3),
+        ("Rows:,1\nfrom,to\nc,d\n", RENUMBER, "skip_lines", {"skip_lines": 1}, 1),
+        ("al,bo,NA\nx,y,2\nc,d,3\n", RENUMBER, "header", {"header": False}, 3),
+        ("a,b\nb,c\n#東京,a\n", RENUMBER, "comment_marks", {"comment_marks": ""}, 3),
+        ("a,b\nb,c\n#été,b\n", RENUMBER, "comment_marks", {"comment_marks": ""}, 3),
+        ("a,b\nb,c\n//cdn.com/x,a\n", RENUMBER, "comment_marks", {"comment_marks": ""}, 3),
+        ("a,b\nb,c\n%_x,a\n", RENUMBER, "comment_marks", {"comment_marks": ""}, 3),
+        ("user,item,f1,f2\n0,1,2,3\n", {}, "source_column", ends(0, 1), 1),
+        ("client,server,src_os,dst_os\n0,1,2,3\n", {}, "source_column", ends(0, 1), 1),
         ("34\n0 1\n1 2\n", {}, "skip_lines", {"skip_lines": 1}, 2),
     ],
 )
@@ -239,6 +251,7 @@ def test_an_ambiguous_file_says_what_to_specify(read, contents, given, option, s
         ('0,1\n"1"2,3\n', {}, "line 2: text follows a closing quote"),
         ("0 1\n1 5\n", {"node_count": 5}, "line 2: .* expected 0 to 4"),
         ("0 1 1\n1 2 -1\n", {"weight_column": 2}, 'line 2: the weight is "-1"'),
+        ("0 1 -1e-60\n", {"weight_column": 2}, 'line 1: the weight is "-1e-60"'),
         ("0 1 1\n1 2 nan\n", {"weight_column": 2}, 'line 2: the weight is "nan"'),
         ("0 1 2024-01-01\n", {"time_column": 2}, "line 1: the time is"),
         (b"from,to\nZo\xeb,a\n", RENUMBER, "line 2: .* UTF-8"),
@@ -267,6 +280,75 @@ def test_an_ambiguous_file_says_what_to_specify(read, contents, given, option, s
 def test_bad_input_is_named(read, contents, options, phrase):
     with pytest.raises(tenon.Error, match=phrase):
         read(contents, **options)
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("voter,candidate,vote", (0, 1)),
+        ("account,merchant,step", (0, 1)),
+        ("country,partner,flow", (0, 1)),
+        ("reporter,assignee,priority", (0, 1)),
+        ("account1,account2,block,tx", (0, 1)),
+        ("id1,id2,valid_from,valid_to", (0, 1)),
+        ("node1,node2,source_type,target_type", (0, 1)),
+        ("u,v,src_port,dst_port", (0, 1)),
+        ("team1,team2,src_os,dst_os", (0, 1)),
+        ("src_port,dst_port,src_ip,dst_ip", (2, 3)),
+        ("block,to_bank,from_bank", (2, 1)),
+        ("x,y,TONODEID,FROMNODEID", (3, 2)),
+        ("x,y,:START_ID,:END_ID", (2, 3)),
+        ("edgeWeight,comment_id,user_id", (1, 2)),
+        ("head,relation,tail", (0, 2)),
+    ],
+)
+def test_whole_words_of_the_header_choose_the_ids(read, header, expected):
+    row = ",".join(map(str, range(header.count(",") + 1)))
+    assert edges_of(read(f"{header}\n{row}\n")) == [expected]
+
+
+@pytest.mark.parametrize(
+    "text", ["a b\nb c\nfrom to\nc a\n", "a b\nb c\nsender7 receiver7\n", "src1 dst1\nsrc1 dst2\n"]
+)
+def test_an_edge_with_a_headers_words_stays_an_edge(read, text):
+    expected = sorted(tuple(line.split()) for line in text.splitlines())
+    assert named_edges(read(text, renumber=True)) == expected
+    assert named_edges(read("word1 word2\n" + text, renumber=True, header=True)) == expected
+
+
+@pytest.mark.parametrize("header", [None, False, True])
+@pytest.mark.parametrize(
+    ("text", "renumber"),
+    [
+        ("0 1\n" * 30 + "1,2\n" * 100, False),
+        ("0;1\n1,2\n2,3\n3,4\n", False),
+        ("0,1\n1 2\n2 3\n3 4\n", False),
+        ("0 1 x\n1,2\n2,3\n3,4\n", False),
+        ("O 1 2\n1 2\n2 3\n3 4\n", False),
+        ("x,1,\n1,2,3\n2,3,4\n3,4,5\n", False),
+        ("alice bob\nx y 2\ncarl dan 3\ndan e 4\n", True),
+        ("alice;bob\nx,y\ny,z\nz,x\n", True),
+    ],
+)
+def test_a_bad_opening_line_does_not_vanish_as_a_title(read, text, renumber, header):
+    with pytest.raises(tenon.InvalidDataError, match=r"line 1\b"):
+        read(text, renumber=renumber, header=header)
+
+
+def test_a_tiny_weight_stays_above_zero(read):
+    rows = np.array([[0, 1, 1e-60], [0, 2, 0], [0, 3, 0], [0, 4, 1]])
+    for contents in ("0 1 1e-600\n0 2 0e-60\n0 3 -0.0\n0 4 1\n", npy(rows)):
+        csr = read(contents, weight_column=2)
+        assert csr.weights.tolist() == [2.0**-149, 0, 0, 1]
+    batch = tenon.NeighborSampler(csr, [3], weighted=True).sample(np.array([0]))
+    assert sorted(batch.nodes) == [0, 1, 4]
+
+
+def test_ids_that_look_like_floats_are_not_merged_among_names(read):
+    csr = read("1,2\n2,3\n100,4\n1e2,5\n1f,6\n", renumber=True)
+    assert {("100", "4"), ("1e2", "5")} < set(named_edges(csr))
+    with pytest.raises(tenon.InvalidDataError, match=r'"1f".* numbers or names'):
+        read("100,4\n1e2,5\n" * 300 + "1f,6\n", renumber=True)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ use super::Listing;
 use super::columns::Columns;
 use super::declared::Declared;
 use super::input::{Input, Stream};
+use super::numbers::checked_weight;
 use super::options::ReadOptions;
 use super::pairs::{Batch, ID_LIMIT, Pairs};
 use crate::error::{Result, bail, ensure, error};
@@ -132,8 +133,8 @@ impl Table {
             batch.ends[side]
                 .push(whole(value, dtype).filter(|id| (0..self.id_limit).contains(id))?);
         } else if Some(column) == *weight {
-            let weight = value.to_f64() as f32;
-            batch.weights.push((weight.is_finite() && weight >= 0.0).then_some(weight)?);
+            let weight = value.to_f64();
+            batch.weights.push(checked_weight(weight as f32, || weight == 0.0)?);
         } else if Some(column) == *time {
             batch.times.push(whole(value, DType::F64)?);
         }

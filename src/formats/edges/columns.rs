@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::options::ReadOptions;
+use super::words::{Likeness, Words};
 use crate::error::{Result, bail, ensure, error};
 
 /// Two names that differ only in one of these pairs of words are a source's and a target's.
@@ -29,12 +30,6 @@ const DIRECTED_WORDS: &[(&str, &str)] = &[
 const PAIRED_WORDS: &[(&str, &str)] =
     &[("head", "tail"), ("row", "col"), ("1", "2"), ("a", "b"), ("u", "v"), ("i", "j")];
 
-const TIME_WORDS: &[&str] = &["time", "date", "year"];
-const DATA_WORDS: &[&str] = &[
-    "weight", "rating", "score", "value", "label", "type", "sign", "cost", "count", "amount",
-    "length", "distance", "note", "comment",
-];
-
 /// The header's names, as they are written.
 #[derive(Clone, Debug, Default)]
 pub struct Names(pub Vec<String>);
@@ -44,12 +39,17 @@ impl Names {
         Self(fields.iter().map(|field| String::from_utf8_lossy(field).into_owned()).collect())
     }
 
-    /// Whether they say beyond doubt that they are a header.
+    /// Whether they say that they are a header.
     pub fn are_telling(&self, options: &ReadOptions) -> bool {
+        let is_telling = |&(_, likeness): &Pair| likeness != Likeness::Numbered;
+        self.are_asked_for(options) || pairs(&self.words(), DIRECTED_WORDS).iter().any(is_telling)
+    }
+
+    /// Whether the caller chose a column by one of them.
+    pub fn are_asked_for(&self, options: &ReadOptions) -> bool {
         let is_named =
             |wanted: &str| wanted.parse::<usize>().is_err() && self.find(wanted).is_some();
         options.columns().iter().filter_map(|(_, wanted)| *wanted).any(is_named)
-            || !self.pairs(DIRECTED_WORDS).is_empty()
     }
 
     fn find(&self, wanted: &str) -> Option<usize> {
@@ -57,53 +57,63 @@ impl Names {
         exact.or_else(|| self.0.iter().position(|name| name.eq_ignore_ascii_case(wanted)))
     }
 
-    fn pairs(&self, words: &[(&str, &str)]) -> Vec<[usize; 2]> {
-        let keys = Vec::from_iter(self.0.iter().map(|name| key(name)));
-        let mut pairs = Vec::new();
-        for (source, name) in keys.iter().enumerate() {
-            for (word, opposite) in words.iter().filter(|(word, _)| name.contains(word)) {
-                let wanted = name.replacen(word, opposite, 1);
-                let target = keys.iter().position(|name| *name == wanted);
-                pairs.extend(target.filter(|_| !has_any(name, TIME_WORDS)).map(|t| [source, t]));
-            }
-        }
-        pairs.dedup();
-        pairs
+    fn words(&self) -> Vec<Words> {
+        self.0.iter().map(|name| Words::of(name)).collect()
     }
 
     /// The source and target, among the columns that have values.
     fn ends(&self, filled: &[usize]) -> Option<[usize; 2]> {
-        if let [pair] = self.pairs(DIRECTED_WORDS)[..] {
-            return Some(pair);
-        }
-        let name = |column: usize| self.0.get(column).map_or(String::new(), |name| key(name));
-        let is_data = |column: &usize| {
-            let name = name(*column);
-            has_any(&name, TIME_WORDS)
-                || has_any(&name, DATA_WORDS)
-                || ["w", "ts"].contains(&&*name)
-        };
+        let names = self.words();
         // pandas and R write the rows' numbers first, without a name.
         let filled = match filled {
-            [first, rest @ ..] if rest.len() >= 2 && name(*first).is_empty() => rest,
+            [first, rest @ ..]
+                if rest.len() >= 2 && names.get(*first).is_none_or(Words::is_empty) =>
+            {
+                rest
+            }
             _ => filled,
         };
-        let others = Vec::from_iter(filled.iter().copied().filter(|column| !is_data(column)));
-        match (filled, &others[..], &self.pairs(PAIRED_WORDS)[..]) {
-            (&[source, target], ..) | (_, &[source, target], _) => Some([source, target]),
-            (.., &[[one, other]]) => Some([one.min(other), one.max(other)]),
-            _ => None,
-        }
+        let is_data = |column: usize| names.get(column).is_some_and(Words::is_data);
+        let others = Vec::from_iter(filled.iter().copied().filter(|&column| !is_data(column)));
+        let has_no_rival =
+            |pair: [usize; 2]| others.iter().filter(|column| !pair.contains(column)).count() < 2;
+        let directed = pairs(&names, DIRECTED_WORDS);
+        let by_direction = only(&directed, |(_, likeness)| likeness == Likeness::Ids)
+            .or_else(|| only(&directed, |(pair, _)| has_no_rival(pair)));
+        by_direction
+            .or_else(|| filled.try_into().ok())
+            .or_else(|| others[..].try_into().ok())
+            .or_else(|| {
+                let in_order = |[one, other]: [usize; 2]| [one.min(other), one.max(other)];
+                let is_likely = |(pair, likeness)| {
+                    likeness == Likeness::Ids || others.starts_with(&in_order(pair))
+                };
+                only(&pairs(&names, PAIRED_WORDS), is_likely).map(in_order)
+            })
     }
 }
 
-/// A name in lower case, with only its letters and digits.
-fn key(name: &str) -> String {
-    name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+type Pair = ([usize; 2], Likeness);
+
+/// The columns whose names differ only in one of these pairs of words.
+fn pairs(names: &[Words], words: &[(&str, &str)]) -> Vec<Pair> {
+    let keys = Vec::from_iter(names.iter().map(Words::key));
+    let mut pairs = Vec::new();
+    for (source, name) in names.iter().enumerate().filter(|(_, name)| !name.is_time()) {
+        let wanted = words.iter().filter_map(|(word, opposite)| name.counterpart(word, opposite));
+        for (wanted, likeness) in wanted {
+            let target = keys.iter().position(|key| *key == wanted);
+            pairs.extend(target.map(|target| ([source, target], likeness)));
+        }
+    }
+    pairs.dedup();
+    pairs
 }
 
-fn has_any(key: &str, words: &[&str]) -> bool {
-    words.iter().any(|word| key.contains(word))
+/// The pair that passes a test, if no other does.
+fn only(pairs: &[Pair], test: impl Fn(Pair) -> bool) -> Option<[usize; 2]> {
+    let mut passing = pairs.iter().filter(|&&pair| test(pair));
+    passing.next().filter(|_| passing.next().is_none()).map(|&(columns, _)| columns)
 }
 
 /// The position of each column that is read.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use super::columns::Names;
 use super::dialect::used_width;
-use super::numbers::is_number;
+use super::numbers::{is_missing, is_number};
 use super::options::ReadOptions;
 use crate::error::{Error, Result, error};
 
@@ -28,6 +28,25 @@ impl Row<'_> {
     pub fn values(&self) -> impl Iterator<Item = &[u8]> {
         self.fields.iter().copied().filter(|field| !field.is_empty())
     }
+
+    /// Whether it has no letters, or would be an edge with another separator.
+    fn is_no_title(&self) -> bool {
+        let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+        let parts = self.values().flat_map(|value| value.split(|byte| b" \t,;|".contains(byte)));
+        let parts = Vec::from_iter(parts.filter(|part| !part.is_empty()));
+        let is_one_word = self.values().count() == 1 && !self.values().any(|v| v.contains(&b' '));
+        !self.values().flatten().any(is_letter)
+            || parts.len() >= 2 && (is_one_word || parts[..2].iter().all(|part| is_number(part)))
+    }
+
+    /// Whether half its values are numbers, other than after a label such as `Rows:`. It takes more
+    /// in a row that is wider than the table, such as `node 1 node 2`.
+    fn is_mostly_numbers(&self, width: usize) -> bool {
+        let has_label = self.values().next().is_some_and(|value| value.ends_with(b":"));
+        let numbers = self.values().filter(|value| is_number(value)).count();
+        let count = self.values().count();
+        !has_label && 2 * numbers >= count + usize::from(count > width)
+    }
 }
 
 /// The value that occurs most often, and how often. Of several, it is the largest.
@@ -47,16 +66,9 @@ pub struct Opening {
 
 pub fn find(rows: &[Row<'_>], options: &ReadOptions) -> Result<Opening> {
     let table = Table::of(rows, options);
-    let titles = table.count_titles();
-    match (options.header, table.telling_header()) {
-        (None | Some(true), Some(titles)) => Ok(Opening { titles, has_header: true }),
-        (Some(has_header), _) => Ok(Opening { titles, has_header }),
-        (None, None) if table.is_numbered_header(titles) => {
-            Ok(Opening { titles, has_header: true })
-        }
-        (None, None) if table.numeric.is_empty() => table.open_with_names(titles),
-        (None, None) => table.open_with_numbers(titles),
-    }
+    let opening = table.opening()?;
+    table.check_titles(opening)?;
+    Ok(opening)
 }
 
 /// The rows, and what they look like well after the start.
@@ -79,21 +91,72 @@ impl<'a> Table<'a> {
         Self { rows, options, width, numeric }
     }
 
+    fn opening(&self) -> Result<Opening> {
+        let titles = self.count_titles();
+        match (self.options.header, self.telling_header(titles)) {
+            (None, Some(at)) if self.may_name_nodes(at) => Err(self.doubt(at)),
+            (None | Some(true), Some(titles)) => Ok(Opening { titles, has_header: true }),
+            (Some(has_header), _) => Ok(Opening { titles, has_header }),
+            (None, None) if self.is_numbered_header(titles) => {
+                Ok(Opening { titles, has_header: true })
+            }
+            (None, None) if self.numeric.is_empty() => self.open_with_names(titles),
+            (None, None) => self.open_with_numbers(titles),
+        }
+    }
+
+    /// No row that may be an edge, sound or not, is passed over unasked.
+    fn check_titles(&self, Opening { titles, has_header }: Opening) -> Result<()> {
+        let is_sure = has_header
+            && self.is_telling(titles)
+            && used_width(&self.rows[titles].fields) >= self.width;
+        let may_be_edge = |row: &Row<'_>| {
+            let has_ids = self.options.renumber && (2..=self.width).contains(&row.values().count());
+            row.is_no_title() || !is_sure && (has_ids || row.is_mostly_numbers(self.width))
+        };
+        let Some(row) = self.rows[..titles].iter().find(|row| may_be_edge(row)) else {
+            return Ok(());
+        };
+        let (line, names) = (row.line, Names::of(&row.fields).0);
+        Err(error!(
+            InvalidData,
+            "line {line}: {names:?} is unlike the rows below, and may be a title or an edge; \
+             mend it, or specify `skip_lines`"
+        ))
+    }
+
     /// The first row from `start` on that passes a test.
     fn first(&self, start: usize, test: impl Fn(usize) -> bool) -> Option<usize> {
         (start..self.rows.len().min(MOST_OPENING_ROWS)).find(|&at| test(at))
     }
 
     fn count_titles(&self) -> usize {
-        self.first(0, |at| !self.is_title(at)).unwrap_or(0)
+        let has_no_header = self.options.header == Some(false);
+        let is_edge = |at: usize| has_no_header && self.rows[at].values().count() >= 2;
+        self.first(0, |at| is_edge(at) || !self.is_title(at)).unwrap_or(0)
+    }
+
+    fn is_telling(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        row.values().count() >= 2 && Names::of(&row.fields).are_telling(self.options)
+    }
+
+    /// Among text ids, `from` and `to` may be nodes too, if the rows below have such names.
+    fn may_name_nodes(&self, at: usize) -> bool {
+        let row = &self.rows[at];
+        let is_alike = |next: usize| self.rows[next].fields != row.fields && self.is_telling(next);
+        self.numeric.is_empty()
+            && !Names::of(&row.fields).are_asked_for(self.options)
+            && (self.has_known_node(at) || at + 1 < self.rows.len() && is_alike(at + 1))
     }
 
     /// A row before any edge that has names such as "source" and "target", or the caller's.
-    fn telling_header(&self) -> Option<usize> {
-        let is_telling = |at: usize| {
-            let row = &self.rows[at];
-            row.values().count() >= 2 && Names::of(&row.fields).are_telling(self.options)
-        };
+    fn telling_header(&self, titles: usize) -> Option<usize> {
+        let is_telling = |at| self.is_telling(at);
+        // Without numbers, nothing shows that the rows above a later one are no edges.
+        if self.numeric.is_empty() {
+            return is_telling(titles).then_some(titles);
+        }
         let first_edge = self.first(0, |at| self.has_every_number(at)).unwrap_or(usize::MAX);
         let whole = self.first(0, |at| at < first_edge && self.fits(at) && is_telling(at));
         whole
@@ -121,7 +184,8 @@ impl<'a> Table<'a> {
     /// With no column of numbers, a header looks much like an edge.
     fn open_with_names(&self, titles: usize) -> Result<Opening> {
         let has_number = self.rows[titles].values().any(is_number);
-        match !self.options.renumber || has_number || self.has_known_node(titles) {
+        let is_edge = has_number && self.first(titles, |at| self.is_telling(at)).is_none();
+        match !self.options.renumber || is_edge || self.has_known_node(titles) {
             true => Ok(Opening { titles, has_header: false }),
             false => Err(self.doubt(titles)),
         }
@@ -133,6 +197,10 @@ impl<'a> Table<'a> {
             return Err(self.doubt(titles));
         }
         let has_header = edge > titles && self.fits(edge - 1);
+        let has_gap = |at: usize| self.numeric.iter().any(|&c| is_missing(self.rows[at].field(c)));
+        if has_header && self.options.renumber && has_gap(edge - 1) {
+            return Err(self.doubt(edge - 1));
+        }
         Ok(Opening { titles: edge - usize::from(has_header), has_header })
     }
 

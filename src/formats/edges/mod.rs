@@ -16,6 +16,7 @@ mod renumber;
 mod rows;
 mod survey;
 mod text;
+mod words;
 
 #[cfg(test)]
 mod tests;

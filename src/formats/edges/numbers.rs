@@ -115,6 +115,20 @@ pub fn is_number(text: &[u8]) -> bool {
     Decimal::parse(text).is_some()
 }
 
+/// Whether it is what programs write for a number that they lack.
+pub fn is_missing(text: &[u8]) -> bool {
+    const WORDS: [&str; 5] = ["nan", "na", "n/a", "null", "none"];
+    WORDS.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Checks a weight that was rounded to float32. One that was not 0 must still be drawn at times.
+pub fn checked_weight(rounded: f32, was_zero: impl FnOnce() -> bool) -> Option<f32> {
+    match rounded == 0.0 && !was_zero() {
+        true => rounded.is_sign_positive().then_some(f32::from_bits(1)),
+        false => (rounded.is_finite() && rounded >= 0.0).then_some(rounded),
+    }
+}
+
 /// The value of up to 16 leading digits, and their count. It reads words, so it needs 16 bytes.
 #[inline(always)]
 pub fn leading_digits(text: &[u8]) -> Option<(i64, usize)> {

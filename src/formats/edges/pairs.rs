@@ -22,6 +22,8 @@ pub struct Batch {
     pub weights: Vec<f32>,
     pub times: Vec<i64>,
     pub lines: usize,
+    /// Whether an id such as `1e2` was taken for a number, where it might have been a name.
+    pub has_float_id: bool,
     /// Each with a NUL after it.
     names: String,
     name_count: i64,
@@ -35,7 +37,7 @@ impl Batch {
             values.try_reserve(count).map_err(no_room)
         }
         self.names.clear();
-        (self.lines, self.name_count) = (0, 0);
+        (self.lines, self.name_count, self.has_float_id) = (0, 0, false);
         self.ends.iter_mut().try_for_each(|ids| reset(ids, count))?;
         reset(&mut self.weights, columns.weight.map_or(0, |_| count))?;
         reset(&mut self.times, columns.time.map_or(0, |_| count))
@@ -105,6 +107,7 @@ pub struct Pairs {
     /// The sources and the targets.
     pub ends: [Ids; 2],
     pub names: IndexSet<Box<str>, RandomState>,
+    pub has_float_id: bool,
     weights: Option<Vec<f32>>,
     times: Option<Vec<i64>>,
 }
@@ -114,6 +117,7 @@ impl Pairs {
         Self {
             ends: [Ids::Narrow(Vec::new()), Ids::Narrow(Vec::new())],
             names: IndexSet::default(),
+            has_float_id: false,
             weights: columns.weight.map(|_| Vec::new()),
             times: columns.time.map(|_| Vec::new()),
         }
@@ -124,6 +128,7 @@ impl Pairs {
     }
 
     pub fn append(&mut self, batch: &mut Batch) -> Result<()> {
+        self.has_float_id |= batch.has_float_id;
         if batch.name_count > 0 {
             self.adopt_names(batch)?;
         }

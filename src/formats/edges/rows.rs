@@ -5,13 +5,10 @@ use std::borrow::Cow;
 use super::dialect::{
     BLANKS, Dialect, Kind, line_length, shown, starts_with_cell_error, used_width,
 };
-use super::numbers::{Decimal, Flaw, leading_digits};
+use super::numbers::{Decimal, Flaw, checked_weight, is_missing, leading_digits};
 use super::pairs::{Batch, ID_LIMIT};
 use super::survey::Survey;
 use crate::error::{Error, Result, bail, ensure, error};
-
-/// What programs write for a number that they lack.
-const MISSING: [&str; 5] = ["nan", "na", "n/a", "null", "none"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -192,7 +189,8 @@ impl<'a> Parser<'a> {
     fn check_comment(&self, text: &[u8]) -> Result<()> {
         let Survey { dialect, habits, options, usual_width, .. } = self.survey;
         let line = text[..line_length(text)].trim_ascii();
-        let is_word = line.get(1).is_some_and(u8::is_ascii_alphanumeric);
+        let after_marks = line.iter().find(|byte| !b"#%/".contains(byte));
+        let is_word = after_marks.is_some_and(|byte| !byte.is_ascii_whitespace());
         if options.renumber && !habits.ids_are_numbers && dialect.comment_marks.is_none() && is_word
         {
             let mut fields = Vec::new();
@@ -219,22 +217,22 @@ impl<'a> Parser<'a> {
         let Survey { options, habits, declared, .. } = self.survey;
         let number = self.decimal(field);
         let written = number.and_then(Decimal::exact_whole);
-        let is_missing = || MISSING.iter().any(|word| field.eq_ignore_ascii_case(word.as_bytes()));
         let is_gap = written.is_err()
-            && (starts_with_cell_error(field) || habits.ids_are_numbers && is_missing());
+            && (starts_with_cell_error(field) || habits.ids_are_numbers && is_missing(field));
         if field.is_empty() || is_gap {
             return Err("expected an id".into());
         }
         if options.renumber && declared.matrix.is_none() {
             let is_name = match written {
                 Ok(id) if id as usize >= ID_LIMIT || Decimal::is_decorated(field) => true,
-                Ok(_) => !habits.ids_are_numbers && number.is_ok_and(Decimal::is_float),
-                Err(Flaw::Rounded) => !habits.ids_are_numbers,
+                Ok(_) => habits.ids_have_names && number.is_ok_and(Decimal::is_float),
+                Err(Flaw::Rounded) => habits.ids_have_names,
                 Err(_) => true,
             };
             if is_name {
                 return batch.add_name(field).map_err(Cow::from);
             }
+            batch.has_float_id |= number.is_ok_and(Decimal::is_float);
         }
         let (first, limit) = (self.first_id, self.limits[side]);
         match written {
@@ -258,7 +256,9 @@ impl<'a> Parser<'a> {
         }
         let text = str::from_utf8(field).unwrap_or_default();
         let weight = if has_comma { text.replace(',', ".").parse() } else { text.parse::<f32>() };
-        let weight = weight.ok().filter(|weight| weight.is_finite() && *weight >= 0.0);
+        let mut mantissa = field.iter().take_while(|byte| !byte.eq_ignore_ascii_case(&b'e'));
+        let was_zero = || mantissa.all(|byte| !matches!(byte, b'1'..=b'9'));
+        let weight = weight.ok().and_then(|weight| checked_weight(weight, was_zero));
         weight.ok_or("expected a finite number that is 0 or more")
     }
 }

@@ -6,7 +6,7 @@ use super::columns::{Columns, Names};
 use super::declared::{Declared, Origin};
 use super::dialect::{BLANKS, Dialect, Kind, line_length, used_width};
 use super::header::{self, Opening, Row, commonest};
-use super::numbers::{Decimal, is_number};
+use super::numbers::{Decimal, is_missing, is_number};
 use super::options::ReadOptions;
 use crate::error::{Result, bail, ensure};
 
@@ -20,8 +20,10 @@ const SEPARATORS: [u8; 5] = [b'\t', b';', b'|', b',', BLANKS];
 /// How the numbers of the sample are written.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Habits {
-    /// Most ids are numbers, so `1.0` is one too, and not a name.
+    /// Most ids are numbers, so `nan` is a gap, and not a name.
     pub ids_are_numbers: bool,
+    /// Some ids are text, so `1.0` and `1e2` are too.
+    pub ids_have_names: bool,
     /// Every id ends in `.000`, so that is no thousands separator.
     pub ids_have_three_decimals: bool,
     pub weights_have_commas: bool,
@@ -181,11 +183,13 @@ impl fmt::Display for Survey<'_> {
 
 fn habits(edges: &[Row<'_>], columns: &Columns) -> Habits {
     let ids = edges.iter().flat_map(|row| columns.ends.map(|column| row.field(column)));
+    let has_name = ids.clone().any(|id| !id.is_empty() && !is_number(id) && !is_missing(id));
     let numbers = Vec::from_iter(ids.filter_map(Decimal::parse));
     let weights = edges.iter().filter_map(|row| Some(row.field(columns.weight?)));
     let mut with_comma = weights.filter(|text| text.contains(&b',')).filter_map(Decimal::parse);
     Habits {
         ids_are_numbers: numbers.len() > edges.len(),
+        ids_have_names: has_name || numbers.len() <= edges.len(),
         ids_have_three_decimals: numbers.iter().all(|number| number.has_three_decimals()),
         weights_have_commas: with_comma.any(|number| !number.may_be_grouped()),
     }

@@ -11,6 +11,7 @@ use super::Listing;
 use super::declared::Origin;
 use super::dialect::{Dialect, Kind, line_length};
 use super::input::{BLOCK_BYTES, Input, Stream};
+use super::numbers::is_number;
 use super::options::ReadOptions;
 use super::pairs::{Batch, Pairs};
 use super::rows::Parser;
@@ -53,6 +54,7 @@ pub fn read(context: &Context, input: Input<'_>, options: &ReadOptions) -> Resul
         meter.report(is_last)?;
         if is_last {
             check_count(&body.pairs, &survey)?;
+            check_floats(&body.pairs)?;
             let description = survey.to_string();
             return Ok(Listing { pairs: body.pairs, declared: survey.declared, description });
         }
@@ -148,6 +150,20 @@ fn cut(block: &[u8], dialect: &Dialect<'_>, is_last: bool) -> Vec<Range<usize>> 
         pieces.push(mem::replace(&mut start, end)..end);
     }
     pieces
+}
+
+/// The first rows had no name, so floats were taken for numbers. A later name puts that in doubt.
+fn check_floats(pairs: &Pairs) -> Result<()> {
+    if pairs.has_float_id
+        && let Some(name) = pairs.names.iter().find(|name| !is_number(name.as_bytes()))
+    {
+        bail!(
+            InvalidData,
+            "it has the id {name:?} far below ids that are numbers, so those such as 1e2 or 1.0 \
+             may be numbers or names; write them as integers, or move a row with a name to the top"
+        );
+    }
+    Ok(())
 }
 
 /// Holds the count of edges against what the file says, or seems to say.

@@ -1831,7 +1831,7 @@ tenon_status tenon_csr_load(const tenon_context *context,
                             tenon_csr **out_csr);
 
 /// Saves a graph as those files, in place of any that the folder holds. It makes the folder if need
-/// be.
+/// be. A folder that holds no graph, but a file with one of those names, is refused.
 TENON_NODISCARD
 tenon_status tenon_csr_save(const tenon_csr *csr, const char *path);
 
@@ -2116,7 +2116,7 @@ tenon_status tenon_csr_subgraph(const tenon_context *context,
                                 tenon_tensor_map **out_subgraph);
 
 /// Gives the float32 probability that each node is in a uniform sample with these fanouts, from
-/// that of its being a seed. It takes all paths to a node as independent, which they are on a tree.
+/// that of its being a seed. It takes all paths to a node as independent, as on a directed tree.
 /// The likeliest nodes are those whose features are worth caching.
 TENON_NODISCARD
 tenon_status tenon_csr_neighbor_probabilities(const tenon_context *context,

@@ -195,7 +195,7 @@ pub unsafe extern "C" fn tenon_csr_load(
 }
 
 /// Saves a graph as those files, in place of any that the folder holds. It makes the folder if need
-/// be.
+/// be. A folder that holds no graph, but a file with one of those names, is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_save(
     csr: *const tenon_csr,

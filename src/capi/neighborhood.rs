@@ -33,7 +33,7 @@ pub unsafe extern "C" fn tenon_csr_subgraph(
 }
 
 /// Gives the float32 probability that each node is in a uniform sample with these fanouts, from
-/// that of its being a seed. It takes all paths to a node as independent, which they are on a tree.
+/// that of its being a seed. It takes all paths to a node as independent, as on a directed tree.
 /// The likeliest nodes are those whose features are worth caching.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_neighbor_probabilities(

@@ -40,11 +40,13 @@ pub fn load(context: &Context, folder: &Path, access: Access) -> Result<Csr> {
 }
 
 /// Saves a graph, in place of any that the folder holds. The folder is made if it is absent.
+/// One that holds no graph, but a file with the name of one of a graph's, is refused.
 ///
 /// Every file is complete before the first old one goes. Even a crash between the renames leaves
 /// a folder that refuses to load, and never a mixture of two graphs.
 pub fn save(folder: &Path, csr: &Csr) -> Result<()> {
     let unwritable = |cause| error!(Io, "{}: cannot write in it: {cause}", folder.display());
+    check_no_clash(folder)?;
     let mut arrays = csr.arrays();
     let shape = vec![csr.row_count() as i64, csr.column_count() as i64];
     arrays.insert("shape", Tensor::from_vec(&[2], shape)?);
@@ -55,6 +57,21 @@ pub fn save(folder: &Path, csr: &Csr) -> Result<()> {
         npy::save(&file(staging.path(), name), array)?;
     }
     replace_files(staging.path(), folder).map_err(unwritable)
+}
+
+/// Such a file is someone's own. It may be neither removed, nor left to be loaded with the graph.
+fn check_no_clash(folder: &Path) -> Result<()> {
+    let is_there = |name: &&str| file(folder, name).symlink_metadata().is_ok();
+    let holds_graph = ["indptr", "indices"].iter().all(is_there);
+    match ARRAYS.into_iter().find(is_there) {
+        Some(name) if !holds_graph => bail!(
+            Io,
+            "{}: a graph's file has this name, but the folder holds no graph to replace; \
+             move the file, or choose another folder",
+            file(folder, name).display()
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn replace_files(staging: &Path, folder: &Path) -> io::Result<()> {

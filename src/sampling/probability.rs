@@ -12,7 +12,7 @@ use crate::tensor::{DType, Tensor};
 
 impl Csr {
     /// The float32 probability that each node is in a batch with these fanouts, given that of its
-    /// being a seed. It takes all paths to a node as independent, which they are on a tree.
+    /// being a seed. It takes all paths to a node as independent, as on a directed tree.
     pub fn neighbor_probabilities(
         &self,
         context: &Context,
@@ -20,28 +20,32 @@ impl Csr {
         fanouts: &[i64],
     ) -> Result<Tensor> {
         let (count, name) = (self.node_count(), "seed_probabilities");
-        let mut reached = probabilities(context, seed_probabilities, count, name)?;
-        let length = reached.len();
+        let seeds = probabilities(context, seed_probabilities, count, name)?;
+        let length = seeds.len();
         ensure!(length == count, InvalidArgument, "{name} has length {length}; expected {count}");
-        let (mut fresh, mut drawn) = (filled(count, 0.0)?, filled(count, 0.0)?);
-        fresh.copy_from_slice(&reached);
+        let (mut reached, mut next) = (filled(count, 0.0)?, filled(count, 0.0)?);
+        let mut edge_chances = filled(self.row_count(), 0.0_f64)?;
+        next.copy_from_slice(&seeds);
         for &fanout in fanouts {
-            self.push_chances(&fresh, options::fanout(fanout)?, &mut drawn);
-            for ((reached, fresh), drawn) in reached.iter_mut().zip(&mut fresh).zip(&mut drawn) {
-                *fresh = (1.0 - *reached) * std::mem::take(drawn);
-                *reached += *fresh;
+            let fanout = options::fanout(fanout)?;
+            // A node is expanded only once, so its chances at different hops add up.
+            for (row, chance) in edge_chances.iter_mut().enumerate() {
+                let fresh = next[row] - reached[row];
+                *chance = (*chance + fresh * self.share_drawn(row, fanout)).clamp(0.0, 1.0);
             }
+            reached.copy_from_slice(&next);
+            next.copy_from_slice(&seeds);
+            self.push_chances(&edge_chances, &mut next);
         }
         let mut result = Tensor::zeros(context, DType::F32, &[count])?;
-        elements_mut(&mut result).iter_mut().zip(reached).for_each(|(to, p)| *to = p as f32);
+        elements_mut(&mut result).iter_mut().zip(next).for_each(|(to, p)| *to = p as f32);
         Ok(result)
     }
 
-    /// Adds to `drawn` the chance of each node's being drawn by those that a hop expands.
-    fn push_chances(&self, expanded: &[f64], fanout: usize, drawn: &mut [f64]) {
+    /// Adds to `drawn` each node's chance of being drawn, from that of any one edge of each row.
+    fn push_chances(&self, edge_chances: &[f64], drawn: &mut [f64]) {
         let indptr = Ids::of(self.indptr());
-        for row in (0..self.row_count()).filter(|&row| expanded[row] > 0.0) {
-            let chance = expanded[row] * self.share_drawn(row, fanout);
+        for (row, &chance) in edge_chances.iter().enumerate().filter(|&(_, &chance)| chance > 0.0) {
             with_ids!(Ids::of(self.indices()), indices => {
                 for node in indices[indptr.span(row)].iter().map(|&id| wide(id) as usize) {
                     drawn[node] = either(drawn[node], chance);

@@ -151,6 +151,14 @@ def test_a_saved_graph_loads_and_replaces_the_one_before(tmp_path, mmap):
     assert np.load(folder / "indptr.npy").tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("name", ["weights", "times", "edge_ids", "node_ids", "shape", "indices"])
+def test_a_save_refuses_to_remove_a_file_that_is_no_graphs(tmp_path, name):
+    np.save(tmp_path / f"{name}.npy", np.arange(3))
+    with pytest.raises(tenon.FileError, match=rf"{name}\.npy: .* holds no graph"):
+        tenon.Csr(INDPTR, INDICES).save(tmp_path)
+    assert [np.load(path).tolist() for path in tmp_path.iterdir()] == [[0, 1, 2]]
+
+
 def test_a_folder_of_numpys_files_loads_unless_it_is_broken(tmp_path):
     np.save(tmp_path / "indptr.npy", INDPTR)
     with pytest.raises(tenon.FileError, match=r"indices\.npy"):

@@ -179,6 +179,15 @@ def test_probabilities_on_a_tree_are_how_often_sampling_reaches_each_node():
         tree.neighbor_probabilities(np.zeros(3), [2])
 
 
+def test_probabilities_are_exact_when_a_node_may_be_expanded_at_several_hops():
+    path = tenon.Csr(np.array([0, 1, 2, 2]), np.array([1, 2]))
+    assert path.neighbor_probabilities(np.array([1, 0.5, 0]), [1, 1]).tolist() == [1, 1, 1]
+    # Node 1 is a seed and draws one of two, or else is drawn half the time and takes both.
+    tree = tenon.Csr.from_edges(np.array([0, 0, 1, 1]), np.array([1, 2, 3, 4]))
+    found = tree.neighbor_probabilities(np.array([1, 0.5, 0, 0, 0.5]), [1, 2])
+    assert found.tolist() == [1, 0.75, 0.5, 0.5, 0.75]
+
+
 def test_one_hop_of_probabilities_between_two_types():
     rng = np.random.default_rng(4)
     csr, sources = random_csr(rng, 30, 22), random_csr(rng, 20, 30)

@@ -74,6 +74,21 @@ def test_torch_tensors_and_bfloat16():
     assert torch.equal(tenon.gather(table, ids, torch.empty_like(table[ids])), table[ids])
 
 
+@pytest.mark.parametrize("name", ["complex64", "complex128", "float8_e4m3fn", "float8_e5m2"])
+def test_torch_dtypes_that_tensors_lack(name):
+    torch = pytest.importorskip("torch")
+    dtype, wide = getattr(torch, name), torch.complex128
+    values = torch.arange(36.0).view(4, 9) * (1 + 2j if "complex" in name else 1)
+    table, ids = values.to(dtype).T.conj(), torch.tensor([8, 0, 8])
+    parts, out = tenon.FeatureTable([table[:2], table[2:]]), torch.empty(3, 4, dtype=dtype)
+    tenon.gather(table, ids, out)
+    for rows in (tenon.gather(table, ids), parts.gather(ids), out):
+        assert rows.dtype == dtype and torch.equal(rows.to(wide), table.to(wide)[ids])
+    assert tenon.gather(table, ids[:0]).shape == (0, 4)
+    with pytest.raises(tenon.InvalidArgumentError, match="expected that of the table"):
+        tenon.gather(table, ids, np.zeros((3, 4), "c8"))
+
+
 def test_a_result_is_recycled_only_once_nothing_refers_to_it():
     table = tenon.FeatureTable(np.arange(1000.0))
     kept = table.gather(np.arange(1000))[1:]

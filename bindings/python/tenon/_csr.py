@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_size_t
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from ._context import Context, context_handle
 from ._errors import InvalidArgumentError
 from ._files import _access
 from ._samples import Subgraph
-from ._tensor import TensorLike, array_or_tensor, array_result, tensor_handle
+from ._tensor import TensorLike, array_or_tensor, array_result, lasting_handle, tensor_handle
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -25,9 +25,10 @@ class Csr:
     """A graph in which node `v` has the neighbours `indices[indptr[v]:indptr[v + 1]]`.
 
     It checks the arrays and then shares their memory, which must not change afterwards. Only those
-    that are strided, or hold integers other than int32 and int64, are copied. `edge_ids`, `weights`
-    and `times` have a value for each edge. Every neighbour's id is less than `column_count`, which
-    by default is the count of rows. Any number of threads and samplers may use one graph.
+    that are strided, or hold integers other than int32 and int64, are copied, and so are torch
+    tensors that are not in shared memory, since torch may move them. `edge_ids`, `weights` and
+    `times` have a value for each edge. Every neighbour's id is less than `column_count`, which by
+    default is the count of rows. Any number of threads and samplers may use one graph.
     """
 
     indptr: NDArray[Any]
@@ -62,11 +63,13 @@ class Csr:
     ) -> None:
         options, handle = _types.CsrOptions(), _types.CsrHandle()
         options.column_count = optional_count(column_count, "column_count")
-        arrays = tensor_handle(indptr, "indptr"), tensor_handle(indices, "indices")
-        handle.keeps = (
-            arrays,
-            _set_tensors(options, edge_ids=edge_ids, weights=weights, times=times),
+        arrays = (
+            lasting_handle(indptr, "indptr", context),
+            lasting_handle(indices, "indices", context),
         )
+        borrow = functools.partial(lasting_handle, context=context)
+        data = _set_tensors(options, borrow, edge_ids=edge_ids, weights=weights, times=times)
+        handle.keeps = arrays, data
         _library.csr_create(context_handle(context), *arrays, options, handle)
         self._adopt(handle)
 
@@ -104,7 +107,7 @@ class Csr:
         options.undirected, options.sort_rows = bool(undirected), bool(sort_rows)
         options.deduplicate, options.number_edges = bool(deduplicate), bool(number_edges)
         pairs = tensor_handle(sources, "sources"), tensor_handle(targets, "targets")
-        data = _set_tensors(options, edge_ids=edge_ids, weights=weights, times=times)
+        data = _set_tensors(options, tensor_handle, edge_ids=edge_ids, weights=weights, times=times)
         _library.csr_from_edges(context_handle(context), *pairs, options, handle)
         del data
         return cls._from_handle(handle)
@@ -177,7 +180,10 @@ class Csr:
         return cls._from_handle(handle)
 
     def save(self, path: PathLike) -> None:
-        """Saves each array as an npy file in a folder, in place of any graph that is there."""
+        """Saves each array as an npy file in a folder, in place of any graph that is there.
+
+        A folder that holds no graph, but a file such as `weights.npy`, is refused.
+        """
         _library.csr_save(self._handle, _arguments.path(path))
 
     def subgraph(
@@ -201,7 +207,7 @@ class Csr:
     ) -> NDArray[Any]:
         """The probability that each node is in a uniform sample, from that of its being a seed.
 
-        It takes all paths to a node as independent, which they are on a tree. The likeliest nodes
+        It takes all paths to a node as independent, as on a directed tree. The likeliest nodes
         are those whose features are worth caching.
         """
         seeds = tensor_handle(seed_probabilities, "seed_probabilities")
@@ -310,12 +316,16 @@ def _choice(value: bool | None, what: str) -> int:
     return int(value)
 
 
-def _set_tensors(options: _types.Struct, **tensors: TensorLike | None) -> list[_types.TensorHandle]:
+def _set_tensors(
+    options: _types.Struct,
+    borrow: Callable[[object, str], _types.TensorHandle],
+    **tensors: TensorLike | None,
+) -> list[_types.TensorHandle]:
     """Sets the fields for the tensors that are given. The result must outlive their use."""
     handles = []
     for name, tensor in tensors.items():
         if tensor is not None:
-            handles.append(tensor_handle(tensor, name))
+            handles.append(borrow(tensor, name))
             # Never read the field back: that would make a second owner of the handle.
             setattr(options, name, handles[-1].value)
     return handles

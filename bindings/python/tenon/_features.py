@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 
 from . import _arguments, _dtypes, _library, _types
 from ._context import Context, context_handle
 from ._errors import InvalidArgumentError
-from ._tensor import TensorLike, array_result, optional_tensor_handle, tensor_handle
+from ._tensor import TensorLike, array_result, lasting_handle, tensor_handle
 
-_Foreign = Optional["np.dtype[Any]"]
-"""A dtype of numpy's that tensors cannot have. Its elements travel as an axis of bytes."""
+_Foreign = Any
+"""None, or a dtype of numpy's or torch's that tensors lack. Its elements travel as bytes."""
 
 
 def gather(
@@ -26,10 +27,12 @@ def gather(
     """`table[ids]`, for a table of any dtype and strides. An id must not be negative.
 
     It writes to `out` and returns that, if it is given. Otherwise the result is a numpy array, or a
-    `Tensor` for bfloat16, whose memory serves a later call once nothing refers to it.
+    `Tensor` for bfloat16, whose memory serves a later call once nothing refers to it. A torch
+    table of a dtype that `Tensor` lacks, such as complex64, gives a torch tensor.
     """
     foreign = _foreign_dtype(table)
-    inputs = context_handle(context), _part(table, foreign, "table"), tensor_handle(ids, "ids")
+    rows = tensor_handle(_part(table, foreign, "table"), "table")
+    inputs = context_handle(context), rows, tensor_handle(ids, "ids")
     if out is None:
         return _restore(array_result(_library.gather, *inputs), foreign)
     _library.gather_into(*inputs, _out_handle(out, foreign))
@@ -39,7 +42,8 @@ def gather(
 class FeatureTable:
     """Arrays, in memory or mapped from files, joined along their first axis without a copy.
 
-    With `id_map`, the row of an id is `id_map[id]`, and an id with no row may map to -1.
+    With `id_map`, the row of an id is `id_map[id]`, and an id with no row may map to -1. Torch
+    tensors that are not in shared memory are copied, since torch may move them.
     """
 
     def __init__(
@@ -51,9 +55,13 @@ class FeatureTable:
     ) -> None:
         arrays = parts if isinstance(parts, (list, tuple)) else [parts]
         self._foreign = _foreign_dtype(arrays[0]) if arrays else None
-        handles = [_part(part, self._foreign, f"part {i}") for i, part in enumerate(arrays)]
+        named = {f"part {index}": part for index, part in enumerate(arrays)}
+        handles = [
+            lasting_handle(_part(part, self._foreign, what), what, context)
+            for what, part in named.items()
+        ]
         c_parts = _types.handle_array(_types.TensorHandle, handles)
-        c_map = optional_tensor_handle(id_map, "id_map")
+        c_map = None if id_map is None else lasting_handle(id_map, "id_map", context)
         self._handle = _types.FeatureTableHandle()
         self._handle.keeps = handles, c_map
         c_context = context_handle(context)
@@ -71,26 +79,35 @@ class FeatureTable:
         return _restore(gathered, self._foreign)
 
 
-def _foreign_dtype(source: object) -> _Foreign:
-    if not isinstance(source, np.ndarray) or source.dtype.hasobject:
+def _foreign_dtype(source: Any) -> _Foreign:
+    if isinstance(source, np.ndarray):
+        is_known = source.dtype.isnative and _dtypes.code_of_numpy(source.dtype) is not None
+        return None if is_known or source.dtype.hasobject else source.dtype
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
         return None
-    is_known = source.dtype.isnative and _dtypes.code_of_numpy(source.dtype) is not None
-    return None if is_known else source.dtype
+    is_known = str(source.dtype).removeprefix("torch.") in _dtypes.NAMES.values()
+    is_plain = source.layout is torch.strided and not source.is_quantized
+    return source.dtype if is_plain and not is_known else None
 
 
-def _handle(source: Any, foreign: _Foreign, what: str) -> _types.TensorHandle:
-    if foreign is None and _foreign_dtype(source) is None:
-        return tensor_handle(source, what)
-    if foreign is None or not isinstance(source, np.ndarray) or source.dtype != foreign:
+def _as_known(source: Any, foreign: _Foreign, what: str) -> Any:
+    """The source itself, or a view of it with an axis of bytes."""
+    own = _foreign_dtype(source)
+    if own is None and foreign is None:
+        return source
+    if type(own) is not type(foreign) or own != foreign:
         found = getattr(source, "dtype", None)
         raise InvalidArgumentError(f"{what} has dtype {found}; expected that of the table")
-    return tensor_handle(source[..., None].view(np.uint8), what)
+    if isinstance(source, np.ndarray):
+        return source[..., None].view(np.uint8)
+    return source.resolve_conj().unsqueeze(-1).view(sys.modules["torch"].uint8)
 
 
-def _part(source: Any, foreign: _Foreign, what: str) -> _types.TensorHandle:
+def _part(source: Any, foreign: _Foreign, what: str) -> Any:
     if foreign is not None and np.ndim(source) == 0:  # Its bytes would be taken for rows.
         raise InvalidArgumentError(f"{what} is a scalar; expected an axis of rows")
-    return _handle(source, foreign, what)
+    return _as_known(source, foreign, what)
 
 
 def _out_handle(out: TensorLike, foreign: _Foreign) -> _types.TensorHandle:
@@ -99,8 +116,17 @@ def _out_handle(out: TensorLike, foreign: _Foreign) -> _types.TensorHandle:
         raise _arguments.wrong_type(out, "out", "an array")
     if isinstance(out, np.ndarray) and not out.flags.c_contiguous:
         raise InvalidArgumentError(f"out has strides {out.strides}; expected a contiguous array")
-    return _handle(out, foreign, "out")
+    if getattr(out, "is_conj", bool)():
+        raise InvalidArgumentError("out is a conjugate view; expected a plain tensor")
+    return tensor_handle(_as_known(out, foreign, "out"), "out")
 
 
 def _restore(rows: Any, foreign: _Foreign) -> Any:
-    return rows if foreign is None else rows.view(foreign)[..., 0]
+    if foreign is None:
+        return rows
+    if isinstance(foreign, np.dtype):
+        return rows.view(foreign)[..., 0]
+    torch = sys.modules["torch"]
+    if rows.size == 0:  # Its strides may be any, which a view would refuse.
+        return torch.empty(rows.shape[:-1], dtype=foreign)
+    return torch.from_numpy(rows).view(foreign)[..., 0]

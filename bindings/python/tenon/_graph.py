@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Union
 from . import _arguments, _dtypes, _library, _tensor_map
 from ._context import Context, context_handle
 from ._custom import CustomOperator, callbacks_of
-from ._tensor import TensorLike, tensor_handle
+from ._tensor import TensorLike, lasting_handle
 from ._types import TENON_ANY_SIZE, GraphHandle, NodeHandle
 
 if TYPE_CHECKING:
@@ -62,8 +62,11 @@ class Graph:
             _library.graph_add_input(self._handle, c_name, code, c_shape, len(c_shape))
 
     def add_constant(self, name: str, tensor: TensorLike) -> None:
-        """Defines a value such as a layer's weights. The graph shares the tensor's memory."""
-        c_name, handle = _arguments.text(name, "name"), tensor_handle(tensor, f"constant {name!r}")
+        """Defines a value such as a layer's weights. The graph shares the tensor's memory.
+
+        A torch tensor that is not in shared memory is copied, since torch may move it.
+        """
+        c_name, handle = _arguments.text(name, "name"), lasting_handle(tensor, f"constant {name!r}")
         with self._editing():
             _library.graph_add_constant(self._handle, c_name, handle)
             self._handle.keeps[name] = handle
@@ -112,9 +115,9 @@ class Graph:
     def replace_constants(self, tensors: Mapping[str, TensorLike]) -> None:
         """Puts tensors, such as trained weights, in the place of the constants of their names.
 
-        Each must have its constant's dtype and shape. The graph shares their memory.
+        Each must have its constant's dtype and shape. They are shared as by `add_constant`.
         """
-        given = _tensor_map.from_dict(tensors, "tensors")
+        given = _tensor_map.from_dict(tensors, "tensors", lasting_handle)
         with self._editing():
             _library.graph_replace_constants(self._handle, given)
             self._handle.keeps.update(zip(tensors, given.keeps))
@@ -153,7 +156,7 @@ def _set_attribute(node: NodeHandle, key: str, value: object) -> None:
     elif isinstance(value, str):
         _library.node_set_string(node, name, _arguments.text(value, what))
     elif hasattr(value, "__dlpack__"):
-        node.keeps.append(tensor_handle(value, what))
+        node.keeps.append(lasting_handle(value, what))
         _library.node_set_tensor(node, name, node.keeps[-1])
     elif not isinstance(value, Sequence):
         raise _arguments.wrong_type(value, what, "a number, a str, a list of numbers or a tensor")

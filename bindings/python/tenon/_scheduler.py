@@ -15,7 +15,7 @@ from ._errors import InvalidArgumentError, InvalidTypeError
 from ._graph import Graph, Model
 from ._schedule import Allocation, Entry, PlannedStep, Timing, records
 from ._session import MemoryPlan, ValueInfo, choose_context, memory_plan_of, values_of
-from ._tensor import TensorLike, optional_tensor_handle, placeholder
+from ._tensor import TensorLike, may_move, optional_tensor_handle, placeholder
 
 _ORDERS = {
     "low_memory": _types.TENON_ORDER_LOW_MEMORY,
@@ -174,6 +174,10 @@ class Scheduler:
         It must start at a multiple of 64 bytes, as a `Tensor.zeros` does, and hold the plan's peak.
         """
         memory = optional_tensor_handle(arena, "the arena")
+        if may_move(arena):
+            raise InvalidArgumentError(
+                "the arena is a torch tensor, whose memory may move; expected one in shared memory"
+            )
         with self._lock:
             _library.scheduler_set_arena(self._handle, memory)
             self._handle.keeps["arena"] = memory

@@ -29,10 +29,14 @@ class Tensor:
     """An array in a form that Tenon can use, and the only home of bfloat16, which numpy lacks.
 
     It shares the memory of `source`. `numpy()` and other libraries' `from_dlpack` share its own.
+    Like a numpy view, it is invalid once torch has moved that memory, as `share_memory_()` does.
     """
+
+    _may_move = False
 
     def __init__(self, source: TensorLike) -> None:
         self._adopt(tensor_handle(source, "the source"))
+        self._may_move = may_move(source)
 
     @classmethod
     def zeros(
@@ -168,6 +172,23 @@ def tensor_handle(source: object, what: str) -> TensorHandle:
         return _dlpack.take(source)
     except Error as error:
         raise type(error)(f"{what}: {error}") from error.__cause__
+
+
+def may_move(source: object) -> bool:
+    """Whether it is torch's, whose memory is freed under any borrower when it becomes shared.
+
+    That happens unasked when a tensor is pickled for a worker.
+    """
+    if isinstance(source, Tensor):
+        return source._may_move
+    is_shared = getattr(source, "is_shared", None)
+    return is_shared is not None and not is_shared()
+
+
+def lasting_handle(source: object, what: str, context: Context | None = None) -> TensorHandle:
+    """As `tensor_handle`, for a borrower that outlives the call. Memory that may move is copied."""
+    handle = tensor_handle(source, what)
+    return _from_handle(handle).copy(context=context)._handle if may_move(source) else handle
 
 
 def _wrap(array: NDArray[Any], what: str) -> TensorHandle:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from . import _arguments, _library
@@ -10,13 +10,17 @@ from ._tensor import TensorLike, array_or_tensor, tensor_handle
 from ._types import TensorHandle, TensorMapHandle
 
 
-def from_dict(tensors: Mapping[str, TensorLike], what: str) -> TensorMapHandle:
+def from_dict(
+    tensors: Mapping[str, TensorLike],
+    what: str,
+    borrow: Callable[[object, str], TensorHandle] = tensor_handle,
+) -> TensorMapHandle:
     handle = TensorMapHandle()
     handle.keeps = []
     _library.tensor_map_create(handle)
     for name, source in _arguments.pairs(tensors, what):
         key = _arguments.text(name, "a tensor's name")
-        tensor = tensor_handle(source, f"tensor {name!r}")
+        tensor = borrow(source, f"tensor {name!r}")
         handle.keeps.append(tensor)
         _library.tensor_map_set(handle, key, tensor)
     return handle

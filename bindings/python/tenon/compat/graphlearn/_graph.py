@@ -39,7 +39,10 @@ class Graph:
         edge_ids: TorchTensor,
         edge_weights: TorchTensor,
     ) -> None:
-        """Checks the tensors and shares their memory. The last two are absent if they are empty."""
+        """Checks the tensors, and copies those that are not in shared memory, which torch may move.
+
+        The last two are absent if they are empty.
+        """
         ids, weights = _unless_empty(edge_ids), _unless_empty(edge_weights)
         self._csr = Csr(indptr, indices, ids, weights, column_count=_ANY_ID)
         self._distinct_columns = None

@@ -61,7 +61,7 @@ fn without_gaps(inputs: &Inputs) -> Layout {
 }
 
 impl Operator for Dropout {
-    /// Only a program for inference is prepared, and a session's runs would all draw the same mask.
+    /// Only a program for inference is prepared, where dropping would be a silent mistake.
     fn prepare(&self, _: &Context, constants: &[Option<&Tensor>]) -> Result<Option<Prepared>> {
         ensure!(
             !self.may_train || is_off(constants[MODE]),

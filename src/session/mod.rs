@@ -4,7 +4,6 @@ mod cache;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use cache::PlanCache;
 
@@ -60,8 +59,6 @@ pub struct Session {
     plans: PlanCache,
     /// Those that no run is using. There are as many in all as have ever run at once.
     arenas: Lock<Vec<Arena>>,
-    /// How many runs have begun, which seeds each one's random numbers.
-    runs: AtomicU64,
 }
 
 impl Session {
@@ -81,7 +78,6 @@ impl Session {
             outputs: graph.outputs().to_vec(),
             plans: PlanCache::new(options.plan_cache_size),
             arenas: Lock::default(),
-            runs: AtomicU64::new(0),
         };
         if let Some(types) = schedule::fixed_types(graph.inputs()) {
             let plan = session.make_plan(&types)?;
@@ -146,11 +142,8 @@ impl Session {
             None => self.make_plan(&Vec::from_iter(inputs.iter().map(TensorType::of)))?,
         };
         let outputs = plan.new_outputs(0..self.outputs.len())?;
-        let (mut arena, seed) = (
-            self.arenas.with(Vec::pop).unwrap_or_default(),
-            self.runs.fetch_add(1, Ordering::Relaxed),
-        );
-        let timings = Frame::new(plan.clone(), &mut arena, seed, is_timed).and_then(|mut frame| {
+        let mut arena = self.arenas.with(Vec::pop).unwrap_or_default();
+        let timings = Frame::new(plan.clone(), &mut arena, 0, is_timed).and_then(|mut frame| {
             frame.bind_inputs(0, &inputs);
             frame.bind_outputs(0, &outputs);
             // SAFETY: the outputs are new, and no other run has this arena.

@@ -1990,13 +1990,13 @@ tenon_status tenon_neighbor_sampler_set_seed(const tenon_neighbor_sampler *sampl
 /// Samples every hop. Each expands only the nodes that the one before it saw first. `times` has one
 /// for each seed if the sampler is temporal, and is NULL otherwise. The batch has:
 ///
-///     "nodes"          the distinct seeds, then the other nodes by first appearance
-///     "rows", "cols"   each edge's node and its neighbour, as positions in "nodes"
-///     "nodes_per_hop"  how many nodes the seeds are, and then how many each hop added
-///     "edges_per_hop"  how many edges each hop added
-///     "local_seeds"    each seed's position in "nodes"
-///     "edge_ids"       each edge's id, if the options ask for that
-///     "node_seeds"     if disjoint, the position of the seed that each node belongs to
+/// - "nodes"          the distinct seeds, then the other nodes by first appearance
+/// - "rows", "cols"   each edge's node and its neighbour, as positions in "nodes"
+/// - "nodes_per_hop"  how many nodes the seeds are, and then how many each hop added
+/// - "edges_per_hop"  how many edges each hop added
+/// - "local_seeds"    each seed's position in "nodes"
+/// - "edge_ids"       each edge's id, if the options ask for that
+/// - "node_seeds"     if disjoint, the position of the seed that each node belongs to
 TENON_NODISCARD
 tenon_status tenon_neighbor_sampler_sample(const tenon_neighbor_sampler *sampler,
                                            const tenon_tensor *seeds,

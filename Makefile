@@ -7,7 +7,7 @@
 # make header        bring include/tenon.h up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
-#                    sampling, queue and edges; ARGS=--help lists their options
+#                    sampling, queue and edges; all but scheduler take ARGS=...
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 

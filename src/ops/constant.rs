@@ -17,24 +17,30 @@ pub const DEFINITIONS: &[Definition] = &[
         "value_ints",
     ]),
     Definition::new("ConstantOfShape", 1..=1, constant_of_shape).attributes(&["value"]),
-    Definition::new("Range", 3..=3, |_| known(range)).attributes(&["stash_type"]),
+    Definition::new("Range", 3..=3, |_| known(&[0, 1, 2], range)).attributes(&["stash_type"]),
     Definition::new("Shape", 1..=1, shape).attributes(&["start", "end"]),
     Definition::new("Size", 1..=1, |_| {
-        known(|inputs| Tensor::from_vec(&[], vec![inputs[0].layout.count() as i64]))
+        known(&[], |inputs| Tensor::from_vec(&[], vec![inputs[0].layout.count() as i64]))
     }),
 ];
 
 type Rule = dyn Fn(&Inputs) -> Result<Tensor> + Send + Sync;
 
-struct Known(Box<Rule>);
+struct Known {
+    rule: Box<Rule>,
+    deciding_inputs: &'static [usize],
+}
 
-fn known(rule: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static) -> Built {
-    built(Known(Box::new(rule)))
+fn known(
+    deciding_inputs: &'static [usize],
+    rule: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static,
+) -> Built {
+    built(Known { rule: Box::new(rule), deciding_inputs })
 }
 
 /// The operator that gives this tensor.
 pub fn fixed(tensor: Tensor) -> Built {
-    known(move |_| Ok(tensor.clone()))
+    known(&[], move |_| Ok(tensor.clone()))
 }
 
 impl fmt::Debug for Known {
@@ -44,12 +50,20 @@ impl fmt::Debug for Known {
 }
 
 impl Operator for Known {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        self.deciding_inputs
+    }
+
+    fn is_known_when_planned(&self) -> bool {
+        true
+    }
+
     fn constant(&self, inputs: &Inputs) -> Result<Option<Tensor>> {
-        self.0(inputs).map(Some)
+        (self.rule)(inputs).map(Some)
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        Ok(vec![TensorType::of(&self.0(inputs)?)])
+        Ok(vec![TensorType::of(&(self.rule)(inputs)?)])
     }
 }
 
@@ -83,7 +97,7 @@ fn constant_of_shape(spec: &NodeSpec) -> Built {
     );
     // Its own copy, so that a session does not keep the model's file mapped.
     let value = with_element!(value.dtype(), T => Tensor::from_vec(&[], value.to_vec::<T>()?))?;
-    known(move |inputs| {
+    known(&[0], move |inputs| {
         let shape = checked_shape(&inputs.ints(0, "the shape")?.unwrap_or_default())?;
         Ok(value.view(Layout::row_major(&[]).broadcast_to(&shape), 0))
     })
@@ -92,7 +106,7 @@ fn constant_of_shape(spec: &NodeSpec) -> Built {
 fn shape(spec: &NodeSpec) -> Built {
     let start = spec.attributes.int("start")?.unwrap_or(0);
     let end = spec.attributes.int("end")?.unwrap_or(i64::MAX);
-    known(move |inputs| {
+    known(&[], move |inputs| {
         let rank = inputs[0].rank() as i64;
         let position =
             |axis: i64| (if axis < 0 { axis + rank } else { axis }).clamp(0, rank) as usize;

@@ -13,6 +13,12 @@ pub fn evaluate(
     operator: &dyn Operator,
     mut inputs: Vec<Option<Tensor>>,
 ) -> Result<Vec<Tensor>> {
+    if let Some(eager) = operator.as_eager() {
+        let contiguous = |input: &Option<Tensor>| {
+            input.as_ref().map(|input| input.to_contiguous(context)).transpose()
+        };
+        return eager.compute(context, &inputs.iter().map(contiguous).collect::<Result<Vec<_>>>()?);
+    }
     if let Some(constant) = operator.constant(&operands(&inputs))? {
         return Ok(vec![constant]);
     }

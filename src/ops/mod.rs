@@ -14,6 +14,7 @@ mod conv;
 mod conv_gradient;
 mod custom;
 mod dropout;
+mod eager;
 mod elementwise;
 mod evaluate;
 mod gather;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::eager::Eager;
 use super::gradient::{Backward, Gradients, Value};
 use super::{Inputs, TensorType};
 use crate::context::Context;
@@ -44,6 +45,23 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// Its output, if that is known without running anything, as a tensor's shape is.
     fn constant(&self, _: &Inputs) -> Result<Option<Tensor>> {
         Ok(None)
+    }
+
+    /// The inputs whose values it must know to be planned, as `Reshape` must its shape. Where one
+    /// does not follow from constants and shapes, a session keeps a plan for each of its values.
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[]
+    }
+
+    /// Whether its output follows from its inputs' shapes and its deciding inputs alone, so that
+    /// [`Self::constant`] always gives it.
+    fn is_known_when_planned(&self) -> bool {
+        false
+    }
+
+    /// Itself, if it cannot be planned at all.
+    fn as_eager(&self) -> Option<&dyn Eager> {
+        None
     }
 
     /// Checks the inputs, and gives the outputs' dtypes and shapes.

@@ -120,6 +120,10 @@ fn pad_by(backward: &mut Backward, value: Value, amounts: &[[i64; 2]]) -> Result
 }
 
 impl Operator for Pad {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[1, 3]
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let input = inputs[0];
         if let Some(value) = inputs.get(2) {

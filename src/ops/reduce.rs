@@ -95,6 +95,10 @@ impl Reduce {
 }
 
 impl Operator for Reduce {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[1]
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         ensure_f32(inputs[0].dtype)?;
         let axes = self.axes(inputs)?;

@@ -40,6 +40,10 @@ enum Reshape {
 }
 
 impl Operator for Reshape {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[1]
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let old = inputs[0].shape();
         let shape = match self {

@@ -59,6 +59,10 @@ impl Segments {
 }
 
 impl Operator for Segments {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[COUNT]
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let (data, ids, count) = (inputs[0], inputs[IDS], self.count(inputs)?);
         ensure_f32(data.dtype)?;

@@ -77,6 +77,10 @@ impl Viewer {
 }
 
 impl Operator for Viewer {
+    fn deciding_inputs(&self) -> &'static [usize] {
+        &[1, 2, 3, 4]
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let type_of = |view: View| TensorType { dtype: inputs[0].dtype, shape: view.layout.shape };
         Ok(self.views(inputs)?.into_iter().map(type_of).collect())

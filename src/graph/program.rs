@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::conv::WeightBudget;
 use crate::error::Error;
 use crate::gemm::Activation;
-use crate::ops::{Inputs, Operand, Operator, Recurrence, TensorType};
+use crate::ops::{Inputs, Operand, Operator, Recurrence, TensorType, Tuning};
 use crate::tensor::{DType, Layout, Tensor};
 
 /// A position in [`Program::values`].
@@ -22,6 +22,8 @@ pub struct Program {
     pub outputs: Vec<ValueId>,
     /// Its plans draw on this, for weights that they then share.
     pub budget: Arc<WeightBudget>,
+    /// Set before the first pass.
+    pub tuning: Arc<Tuning>,
 }
 
 #[derive(Clone, Debug)]

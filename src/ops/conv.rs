@@ -121,6 +121,7 @@ impl Operator for Conv {
     fn prepare(
         &self,
         context: &Context,
+        _: &super::Tuning,
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
         let Some(weights) = constants[WEIGHTS] else { return Ok(None) };

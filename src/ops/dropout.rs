@@ -62,7 +62,12 @@ fn without_gaps(inputs: &Inputs) -> Layout {
 
 impl Operator for Dropout {
     /// Only a program for inference is prepared, where dropping would be a silent mistake.
-    fn prepare(&self, _: &Context, constants: &[Option<&Tensor>]) -> Result<Option<Prepared>> {
+    fn prepare(
+        &self,
+        _: &Context,
+        _: &super::Tuning,
+        constants: &[Option<&Tensor>],
+    ) -> Result<Option<Prepared>> {
         ensure!(
             !self.may_train || is_off(constants[MODE]),
             Unsupported,

@@ -1,6 +1,6 @@
 //! Runs one operator on constants, with the kernel that a plan would use.
 
-use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType, next_copy};
+use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType, Tuning, next_copy};
 use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::Result;
@@ -72,6 +72,7 @@ fn run(
     let results = &operands(outputs);
     let site = Site {
         budget: &WeightBudget::default(),
+        tuning: &Tuning::default(),
         context,
         inputs: &operands(&inputs),
         output: results[0].layout,

@@ -154,6 +154,7 @@ impl Operator for MatMul {
     fn prepare(
         &self,
         context: &Context,
+        _: &super::Tuning,
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
         let is_matrix = |right: &&Tensor| {

@@ -39,12 +39,14 @@ mod scatter;
 mod segment;
 mod squared_error;
 mod table;
+mod tuning;
 mod view;
 
 pub use attributes::Attribute;
 pub use custom::{Buffers, CustomOperator, Saved};
 pub use inputs::TensorType;
 pub use table::operators;
+pub use tuning::Kernels;
 
 pub(crate) use activation::Unary;
 pub(crate) use arithmetic::Arithmetic;
@@ -61,3 +63,4 @@ pub(crate) use operator::{Io, Kernel, Operator, Placement, Recomputation, Site, 
 pub(crate) use pad::Pad;
 pub(crate) use recurrent::{Element, Recurrence, Sequence, State};
 pub(crate) use table::{NodeSpec, build, ensure_supported};
+pub(crate) use tuning::Tuning;

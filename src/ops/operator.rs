@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::eager::Eager;
 use super::gradient::{Backward, Gradients, Value};
-use super::{Inputs, TensorType};
+use super::{Inputs, TensorType, Tuning};
 use crate::context::Context;
 use crate::conv::{WeightBudget, Window};
 use crate::error::{Result, bail};
@@ -18,7 +18,12 @@ use crate::tensor::{Layout, Tensor};
 pub trait Operator: Any + Debug + Send + Sync {
     /// A version of itself that holds some of its constant inputs, packed for its kernel. This
     /// happens once for all input shapes, and before any is known.
-    fn prepare(&self, _: &Context, _constants: &[Option<&Tensor>]) -> Result<Option<Prepared>> {
+    fn prepare(
+        &self,
+        _: &Context,
+        _: &Tuning,
+        _constants: &[Option<&Tensor>],
+    ) -> Result<Option<Prepared>> {
         Ok(None)
     }
 
@@ -206,6 +211,7 @@ pub struct Site<'a> {
     pub activation: Activation,
     /// What is left for weights in further forms than [`Operator::prepare`] gave them.
     pub budget: &'a WeightBudget,
+    pub tuning: &'a Tuning,
 }
 
 /// An operator's code for one [`Site`]. Any number of threads may run it at once.

@@ -228,6 +228,7 @@ impl Plan {
                 outputs,
                 activation: operation.activation,
                 budget: &program.budget,
+                tuning: &program.tuning,
             };
             self.arena
                 .wrapped

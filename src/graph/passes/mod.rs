@@ -19,6 +19,7 @@ use super::{Graph, Program, resolve};
 use crate::context::Context;
 use crate::error::Result;
 use crate::log::log;
+use crate::ops::Kernels;
 
 /// The kinds of rewrite that are allowed.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +36,9 @@ impl Rewrites {
 
 struct Pass {
     name: &'static str,
+    /// What it does, as users see it listed. A step that results depend on has none: it is not
+    /// listed, and cannot be disabled.
+    summary: Option<&'static str>,
     is_allowed: fn(Rewrites) -> bool,
     run: fn(&Context, &mut Program) -> Result<()>,
 }
@@ -43,25 +47,65 @@ const ONCE: &[Pass] = &[
     // A gradient may be asked for on either side of an `Identity`, and training packs nothing.
     Pass {
         name: "remove_identities",
+        summary: Some("Has the readers of an Identity node read its input"),
         is_allowed: |r| r.fuse && r.pack,
         run: constants::remove_identities,
     },
-    Pass { name: "fold_constants", is_allowed: |_| true, run: constants::fold },
-    Pass { name: "fold_batch_norm", is_allowed: |r| r.fuse, run: batch_norm::fold },
-    Pass { name: "pack_weights", is_allowed: |r| r.pack, run: weights::pack },
-    Pass { name: "own_constants", is_allowed: |_| true, run: weights::own_constants },
+    Pass {
+        name: "fold_constants",
+        summary: Some("Computes once, when the model is loaded, what depends on no input"),
+        is_allowed: |_| true,
+        run: constants::fold,
+    },
+    Pass {
+        name: "fold_batch_norm",
+        summary: Some("Folds a batch normalisation into the weights of the convolution before it"),
+        is_allowed: |r| r.fuse,
+        run: batch_norm::fold,
+    },
+    Pass { name: "pack_weights", summary: None, is_allowed: |r| r.pack, run: weights::pack },
+    Pass {
+        name: "own_constants",
+        summary: None,
+        is_allowed: |_| true,
+        run: weights::own_constants,
+    },
 ];
 
 /// Those whose results still have gradients.
 const SIMPLIFYING: &[Pass] = &[
-    Pass { name: "specialize_activations", is_allowed: |_| true, run: activations::specialize },
-    Pass { name: "recognize_activations", is_allowed: |r| r.fuse, run: activations::recognize },
-    Pass { name: "fuse_padding", is_allowed: |r| r.fuse, run: fusion::fuse_padding },
-    Pass { name: "fuse_training_norm", is_allowed: |r| r.fuse, run: fusion::fuse_training_norm },
+    Pass {
+        name: "specialize_activations",
+        summary: Some("Gives nodes such as a Clip with constant bounds a vector kernel"),
+        is_allowed: |_| true,
+        run: activations::specialize,
+    },
+    Pass {
+        name: "recognize_activations",
+        summary: Some("Makes one node of a SiLU, HardSwish or GELU that is spelt out in several"),
+        is_allowed: |r| r.fuse,
+        run: activations::recognize,
+    },
+    Pass {
+        name: "fuse_padding",
+        summary: Some("Has a convolution add the zeros of a Pad before it"),
+        is_allowed: |r| r.fuse,
+        run: fusion::fuse_padding,
+    },
+    Pass {
+        name: "fuse_training_norm",
+        summary: Some("Has a batch normalisation in training do the Add and activation after it"),
+        is_allowed: |r| r.fuse,
+        run: fusion::fuse_training_norm,
+    },
 ];
 
-const FUSING: &[Pass] =
-    &[Pass { name: "fuse_epilogues", is_allowed: |r| r.fuse, run: fusion::fuse_epilogues }];
+const FUSING: &[Pass] = &[Pass {
+    name: "fuse_epilogues",
+    summary: Some("Has a convolution or matrix product do the Add and activation after it"),
+    is_allowed: |r| r.fuse,
+    run: fusion::fuse_epilogues,
+}];
 
 impl Program {
     /// Checks a graph, and changes nothing in it. Its values are the graph's inputs, then its
@@ -110,7 +154,13 @@ impl Program {
     }
 
     fn apply(mut self, context: &Context, passes: &[Pass], rewrites: Rewrites) -> Result<Self> {
+        let tuning = self.tuning.clone();
+        let fuse = rewrites.fuse && tuning.kernels == Kernels::Tuned;
+        let rewrites = Rewrites { fuse, ..rewrites };
         for Pass { name, run, .. } in passes.iter().filter(|pass| (pass.is_allowed)(rewrites)) {
+            if tuning.disabled_passes.iter().any(|disabled| disabled == name) {
+                continue;
+            }
             run(context, &mut self)?;
             self.prune();
             log!(Debug, "pass {name} leaves {} operations", self.operations.len());

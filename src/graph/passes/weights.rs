@@ -10,7 +10,7 @@ pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
     for mut operation in std::mem::take(&mut program.operations) {
         let constants =
             Vec::from_iter(operation.inputs.iter().map(|&input| program.constant(input?)));
-        let prepared = operation.operator.prepare(context, &constants);
+        let prepared = operation.operator.prepare(context, &program.tuning, &constants);
         if let Some(prepared) = prepared.map_err(|error| operation.blame(error))? {
             operation.operator = prepared.operator;
             for &index in prepared.absorbed {

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use crate::device::cpu::simd::Cpu;
 use crate::device::cpu::{self, HostPool, Isa, MAX_THREADS, ThreadPool};
 use crate::device::{Device, DeviceType};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::fork::Lock;
-use crate::memory::{Allocator, Buffer, Recycler, SystemAllocator};
+use crate::memory::{
+    Allocator, Buffer, BufferPolicy, Elastic, Heap, Idle, MemoryKind, MemoryStatistics, Recycler,
+    SystemAllocator,
+};
 
 /// What a [`Context`] is made of. Start from `default()` and set fields.
 #[derive(Clone, Default)]
@@ -25,11 +28,24 @@ pub struct ContextOptions {
     pub pool: Option<Arc<dyn HostPool>>,
     /// The host's allocator, in place of the system's.
     pub allocator: Option<Arc<dyn Allocator>>,
+    /// How its buffers and those of its handles grow and shrink. By default, the process's policy.
+    pub buffer_policy: Option<BufferPolicy>,
+}
+
+impl ContextOptions {
+    fn cpu(&self) -> Result<Cpu> {
+        Cpu::new(self.isa.map_or_else(Isa::preferred, Ok)?)
+    }
+
+    fn heap(&self) -> Result<Heap> {
+        let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(SystemAllocator));
+        Heap::new(allocator, self.buffer_policy)
+    }
 }
 
 /// A device with its threads and allocator. Clones share them, and any thread may use them.
 #[derive(Clone)]
-pub struct Context(Arc<Resources>);
+pub struct Context(Arc<Resources>, Arc<Heap>);
 
 struct Resources {
     device: Device,
@@ -37,8 +53,7 @@ struct Resources {
     l2_cache_bytes: usize,
     pool: ThreadPool,
     spare_results: Recycler,
-    allocator: Arc<dyn Allocator>,
-    spare_workspace: Lock<Option<Buffer>>,
+    spare_workspace: Arc<Lock<Option<Elastic>>>,
 }
 
 /// The largest workspace that a context keeps between calls. Fresh pages cost as much as a small
@@ -48,11 +63,14 @@ const MAX_SPARE_WORKSPACE: usize = 64 << 20;
 impl Context {
     /// Checks the options and makes a context. No thread starts until there is work for it.
     pub fn new(options: ContextOptions) -> Result<Self> {
-        let cpu = Cpu::new(options.isa.map_or_else(Isa::preferred, Ok)?)?;
-        Self::on_cpu(cpu, options)
+        Self::on_cpu(options.cpu()?, options)
     }
 
     pub(crate) fn on_cpu(cpu: Cpu, options: ContextOptions) -> Result<Self> {
+        Self::with_heap(cpu, options.heap()?, options)
+    }
+
+    fn with_heap(cpu: Cpu, heap: Heap, options: ContextOptions) -> Result<Self> {
         let device = options.device;
         device.ensure_present()?;
         ensure!(
@@ -66,16 +84,17 @@ impl Context {
             InvalidArgument,
             "threads is {threads}; expected 1 to {MAX_THREADS}"
         );
-        let allocator = options.allocator.unwrap_or_else(|| Arc::new(SystemAllocator));
-        Ok(Self(Arc::new(Resources {
+        let spare_workspace = Arc::default();
+        heap.account.track(Arc::<Lock<Option<Elastic>>>::downgrade(&spare_workspace));
+        let resources = Resources {
             device,
             cpu,
             l2_cache_bytes: cpu::l2_cache_bytes(),
             pool: ThreadPool::new(threads, options.pool),
-            spare_results: Recycler::new(allocator.clone(), 2),
-            allocator,
-            spare_workspace: Lock::default(),
-        })))
+            spare_results: Recycler::new(heap.clone(), 2),
+            spare_workspace,
+        };
+        Ok(Self(Arc::new(resources), Arc::new(heap)))
     }
 
     /// The process's own context, made with the default options on first use.
@@ -83,7 +102,11 @@ impl Context {
         static SHARED: Lock<Option<Context>> = Lock::new(None);
         SHARED.with(|shared| match shared {
             Some(context) => Ok(context.clone()),
-            None => Ok(shared.insert(Self::new(ContextOptions::default())?).clone()),
+            None => {
+                let options = ContextOptions::default();
+                let (cpu, heap) = (options.cpu()?, options.heap()?.following_default());
+                Ok(shared.insert(Self::with_heap(cpu, heap, options)?).clone())
+            }
         })
     }
 
@@ -102,6 +125,41 @@ impl Context {
         self.0.cpu.isa()
     }
 
+    /// How its buffers grow and shrink, and those of new handles that are given no policy.
+    pub fn buffer_policy(&self) -> BufferPolicy {
+        self.heap().policy().get()
+    }
+
+    /// Its use of one kind of memory, with that of every handle and tensor that was made in it.
+    pub fn memory_statistics(&self, kind: MemoryKind) -> MemoryStatistics {
+        self.heap().account.statistics(kind)
+    }
+
+    /// Lowers the peaks of its statistics to the present levels.
+    pub fn reset_memory_peaks(&self) {
+        self.heap().account.reset_peaks();
+    }
+
+    /// Frees what it and its handles keep only for reuse. Work under way is not disturbed.
+    pub fn release_unused_memory(&self) {
+        self.heap().account.release_unused();
+    }
+
+    /// A context for one handle, such as a session, with the same threads and allocator. It has its
+    /// own statistics, which also count in this one's, its own spare memory, and `policy` if given.
+    pub(crate) fn child(&self, policy: Option<BufferPolicy>) -> Result<Self> {
+        Ok(Self(self.0.clone(), Arc::new(self.heap().child(policy)?)))
+    }
+
+    pub(crate) fn heap(&self) -> &Heap {
+        &self.1
+    }
+
+    /// A place for a handle's arenas or scratch between uses, which a release empties.
+    pub(crate) fn new_idle<T: Send + 'static>(&self) -> Idle<T> {
+        Idle::new(&self.heap().account)
+    }
+
     pub(crate) fn cpu(&self) -> Cpu {
         self.0.cpu
     }
@@ -114,16 +172,16 @@ impl Context {
         &self.0.pool
     }
 
-    /// A context with the same allocator, whose work stays on the calling thread.
+    /// A context with the same memory, whose work stays on the calling thread.
     pub(crate) fn on_one_thread(&self) -> Result<Self> {
-        let (device, allocator) = (self.device(), Some(self.0.allocator.clone()));
-        let options = ContextOptions { device, threads: Some(1), allocator, ..Default::default() };
-        Self::on_cpu(self.cpu(), options)
+        let options =
+            ContextOptions { device: self.device(), threads: Some(1), ..Default::default() };
+        Self::with_heap(self.cpu(), self.heap().for_handle(), options)
     }
 
     /// A source of buffers that keeps up to `capacity` of them for reuse.
     pub(crate) fn new_recycler(&self, capacity: usize) -> Recycler {
-        Recycler::new(self.0.allocator.clone(), capacity)
+        Recycler::new(self.heap().for_handle(), capacity)
     }
 
     /// The buffers for results of calls that have no handle to keep them in.
@@ -133,14 +191,14 @@ impl Context {
 
     /// Allocates `size` bytes of zeros.
     pub(crate) fn allocate(&self, size: usize) -> Result<Buffer> {
-        Buffer::zeroed(&self.0.allocator, size)
+        Buffer::zeroed(self.heap(), size)
     }
 
     /// # Safety
     /// As for [`Buffer::unwritten`].
     pub(crate) unsafe fn allocate_unwritten(&self, size: usize) -> Result<Buffer> {
         // SAFETY: the caller vouches for that.
-        unsafe { Buffer::unwritten(&self.0.allocator, size) }
+        unsafe { Buffer::unwritten(self.heap(), size) }
     }
 
     /// Lends `body` at least `size` aligned bytes, which hold whatever their last user left.
@@ -149,16 +207,16 @@ impl Context {
         size: usize,
         body: impl FnOnce(*mut u8) -> Result<R>,
     ) -> Result<R> {
-        let spare = &self.0.spare_workspace;
-        let buffer = match spare.with(Option::take).filter(|buffer| buffer.size() >= size) {
-            Some(buffer) => buffer,
-            None => self.allocate(size).map_err(|error| error.about("the workspace"))?,
-        };
-        let outcome = body(buffer.as_ptr());
-        if buffer.size() <= MAX_SPARE_WORKSPACE {
-            // Another thread's is dropped outside the lock, as that may call the host.
-            drop(spare.with(|spare| spare.replace(buffer)));
+        let about = |error: Error| error.about("the workspace");
+        if size > MAX_SPARE_WORKSPACE {
+            return body(self.allocate(size).map_err(about)?.as_ptr());
         }
+        let (spare, policy) = (&self.0.spare_workspace, self.heap().policy());
+        let mut workspace = spare.with(Option::take).unwrap_or_else(|| Elastic::new(policy));
+        (workspace.sizing.policy, workspace.sizing.limit) = (policy, MAX_SPARE_WORKSPACE);
+        let outcome = body(workspace.fit(self.heap(), size).map_err(about)?);
+        // Another thread's is dropped outside the lock, as that may call the host.
+        drop(spare.with(|spare| spare.replace(workspace)));
         outcome
     }
 

@@ -85,6 +85,7 @@ pub unsafe extern "C" fn tenon_context_create(
             isa: device::chosen_isa(given.isa)?,
             pool: pool.clone().map(|pool| pool as _),
             allocator: allocator.clone().map(|allocator| allocator as _),
+            buffer_policy: None,
         })?;
         pool.inspect(|pool| pool.user_data.adopt());
         allocator.inspect(|allocator| allocator.user_data.adopt());

@@ -64,6 +64,15 @@ unsafe impl Allocator for SystemAllocator {
     }
 }
 
+/// Gives the system the heap's free pages, which glibc keeps if any block lies above them.
+pub(super) fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 pub(super) fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }

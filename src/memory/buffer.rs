@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{ALIGNMENT, Allocator};
+use super::{ALIGNMENT, Allocator, Charge, Heap, MemoryKind};
 use crate::error::{Result, ensure, error};
 
 pub struct Buffer {
     block: NonNull<u8>,
     size: usize,
     allocator: Arc<dyn Allocator>,
+    _charge: Charge,
 }
 
 // SAFETY: a buffer owns its block, as a `Vec<u8>` does.
@@ -22,25 +23,34 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// Allocates `size` bytes of zeros, or reports that there is no room.
-    pub fn zeroed(allocator: &Arc<dyn Allocator>, size: usize) -> Result<Self> {
+    pub fn zeroed(heap: &Heap, size: usize) -> Result<Self> {
         // SAFETY: the block is writable for `size` bytes, all of which end up as zeros.
         unsafe {
-            let buffer = Self::unwritten(allocator, size)?;
-            if !allocator.gives_zeros(size) {
+            let buffer = Self::unwritten(heap, size)?;
+            if !heap.allocator.gives_zeros(size) {
                 buffer.block.write_bytes(0, size);
             }
             Ok(buffer)
         }
     }
 
+    /// Allocates `wanted` bytes of zeros, or if there is no room for those, just `needed`.
+    pub fn with_room(heap: &Heap, wanted: usize, needed: usize) -> Result<Self> {
+        match Self::zeroed(heap, wanted.max(needed)) {
+            Err(_) if wanted > needed => Self::zeroed(heap, needed),
+            outcome => outcome,
+        }
+    }
+
     /// # Safety
     /// Each byte must be written before it is read, or is in a slice of the buffer.
-    pub unsafe fn unwritten(allocator: &Arc<dyn Allocator>, size: usize) -> Result<Self> {
+    pub unsafe fn unwritten(heap: &Heap, size: usize) -> Result<Self> {
         let fits = isize::try_from(size).is_ok();
         // An empty buffer still gets a real address, which other libraries expect of a tensor.
-        let block = fits.then(|| allocator.allocate(size.max(1))).flatten();
+        let block = fits.then(|| heap.allocator.allocate(size.max(1))).flatten();
         let block = block.ok_or_else(|| error!(OutOfMemory, "cannot allocate {size} bytes"))?;
-        let buffer = Self { block, size, allocator: allocator.clone() };
+        let _charge = heap.account.charge(MemoryKind::Host, size);
+        let buffer = Self { block, size, allocator: heap.allocator.clone(), _charge };
         ensure!(
             block.addr().get().is_multiple_of(ALIGNMENT),
             InvalidArgument,
@@ -89,19 +99,18 @@ impl fmt::Debug for Buffer {
 mod tests {
     use super::*;
     use crate::ErrorKind;
-    use crate::memory::SystemAllocator;
 
     #[test]
     fn buffers_are_aligned_zeroed_and_fallible() {
-        let allocator: Arc<dyn Allocator> = Arc::new(SystemAllocator);
+        let heap = Heap::for_tests();
         for size in [0, 1, 4097, 4097, 2 << 20, (5 << 20) + 3] {
-            let mut buffer = Buffer::zeroed(&allocator, size).unwrap();
+            let mut buffer = Buffer::zeroed(&heap, size).unwrap();
             assert!(buffer.as_ptr().addr().is_multiple_of(ALIGNMENT));
             assert!(buffer.as_slice::<u8>().iter().all(|&byte| byte == 0));
             buffer.as_mut_slice::<u8>().fill(7);
         }
         for size in [1 << 60, usize::MAX] {
-            let error = Buffer::zeroed(&allocator, size).unwrap_err();
+            let error = Buffer::zeroed(&heap, size).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         }
     }

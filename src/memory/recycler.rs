@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use super::{Allocator, Buffer};
+use super::sizing::scaled;
+use super::{Buffer, Heap, Spare};
 use crate::error::Result;
 use crate::fork::Lock;
 
 /// Lends buffers, and keeps a few of those that return.
 pub struct Recycler {
-    allocator: Arc<dyn Allocator>,
+    heap: Heap,
     shelf: Arc<Lock<Shelf>>,
 }
 
@@ -29,28 +30,40 @@ pub struct Lease {
 
 impl Recycler {
     /// It keeps at most `capacity` idle buffers.
-    pub fn new(allocator: Arc<dyn Allocator>, capacity: usize) -> Self {
-        let shelf = Shelf { capacity, clock: 0, idle: VecDeque::new() };
-        Self { allocator, shelf: Arc::new(Lock::new(shelf)) }
+    pub fn new(heap: Heap, capacity: usize) -> Self {
+        let shelf = Arc::new(Lock::new(Shelf { capacity, clock: 0, idle: VecDeque::new() }));
+        if capacity > 0 {
+            heap.account.track(Arc::<Lock<Shelf>>::downgrade(&shelf));
+        }
+        Self { heap, shelf }
     }
 
     /// A buffer of at least `size` bytes.
     pub fn take(&self, size: usize) -> Result<Lease> {
+        let policy = self.heap.policy().get();
+        // With room to grow, a new one will also do for the next request of about this size.
+        let wanted = scaled(size, policy.host_growth_factor);
+        // An idle one will not do if a new one would be a low use of it.
+        let fits =
+            |capacity| capacity >= size && scaled(capacity, policy.shrink_threshold) <= wanted;
         // Buffers are freed outside the lock, as that may call the host.
-        let (found, _stale) = self.shelf.with(|shelf| (shelf.find(size), shelf.take_stale()));
-        // With a little to spare, it will also do for the next request of about this size.
-        let allocate = || Buffer::zeroed(&self.allocator, size.saturating_add(size / 8));
-        let buffer = found.map_or_else(allocate, Ok)?;
+        let (found, _stale) = self.shelf.with(|shelf| (shelf.find(fits), shelf.take_stale()));
+        let buffer = found.map_or_else(|| Buffer::with_room(&self.heap, wanted, size), Ok)?;
         Ok(Lease { buffer: Some(buffer), shelf: Arc::downgrade(&self.shelf) })
     }
 }
 
+impl Spare for Lock<Shelf> {
+    fn release(&self) {
+        drop(self.with(|shelf| std::mem::take(&mut shelf.idle)));
+    }
+}
+
 impl Shelf {
-    /// The buffer likeliest to be in the cache, unless it would tie up far more than was asked for.
-    fn find(&mut self, size: usize) -> Option<Buffer> {
+    /// Of the buffers whose size fits, the likeliest to be in the cache.
+    fn find(&mut self, fits: impl Fn(usize) -> bool) -> Option<Buffer> {
         self.clock += 1;
-        let fits = |buffer: &Buffer| buffer.size() >= size && buffer.size() / 2 <= size;
-        let index = self.idle.iter().rposition(|(_, buffer)| fits(buffer))?;
+        let index = self.idle.iter().rposition(|(_, buffer)| fits(buffer.size()))?;
         self.idle.remove(index).map(|(_, buffer)| buffer)
     }
 
@@ -84,7 +97,6 @@ impl Drop for Lease {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::memory::SystemAllocator;
 
     fn idle_sizes(recycler: &Recycler) -> Vec<usize> {
         recycler.shelf.with(|shelf| shelf.idle.iter().map(|(_, buffer)| buffer.size()).collect())
@@ -92,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_buffer_is_reused_once_it_is_back_and_only_for_a_like_size() {
-        let recycler = Recycler::new(Arc::new(SystemAllocator), 2);
+        let recycler = Recycler::new(Heap::for_tests(), 2);
         let first = recycler.take(8000).unwrap();
         let address = first.buffer().as_ptr();
         let second = recycler.take(8000).unwrap();
@@ -103,8 +115,8 @@ mod tests {
         assert_eq!(recycler.take(8500).unwrap().buffer().as_ptr(), address);
 
         drop((second, small));
-        assert_eq!(idle_sizes(&recycler), [9000, 90]);
+        assert_eq!(idle_sizes(&recycler), [8800, 88]);
         (0..10).for_each(|_| drop(recycler.take(80)));
-        assert_eq!(idle_sizes(&recycler), [90]);
+        assert_eq!(idle_sizes(&recycler), [88]);
     }
 }

@@ -15,8 +15,7 @@ use super::tables::Tables;
 use super::walk::{Scratch, Walk};
 use crate::context::Context;
 use crate::error::{Error, Result, bail, ensure};
-use crate::fork::Lock;
-use crate::memory::Recycler;
+use crate::memory::{Idle, Recycler};
 use crate::tensor::{Tensor, TensorMap};
 
 /// Idle buffers are kept for about this many batches, each with up to four arrays for a type.
@@ -40,7 +39,7 @@ pub(super) struct Setup {
     pub options: SamplerOptions,
     pub recycler: Recycler,
     pub generator: Generator,
-    idle: Lock<Vec<Scratch>>,
+    idle: Idle<Scratch>,
 }
 
 /// Checked seeds of one type.
@@ -94,7 +93,7 @@ impl NeighborSampler {
             options: SamplerOptions { disjoint: options.disjoint || options.temporal, ..*options },
             recycler: context.new_recycler(SPARE_BATCHES * arrays),
             generator: Generator::new(options.seed),
-            idle: Lock::default(),
+            idle: context.new_idle(),
         })))
     }
 
@@ -208,9 +207,9 @@ impl Setup {
 
     /// Scratch memory that a failure may have left in disorder is not used again.
     fn with_scratch<T>(&self, body: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
-        let mut scratch = self.idle.with(Vec::pop).unwrap_or_default();
+        let mut scratch = self.idle.take().unwrap_or_default();
         let result = body(&mut scratch)?;
-        self.idle.with(|idle| idle.push(scratch));
+        self.idle.put(scratch);
         Ok(result)
     }
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use super::arena::Arena;
 use super::parallel;
 use super::plan::{Place, Plan};
-use crate::error::{Result, ensure, error};
-use crate::memory::{ALIGNMENT, Buffer};
+use crate::error::Result;
 use crate::ops::Io;
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -32,60 +32,6 @@ pub struct Timing {
     pub thread: usize,
     /// From the start of forward.
     pub span: Range<Duration>,
-}
-
-/// The memory of one run at a time: intermediate values, and the kernels' workspace.
-#[derive(Default)]
-pub struct Arena {
-    own: Option<Buffer>,
-    /// The caller's memory for the values. Only the workspace is then its own.
-    given: Option<Tensor>,
-}
-
-impl Arena {
-    /// # Safety
-    /// Nothing else may use the tensor's memory while the arena does.
-    pub unsafe fn in_memory_of(given: Tensor) -> Result<Self> {
-        ensure!(!given.is_read_only(), InvalidArgument, "the arena is read-only");
-        ensure!(given.is_contiguous(), InvalidArgument, "the arena is not contiguous");
-        let is_aligned =
-            given.as_ptr().addr().is_multiple_of(ALIGNMENT) || given.element_count() == 0;
-        ensure!(
-            is_aligned,
-            InvalidArgument,
-            "the arena starts at {:p}; expected a multiple of {ALIGNMENT}",
-            given.as_ptr()
-        );
-        Ok(Self { own: None, given: Some(given) })
-    }
-
-    pub fn is_given(&self) -> bool {
-        self.given.is_some()
-    }
-
-    /// The addresses of the values and of the workspace.
-    fn reserve(&mut self, plan: &Plan) -> Result<[*mut u8; 2]> {
-        let mut values = plan.arena.bytes;
-        if let Some(given) = &self.given {
-            let size = given.addresses().len();
-            ensure!(
-                size >= values,
-                InvalidArgument,
-                "the arena has {size} bytes; the plan needs {values}"
-            );
-            values = 0;
-        }
-        let bytes = values
-            .checked_add(plan.workspace_bytes)
-            .ok_or_else(|| error!(OutOfMemory, "the arena's size overflows"))?;
-        // The old buffer goes first, so that both are never held at once.
-        let buffer = match self.own.take().filter(|buffer| buffer.size() >= bytes) {
-            Some(buffer) => buffer,
-            None => plan.context.allocate(bytes).map_err(|error| error.about("the arena"))?,
-        };
-        let own = self.own.insert(buffer).as_ptr();
-        Ok([self.given.as_ref().map_or(own, Tensor::as_ptr), own.wrapping_add(values)])
-    }
 }
 
 /// A plan with an address for everything. It keeps the tensors that it is given alive.

@@ -1,6 +1,7 @@
 //! From a program to steps that run: their order, their layouts, one planned arena, and the
 //! executors. A [`Scheduler`] lays all this open, and a session uses the same parts.
 
+mod arena;
 mod bands;
 mod dependencies;
 mod diagram;
@@ -17,9 +18,10 @@ mod scheduler;
 mod tests;
 mod timeline;
 
+pub(crate) use arena::Arena;
 pub use diagram::Diagram;
 pub use frame::Timing;
-pub(crate) use frame::{Arena, Frame, Phase};
+pub(crate) use frame::{Frame, Phase};
 pub(crate) use inputs::{fixed_types, in_order};
 pub(crate) use order::keep_memory_low;
 pub use packer::{PackerOptions, Packing, plan_memory};

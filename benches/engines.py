@@ -13,17 +13,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
-Run = Callable[[Array], Any]
-Load = Callable[[Path, int], Run]
+Feeds = dict[str, NDArray[Any]]
+Run = Callable[[Feeds], Any]
+"""Gives a model's first output."""
+Load = Callable[[Path, int, Feeds], Run]
+"""Takes a model, a number of threads, and inputs of the shapes that it will run on."""
 
 
 def tenon(**options: Any) -> Load:
     import tenon
 
-    def load(model: Path, threads: int) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds) -> Run:
         session = tenon.Session(model, threads=threads, **options)
-        return lambda image: session.run({"image": image})["logits"]
+        return lambda feeds: next(iter(session.run(feeds).values()))
 
     return load
 
@@ -31,11 +33,11 @@ def tenon(**options: Any) -> Load:
 def onnxruntime() -> Load:
     import onnxruntime
 
-    def load(model: Path, threads: int) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds) -> Run:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        return lambda image: session.run(None, {"image": image})[0]
+        return lambda feeds: session.run(None, feeds)[0]
 
     return load
 
@@ -45,15 +47,19 @@ def openvino() -> Load:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    def load(model: Path, threads: int) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds) -> Run:
         # Left to itself, OpenVINO computes in bf16 where the CPU can.
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": threads,
         }
-        request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
-        return lambda image: request.infer([image], share_inputs=True, share_outputs=True)[0]
+        core = openvino.Core()
+        network = core.read_model(model)
+        # It is faster for fixed shapes than for those that may change.
+        network.reshape({name: list(array.shape) for name, array in feeds.items()})
+        request = core.compile_model(network, "CPU", settings).create_infer_request()
+        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
 
     return load
 
@@ -67,5 +73,6 @@ ENGINES: dict[str, Callable[[], Load]] = {
 STARTERS = {"Tenon, direct kernels": lambda: tenon(winograd_budget_bytes=0), **ENGINES}
 
 
-def random_image(side: int) -> Array:
-    return np.random.default_rng(0).standard_normal((1, 3, side, side), dtype=np.float32)
+def random_image(side: int) -> Feeds:
+    shape = (1, 3, side, side)
+    return {"image": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}

@@ -1,21 +1,54 @@
-"""Exports torchvision's image classifiers to ONNX, with seeded random weights."""
+"""The benchmarks' ONNX models: torchvision's, with seeded random weights, and some trained ones."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import onnx
 import torch
 import torchvision
+from engines import Feeds, random_image
 
-NETWORKS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "squeezenet1_1")
+
+class Case(NamedTuple):
+    path: Path
+    feeds: Feeds
+
+
+def minilm(tokens: int) -> Case:
+    from huggingface_hub import hf_hub_download
+
+    ids = np.random.default_rng(0).integers(1000, 30000, (1, tokens))
+    return Case(
+        Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")),
+        {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0},
+    )
+
+
+# Those that are not torchvision's. Each takes a folder to keep its file in.
+OTHERS: dict[str, Callable[[Path], Case]] = {
+    "minilm_16": lambda _: minilm(16),
+    "minilm_128": lambda _: minilm(128),
+}
+CLASSIFIERS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "squeezenet1_1")
+NETWORKS = (*CLASSIFIERS, "vit_b_16", *OTHERS)
+
+
+def case(name: str, folder: Path, side: int) -> Case:
+    if name in OTHERS:
+        return OTHERS[name](folder)
+    return Case(exported(name, folder, side), random_image(side))
 
 
 def build(name: str, side: int) -> torch.nn.Module:
     """Makes an untrained network whose activations are of a trained one's size."""
     torch.manual_seed(0)
-    network: torch.nn.Module = torchvision.models.get_model(name, weights=None)
+    sizes = {"image_size": side} if name.startswith("vit_") else {}
+    network: torch.nn.Module = torchvision.models.get_model(name, weights=None, **sizes)
     # Some layers start as zeros, and with the default statistics activations fade to nothing.
     # Either way, any answer would match.
     for layer in network.modules():

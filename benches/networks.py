@@ -1,4 +1,4 @@
-"""Times image classifiers at batch 1 in Tenon, ONNX Runtime and OpenVINO, interleaved."""
+"""Times networks at batch 1 in Tenon, ONNX Runtime and OpenVINO, interleaved."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from statistics import geometric_mean, median
 
 import models
 import startup
-from engines import ENGINES, STARTERS, Array, Run, random_image
+from engines import ENGINES, STARTERS, Feeds, Run
 
 import tenon
 
@@ -23,30 +23,30 @@ TOLERANCE = 1e-4
 STARTS = 5
 
 
-def burst(run: Run, image: Array) -> list[float]:
+def burst(run: Run, feeds: Feeds) -> list[float]:
     """The times of a few runs in a row, after one that refills the caches."""
     time.sleep(PAUSE_SECONDS)
-    run(image)
+    run(feeds)
     times: list[float] = []
     while len(times) < 2 or sum(times) < BURST_SECONDS:
         start = time.perf_counter()
-        run(image)
+        run(feeds)
         times.append(time.perf_counter() - start)
     return times
 
 
-def race(runs: dict[str, Run], image: Array, rounds: int) -> dict[str, float]:
+def race(runs: dict[str, Run], feeds: Feeds, rounds: int) -> dict[str, float]:
     """Each engine's median time. They take turns, so a noisy moment hits them all alike."""
     times: dict[str, list[float]] = {engine: [] for engine in runs}
     for _ in range(rounds):
         for engine, run in runs.items():
-            times[engine] += burst(run, image)
+            times[engine] += burst(run, feeds)
     return {engine: median(samples) for engine, samples in times.items()}
 
 
-def checked_error(runs: dict[str, Run], image: Array) -> float:
-    expected = runs["ONNX Runtime"](image)
-    error = float(abs(runs["Tenon"](image) - expected).max() / abs(expected).max())
+def checked_error(runs: dict[str, Run], feeds: Feeds) -> float:
+    expected = runs["ONNX Runtime"](feeds)
+    error = float(abs(runs["Tenon"](feeds) - expected).max() / abs(expected).max())
     if not error <= TOLERANCE:
         raise SystemExit(f"Tenon differs from ONNX Runtime by {error:.1e} of the largest output")
     return error
@@ -62,15 +62,15 @@ def print_header(*titles: str) -> None:
     print_row(["---"] + ["--:"] * (len(titles) - 1))
 
 
-def report_latency(paths: dict[str, Path], options: argparse.Namespace) -> None:
+def report_latency(cases: dict[str, models.Case], options: argparse.Namespace) -> None:
     print_header(
         "Network", "Threads", *(f"{engine}, ms" for engine in ENGINES), "Speed-up", "Error"
     )
-    image, ratios = random_image(options.side), []
-    for name, path in paths.items():
+    ratios = []
+    for name, (path, feeds) in cases.items():
         for threads in options.threads:
-            runs = {engine: load()(path, threads) for engine, load in ENGINES.items()}
-            error, times = checked_error(runs, image), race(runs, image, options.rounds)
+            runs = {engine: load()(path, threads, feeds) for engine, load in ENGINES.items()}
+            error, times = checked_error(runs, feeds), race(runs, feeds, options.rounds)
             ratios.append(
                 min(t for engine, t in times.items() if engine != "Tenon") / times["Tenon"]
             )
@@ -90,18 +90,20 @@ def report_startup(path: Path, side: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="*", default=models.NETWORKS, help="torchvision's names")
+    names = f"torchvision's names, or any of {', '.join(models.OTHERS)}"
+    parser.add_argument("networks", nargs="*", default=models.NETWORKS, help=names)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--side", type=int, default=224, help="the image's height and width")
     parser.add_argument("--rounds", type=int, default=12, help="turns that each engine gets")
     parser.add_argument("--models", type=Path, default=Path("build/models"), help="a cache folder")
     options = parser.parse_args()
 
-    paths = {name: models.exported(name, options.models, options.side) for name in options.networks}
+    cases = {name: models.case(name, options.models, options.side) for name in options.networks}
     peers = f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}"
     print(f"Tenon {tenon.__version__} ({tenon.Context().isa}), {peers}")
-    report_latency(paths, options)
-    report_startup(max(paths.values(), key=lambda path: path.stat().st_size), options.side)
+    report_latency(cases, options)
+    if "resnet50" in cases:
+        report_startup(cases["resnet50"].path, options.side)
 
 
 if __name__ == "__main__":

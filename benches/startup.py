@@ -30,12 +30,12 @@ def peak_resident_bytes() -> int:
 
 
 def main(engine: str, model: str, side: str) -> None:
-    load = STARTERS[engine]()
+    load, feeds = STARTERS[engine](), random_image(int(side))
     start = time.perf_counter()
-    run = load(Path(model), 2)
+    run = load(Path(model), 2, feeds)
     seconds = time.perf_counter() - start
     for _ in range(3):
-        run(random_image(int(side)))
+        run(feeds)
     print(json.dumps(Startup(seconds, peak_resident_bytes())))
 
 

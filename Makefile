@@ -5,6 +5,7 @@
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
+# make operators     bring the table of docs/operators.md up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
 #                    sampling, queue and edges; all but scheduler take ARGS=...
@@ -28,7 +29,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
-.PHONY: bench-queue bench-edges
+.PHONY: bench-queue bench-edges operators
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -90,6 +91,9 @@ lint: build/test-venv/ready
 
 header:
 	TENON_UPDATE_HEADER=1 $(CARGO) test --locked --package tenon-rt --test header
+
+operators:
+	TENON_UPDATE_OPERATORS=1 $(CARGO) test --locked --package tenon-rt --lib ops::manual
 
 bench: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use super::passes::infer_one;
+use super::appender::Appender;
 use super::program::{Content, Operation, Program, ValueId};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
-use crate::ops::{Arithmetic, Backward, Builder, Operand, Operator};
-use crate::tensor::{DType, Tensor};
+use crate::ops::{Arithmetic, Backward, Builder};
+use crate::tensor::DType;
 
 impl Program {
     /// Adds an input for the gradient of each of `losses`, and gives the gradient of each of
@@ -52,13 +52,6 @@ impl Program {
         }
         varies
     }
-}
-
-/// Adds the operations for one of the forward's.
-struct Appender<'a> {
-    context: &'a Context,
-    program: &'a mut Program,
-    source: &'a Operation,
 }
 
 impl Appender<'_> {
@@ -107,39 +100,5 @@ impl Appender<'_> {
             None => part,
         });
         Ok(())
-    }
-}
-
-impl Builder for Appender<'_> {
-    fn operand(&self, value: ValueId) -> Operand<'_> {
-        self.program.operand(value)
-    }
-
-    fn constant(&mut self, tensor: Tensor) -> ValueId {
-        self.program.add_value(&self.source.name, Content::Constant(tensor))
-    }
-
-    fn add(
-        &mut self,
-        op_type: &str,
-        operator: Arc<dyn Operator>,
-        inputs: Vec<Option<ValueId>>,
-    ) -> Result<Vec<ValueId>> {
-        let first = self
-            .program
-            .add_value(&format!("{} of {}", op_type, self.source.name), Content::Unknown);
-        let mut operation = Operation {
-            op_type: op_type.into(),
-            operator,
-            inputs,
-            outputs: vec![first],
-            ..self.source.clone()
-        };
-        infer_one(self.context, self.program, &mut operation)?;
-        let outputs = operation.outputs.clone();
-        if self.program.constant(first).is_none() {
-            self.program.operations.push(operation);
-        }
-        Ok(outputs)
     }
 }

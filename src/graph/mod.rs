@@ -1,5 +1,6 @@
 //! The operator graph: as users describe it, and as passes rewrite it.
 
+mod appender;
 mod autodiff;
 mod description;
 mod passes;

@@ -5,7 +5,7 @@ use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType, elementwise};
+use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, bail, ensure};
 use crate::gemm::{Activate, Activation};
 use crate::tensor::{DType, Layout, Scalar, Walk};
@@ -170,6 +170,10 @@ impl Kernel for UnaryKernel {
 struct Clip;
 
 impl Operator for Clip {
+    fn halves(&self) -> Halves {
+        Halves::Either
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         for bound in inputs.present().skip(1) {
             let is_scalar = bound.layout.count() == 1;

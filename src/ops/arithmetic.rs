@@ -7,7 +7,7 @@ use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel, combine};
 use super::table::{ANY_NUMBER, Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
@@ -62,6 +62,10 @@ fn product(x: Scalar, y: Scalar) -> Option<Scalar> {
 }
 
 impl Operator for Arithmetic {
+    fn halves(&self) -> Halves {
+        Halves::Either
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         if *self == Self::PRelu {
             ensure_fits("the slope", inputs[1].shape(), inputs[0].shape())?;

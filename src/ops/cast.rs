@@ -1,9 +1,14 @@
 //! Copies: to another dtype, or to another layout.
 
+use std::slice;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType, elementwise};
+use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, bail};
 use crate::tensor::{DType, Element, Patch, StridedCopy, Walk, with_element};
 
@@ -24,7 +29,7 @@ fn cast(spec: &NodeSpec) -> Built {
 
 /// Converts to a dtype, or else to that of its second input.
 #[derive(Debug)]
-struct Cast(Option<DType>);
+pub struct Cast(pub Option<DType>);
 
 impl Cast {
     fn target(&self, inputs: &Inputs) -> DType {
@@ -33,6 +38,10 @@ impl Cast {
 }
 
 impl Operator for Cast {
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         TensorType::single(self.target(inputs), inputs[0].shape())
     }
@@ -54,7 +63,21 @@ impl Operator for Cast {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let (input, target) = (site.inputs[0], self.target(site.inputs));
-        let convert = with_element!(input.dtype, From => with_element!(target, To => convert::<From, To> as _));
+        let convert: unsafe fn(Patch<2>, Io) = match (input.dtype, target) {
+            (DType::F16, DType::F32) => |patch, io| {
+                // SAFETY: the kernel vouches for the patch and the dtypes.
+                unsafe { convert_rows::<f16, f32>(patch, io, <[f16]>::convert_to_f32_slice) }
+            },
+            (DType::F32, DType::F16) => |patch, io| {
+                // SAFETY: as above.
+                unsafe {
+                    convert_rows::<f32, f16>(patch, io, |from, to| to.convert_from_f32_slice(from))
+                }
+            },
+            (source, _) => {
+                with_element!(source, From => with_element!(target, To => convert::<From, To> as _))
+            }
+        };
         Ok(Box::new(CastKernel { walk: Walk::new([site.output, input.layout]), convert }))
     }
 }
@@ -70,6 +93,26 @@ unsafe fn convert<From: Element, To: Element>(patch: Patch<2>, io: Io) {
     patch.for_each(|[to, from]| unsafe {
         *target.offset(to) = To::from_scalar((*source.offset(from)).to_scalar())
     });
+}
+
+/// The same, with a function for whole rows that can use the processor's own conversions.
+unsafe fn convert_rows<From: Element, To: Element>(
+    patch: Patch<2>,
+    io: Io,
+    row: fn(&[From], &mut [To]),
+) {
+    // SAFETY: the caller vouches for the patch and the dtypes, and the output overlaps no input.
+    unsafe {
+        if patch.column_strides != [1, 1] {
+            return convert::<From, To>(patch, io);
+        }
+        for [to, from] in (0..patch.rows).map(|index| patch.at(index, 0)) {
+            row(
+                slice::from_raw_parts(io.input::<From>(0).offset(from), patch.columns),
+                slice::from_raw_parts_mut(io.output::<To>().offset(to), patch.columns),
+            );
+        }
+    }
 }
 
 impl Kernel for CastKernel {
@@ -88,6 +131,10 @@ impl Kernel for CastKernel {
 pub struct Relayout;
 
 impl Operator for Relayout {
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[0].tensor_type()])
     }

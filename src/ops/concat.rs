@@ -3,7 +3,7 @@
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{ANY_NUMBER, Definition, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, ensure};
 use crate::tensor::{Layout, StridedCopy};
 
@@ -18,6 +18,10 @@ struct Concat {
 }
 
 impl Operator for Concat {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let (axis, first) = (inputs[0].axis(self.axis)?, inputs[0].shape());
         let mut shape = first.to_vec();

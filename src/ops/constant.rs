@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::operator::Operator;
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Element, Layout, Scalar, Tensor, checked_shape, element_count, with_element};
 
@@ -50,6 +50,10 @@ impl fmt::Debug for Known {
 }
 
 impl Operator for Known {
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn deciding_inputs(&self) -> &'static [usize] {
         self.deciding_inputs
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Element, Layout};
 
@@ -136,6 +136,10 @@ fn types_of(operands: &Inputs) -> Vec<Option<TensorType>> {
 }
 
 impl Operator for Custom {
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn can_fold(&self) -> bool {
         false
     }

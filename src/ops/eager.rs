@@ -6,7 +6,7 @@ use std::fmt::Debug;
 
 use super::operator::Operator;
 use super::table::{Built, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::context::Context;
 use crate::error::{Result, bail};
 use crate::tensor::Tensor;
@@ -14,6 +14,11 @@ use crate::tensor::Tensor;
 pub trait Eager: Debug + Send + Sync + 'static {
     /// Checks the inputs, which are contiguous and aligned, and allocates and computes the outputs.
     fn compute(&self, context: &Context, inputs: &[Option<Tensor>]) -> Result<Vec<Tensor>>;
+
+    /// As [`Operator::halves`], but by default it gets its inputs as they are.
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
 }
 
 pub fn built_eager(operator: impl Eager) -> Built {
@@ -26,6 +31,10 @@ struct Unplanned(Box<dyn Eager>);
 impl Operator for Unplanned {
     fn as_eager(&self) -> Option<&dyn Eager> {
         Some(&*self.0)
+    }
+
+    fn halves(&self) -> Halves {
+        self.0.halves()
     }
 
     fn infer(&self, _: &Inputs) -> Result<Vec<TensorType>> {

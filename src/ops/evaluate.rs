@@ -1,14 +1,36 @@
 //! Runs one operator on constants, with the kernel that a plan would use.
 
+use super::halves::{converted, narrowed_dtype};
 use super::{Inputs, Io, Operand, Operator, Placement, Site, TensorType, Tuning, next_copy};
 use crate::context::Context;
 use crate::conv::WeightBudget;
 use crate::error::Result;
 use crate::gemm::Activation;
-use crate::tensor::{Layout, Tensor, element_count};
+use crate::tensor::{DType, Layout, Tensor, element_count};
 
 /// Computes an operator's outputs, which may be views of its first input.
 pub fn evaluate(
+    context: &Context,
+    operator: &dyn Operator,
+    inputs: Vec<Option<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    if !operator.halves().widens(&operands(&inputs)) {
+        return evaluate_as_given(context, operator, inputs);
+    }
+    let first = operands(&inputs)[0].dtype;
+    let widened = |input: Tensor| {
+        if input.dtype().is_half() { converted(context, input, DType::F32) } else { Ok(input) }
+    };
+    let inputs = inputs.into_iter().map(|input| input.map(widened).transpose());
+    let outputs = evaluate_as_given(context, operator, inputs.collect::<Result<_>>()?)?;
+    let narrowed = |(index, output): (usize, Tensor)| {
+        let dtype = narrowed_dtype(operator, first, (index, output.dtype()));
+        converted(context, output, dtype)
+    };
+    outputs.into_iter().enumerate().map(narrowed).collect()
+}
+
+fn evaluate_as_given(
     context: &Context,
     operator: &dyn Operator,
     mut inputs: Vec<Option<Tensor>>,
@@ -18,6 +40,9 @@ pub fn evaluate(
             input.as_ref().map(|input| input.to_contiguous(context)).transpose()
         };
         return eager.compute(context, &inputs.iter().map(contiguous).collect::<Result<Vec<_>>>()?);
+    }
+    if let Some(composite) = operator.as_composite() {
+        return Ok(vec![composite.evaluate(context, &operands(&inputs))?]);
     }
     if let Some(constant) = operator.constant(&operands(&inputs))? {
         return Ok(vec![constant]);

@@ -5,7 +5,7 @@ use super::indices::{Indices, checked_index, ensure_integers, require_row_major}
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::segment::Segments;
 use super::table::{Definition, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Error, Result};
 use crate::fork::Lock;
 use crate::tensor::Layout;
@@ -26,6 +26,10 @@ fn selects_one(inputs: &Inputs) -> bool {
 }
 
 impl Operator for Gather {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let (data, indices, axis) = (inputs[0], inputs[1], inputs[0].axis(self.axis)?);
         ensure_integers("the indices", indices)?;

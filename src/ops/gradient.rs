@@ -1,35 +1,12 @@
 //! What an operator's gradient rule works with. The graph's layer supplies the [`Builder`].
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use super::{Attribute, Attributes, Inputs, NodeSpec, Operand, Operator, table};
+pub use super::builder::{Builder, Value};
+use super::{Attribute, Inputs, Operator};
 use crate::error::Result;
 use crate::tensor::{Layout, Tensor};
 
-/// The version of ONNX's operator set that [`Backward::node`] follows.
-const OPSET: i64 = 18;
-
-/// A value of the program that is being differentiated.
-pub type Value = usize;
-
 /// The gradient of each input, in that input's shape. One that is missing or `None` is zero.
 pub type Gradients = Result<Vec<Option<Value>>>;
-
-/// Adds operations to a program whose shapes are known.
-pub trait Builder {
-    fn operand(&self, value: Value) -> Operand<'_>;
-
-    fn constant(&mut self, tensor: Tensor) -> Value;
-
-    /// Gives the new operation's outputs.
-    fn add(
-        &mut self,
-        op_type: &str,
-        operator: Arc<dyn Operator>,
-        inputs: Vec<Option<Value>>,
-    ) -> Result<Vec<Value>>;
-}
 
 /// One operation, on the way back from the loss.
 pub struct Backward<'a> {
@@ -52,10 +29,6 @@ impl Backward<'_> {
         Inputs(self.inputs.iter().map(|&input| Some(self.builder.operand(input?))).collect())
     }
 
-    pub fn shape(&self, value: Value) -> Vec<usize> {
-        self.builder.operand(value).shape().to_vec()
-    }
-
     /// The gradient of an output, which is zeros if the loss does not depend on it.
     pub fn gradient(&mut self, output: usize) -> Result<Value> {
         match self.output_gradients[output] {
@@ -64,39 +37,36 @@ impl Backward<'_> {
         }
     }
 
-    /// A constant list, such as of axes or of sizes.
-    pub fn ints(&mut self, values: impl IntoIterator<Item = usize>) -> Result<Value> {
-        let values = Vec::from_iter(values.into_iter().map(|value| value as i64));
-        Ok(self.builder.constant(Tensor::from_vec(&[values.len()], values)?))
+    // These five are the builder's.
+
+    pub fn shape(&self, value: Value) -> Vec<usize> {
+        self.builder.shape(value)
     }
 
-    /// Adds an operation, and gives its first output.
+    pub fn ints(&mut self, values: impl IntoIterator<Item = usize>) -> Result<Value> {
+        self.builder.ints(values)
+    }
+
     pub fn apply(
         &mut self,
         op_type: &str,
         operator: impl Operator,
         inputs: &[Value],
     ) -> Result<Value> {
-        let inputs = inputs.iter().copied().map(Some).collect();
-        Ok(self.builder.add(op_type, Arc::new(operator), inputs)?[0])
+        self.builder.apply(op_type, operator, inputs)
     }
 
-    /// Adds one of ONNX's operators that has one output.
     pub fn node(
         &mut self,
         op_type: &str,
         inputs: &[Value],
         attributes: &[(&str, Attribute)],
     ) -> Result<Value> {
-        let named = attributes.iter().map(|(name, value)| (name.to_string(), value.clone()));
-        let spec = NodeSpec {
-            attributes: Attributes { values: &BTreeMap::from_iter(named), opset: OPSET },
-            inputs: &Vec::from_iter(inputs.iter().map(Value::to_string)),
-            outputs: 1,
-            used_outputs: 1,
-        };
-        let inputs = inputs.iter().copied().map(Some).collect();
-        Ok(self.builder.add(op_type, table::build(op_type, &spec)?, inputs)?[0])
+        self.builder.node(op_type, inputs, attributes)
+    }
+
+    pub fn reshape(&mut self, value: Value, shape: &[usize]) -> Result<Value> {
+        self.builder.reshape(value, shape)
     }
 
     /// A constant with no axes.
@@ -110,14 +80,6 @@ impl Backward<'_> {
         }
         let factor = self.float(factor)?;
         self.node("Mul", &[value, factor], &[])
-    }
-
-    pub fn reshape(&mut self, value: Value, shape: &[usize]) -> Result<Value> {
-        if self.shape(value) == shape {
-            return Ok(value);
-        }
-        let shape = self.ints(shape.iter().copied())?;
-        self.node("Reshape", &[value, shape], &[("allowzero", Attribute::Int(1))])
     }
 
     /// Adds up a value over the axes along which `shape` was broadcast to it.

@@ -4,9 +4,10 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+use super::composite::Composite;
 use super::eager::Eager;
 use super::gradient::{Backward, Gradients, Value};
-use super::{Inputs, TensorType, Tuning};
+use super::{Halves, Inputs, TensorType, Tuning};
 use crate::context::Context;
 use crate::conv::{WeightBudget, Window};
 use crate::error::{Result, bail};
@@ -67,6 +68,21 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// Itself, if it cannot be planned at all.
     fn as_eager(&self) -> Option<&dyn Eager> {
         None
+    }
+
+    /// Itself, if other operators do its work.
+    fn as_composite(&self) -> Option<&Composite> {
+        None
+    }
+
+    /// How it takes `float16` and `bfloat16`. By default it never sees them.
+    fn halves(&self) -> Halves {
+        Halves::Widened
+    }
+
+    /// Whether an output is `float32` even where the first input is of a half type.
+    fn stays_float32(&self, _output: usize) -> bool {
+        false
     }
 
     /// Checks the inputs, and gives the outputs' dtypes and shapes.

@@ -5,7 +5,7 @@ use super::inputs::{IntList, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::segment::Segments;
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Element, Layout, Scalar, StridedCopy, Tensor, with_element};
 
@@ -120,6 +120,10 @@ fn pad_by(backward: &mut Backward, value: Value, amounts: &[[i64; 2]]) -> Result
 }
 
 impl Operator for Pad {
+    fn halves(&self) -> Halves {
+        Halves::Either
+    }
+
     fn deciding_inputs(&self) -> &'static [usize] {
         &[1, 3]
     }

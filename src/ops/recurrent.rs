@@ -7,7 +7,7 @@ use super::concat::join_kernel;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Kernel, Operator, Placement, Site, View};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -34,6 +34,10 @@ pub enum Recurrence {
 }
 
 impl Operator for Recurrence {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn can_fold(&self) -> bool {
         false
     }
@@ -48,6 +52,10 @@ impl Operator for Recurrence {
 pub struct Element(pub usize);
 
 impl Operator for Element {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         TensorType::single(inputs[0].dtype, &inputs[0].shape()[1..])
     }
@@ -73,6 +81,10 @@ impl Operator for Element {
 pub struct State;
 
 impl Operator for State {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[0].tensor_type(); 2])
     }
@@ -95,6 +107,10 @@ impl Operator for State {
 pub struct Sequence;
 
 impl Operator for Sequence {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let first = inputs[0].shape();
         for other in inputs.present().map(|input| input.shape()) {

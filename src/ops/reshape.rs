@@ -4,7 +4,7 @@ use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Operator, Placement, View};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, error};
 use crate::tensor::{Layout, checked_shape};
 
@@ -40,6 +40,10 @@ enum Reshape {
 }
 
 impl Operator for Reshape {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn deciding_inputs(&self) -> &'static [usize] {
         &[1]
     }

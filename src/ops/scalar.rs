@@ -7,7 +7,7 @@ use std::sync::atomic::{self, AtomicBool};
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType, elementwise};
+use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Element, Layout, Scalar, Walk, with_element};
 
@@ -153,6 +153,10 @@ impl ScalarMap {
 }
 
 impl Operator for ScalarMap {
+    fn halves(&self) -> Halves {
+        if matches!(self.types, Types::Choice) { Halves::Moved } else { Halves::Exact }
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         TensorType::single(self.output_dtype(inputs)?, inputs.broadcast_shape()?)
     }

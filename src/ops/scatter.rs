@@ -5,7 +5,7 @@ use super::indices::{Indices, checked_index, ensure_integers, require_row_major}
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, Operand, TensorType};
+use super::{Halves, Inputs, Operand, TensorType};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout, StridedCopy};
 
@@ -77,6 +77,10 @@ impl Scatter {
 }
 
 impl Operator for Scatter {
+    fn halves(&self) -> Halves {
+        Halves::Either
+    }
+
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let [data, indices, updates] = [0, 1, 2].map(|index| inputs[index].tensor_type());
         ensure_integers("the indices", inputs[1])?;

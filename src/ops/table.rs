@@ -41,9 +41,31 @@ pub fn built(operator: impl Operator) -> Built {
     Ok(Arc::new(operator))
 }
 
+/// The dtypes of an operator's data, for the manual. Its `infer` is what checks them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dtypes {
+    /// `float32`, and the half types through it.
+    Float32,
+    /// Those and `float64`.
+    Floats,
+    Integers,
+    Bool,
+    Any,
+    Other(&'static str),
+}
+
+/// What `docs/operators.md` says of an operator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Notes {
+    pub dtypes: Dtypes,
+    pub gradient: &'static str,
+    pub limits: &'static str,
+}
+
 /// A row of the table.
 pub struct Definition {
-    op_type: &'static str,
+    pub(super) op_type: &'static str,
+    pub(super) notes: Notes,
     inputs: RangeInclusive<usize>,
     outputs: usize,
     attributes: &'static [&'static str],
@@ -57,7 +79,28 @@ impl Definition {
         inputs: RangeInclusive<usize>,
         build: fn(&NodeSpec) -> Built,
     ) -> Self {
-        Self { op_type, inputs, outputs: 1, attributes: &[], build }
+        let notes = Notes { dtypes: Dtypes::Float32, gradient: "", limits: "" };
+        Self { op_type, notes, inputs, outputs: 1, attributes: &[], build }
+    }
+
+    /// Tells the manual its dtypes, if they are not [`Dtypes::Float32`].
+    pub const fn dtypes(self, dtypes: Dtypes) -> Self {
+        Self { notes: Notes { dtypes, ..self.notes }, ..self }
+    }
+
+    /// Tells the manual that it has a gradient.
+    pub const fn differentiable(self) -> Self {
+        self.gradient("yes")
+    }
+
+    /// The same, where there is more to say than yes.
+    pub const fn gradient(self, gradient: &'static str) -> Self {
+        Self { notes: Notes { gradient, ..self.notes }, ..self }
+    }
+
+    /// Tells the manual, in Markdown, which of ONNX's forms of it are refused.
+    pub const fn limits(self, limits: &'static str) -> Self {
+        Self { notes: Notes { limits, ..self.notes }, ..self }
     }
 
     /// Names its attributes. Any other is refused, lest a misspelt one be ignored.
@@ -121,7 +164,7 @@ impl NodeSpec<'_> {
     }
 }
 
-fn definitions() -> impl Iterator<Item = &'static Definition> {
+pub(super) fn definitions() -> impl Iterator<Item = &'static Definition> {
     FAMILIES.iter().copied().flatten()
 }
 

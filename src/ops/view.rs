@@ -4,7 +4,7 @@ use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, broadcast, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Attribute, Inputs, TensorType};
+use super::{Attribute, Halves, Inputs, TensorType};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Layout, StridedCopy, checked_shape};
 
@@ -77,6 +77,10 @@ impl Viewer {
 }
 
 impl Operator for Viewer {
+    fn halves(&self) -> Halves {
+        Halves::Moved
+    }
+
     fn deciding_inputs(&self) -> &'static [usize] {
         &[1, 2, 3, 4]
     }

@@ -67,6 +67,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
+    /// Whether it is `float16` or `bfloat16`.
+    pub(crate) fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
     /// Its name, spelled as numpy and PyTorch do.
     pub fn name(self) -> &'static str {
         match self {

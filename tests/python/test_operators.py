@@ -1,19 +1,13 @@
 """ONNX's own test cases for every operator that Tenon lists, on every instruction set."""
 
-import warnings
-
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
-from onnx.backend.test.loader import load_model_tests
+from onnx_cases import CASES as ALL_CASES
+from onnx_cases import as_array
 
 import tenon
-
-with warnings.catch_warnings():
-    # The cases compute their expected values with numpy, overflows included.
-    warnings.simplefilter("ignore")
-    ALL_CASES = load_model_tests(kind="node")
 
 OPERATORS = set(tenon.operators())
 CASES = [
@@ -21,10 +15,6 @@ CASES = [
     for case in ALL_CASES
     if all(node.op_type in OPERATORS and not node.domain for node in case.model.graph.node)
 ]
-
-
-def as_array(value):
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
 def with_constants(case, is_constant):

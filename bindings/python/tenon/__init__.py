@@ -4,6 +4,9 @@ session = tenon.Session("model.onnx")
 outputs = session.run({"input": array})
 """
 
+import importlib
+from types import ModuleType
+
 from . import conv
 from ._context import Context
 from ._csr import Csr
@@ -98,3 +101,10 @@ __all__ = [
     "set_log_callback",
     "stitch",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # It needs the onnx package, which nothing else does.
+    if name == "onnx_backend":
+        return importlib.import_module(".onnx_backend", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

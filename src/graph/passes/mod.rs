@@ -5,8 +5,10 @@
 
 mod activations;
 mod batch_norm;
+mod composites;
 mod constants;
 mod fusion;
+mod halves;
 mod matcher;
 mod shapes;
 mod weights;
@@ -58,6 +60,12 @@ const ONCE: &[Pass] = &[
         run: constants::fold,
     },
     Pass {
+        name: "widen_weights",
+        summary: None,
+        is_allowed: |r| r.pack,
+        run: halves::widen_weights,
+    },
+    Pass {
         name: "fold_batch_norm",
         summary: Some("Folds a batch normalisation into the weights of the convolution before it"),
         is_allowed: |r| r.fuse,
@@ -74,6 +82,13 @@ const ONCE: &[Pass] = &[
 
 /// Those whose results still have gradients.
 const SIMPLIFYING: &[Pass] = &[
+    Pass { name: "widen_halves", summary: None, is_allowed: |_| true, run: halves::widen },
+    Pass {
+        name: "expand_composites",
+        summary: None,
+        is_allowed: |_| true,
+        run: composites::expand,
+    },
     Pass {
         name: "specialize_activations",
         summary: Some("Gives nodes such as a Clip with constant bounds a vector kernel"),

@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::graph::program::Content;
 use crate::graph::{Operation, Program};
+use crate::ops;
 use crate::tensor::element_count;
 
 /// Records what is known of an operation's outputs, and adds any that its node left out.
@@ -21,7 +22,7 @@ pub fn infer_one(
         program.values[operation.outputs[0]].content = Content::Constant(tensor);
         return Ok(());
     }
-    for (index, output) in operation.operator.infer(&inputs)?.iter().enumerate() {
+    for (index, output) in ops::infer(&*operation.operator, &inputs)?.iter().enumerate() {
         element_count(&output.shape)?;
         if index == operation.outputs.len() {
             operation.outputs.push(program.add_value(&operation.name, Content::Unknown));

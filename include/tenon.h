@@ -261,6 +261,55 @@ typedef struct {
 void tenon_allocator_init(tenon_allocator *allocator, size_t struct_size);
 
 // -------------------------------------------------------------------------------------------------
+// The buffer policy
+//
+// A handle that is given no policy takes its context's, and a context the process's default. At
+// first that comes from the environment variables TENON_BUFFER_GROWTH_FACTOR (both factors),
+// TENON_HOST_BUFFER_GROWTH_FACTOR, TENON_DEVICE_BUFFER_GROWTH_FACTOR,
+// TENON_BUFFER_SHRINK_THRESHOLD, TENON_BUFFER_SHRINK_DELAY and TENON_RESTRICT_PINNED_MEMORY. If
+// one has a bad value, each call that needs the default fails.
+// -------------------------------------------------------------------------------------------------
+
+/// How buffers grow and shrink. `_init` gives the built-in values, whatever the process's default.
+typedef struct {
+    size_t struct_size;
+    /// From 1 to 4, and at first 1.1. A host buffer that is too small, pinned or not, grows by at
+    /// least this factor.
+    double host_growth_factor;
+    /// The same for a buffer on a device.
+    double device_growth_factor;
+    /// From 0, which never shrinks, to 1, and at first 0.5. A use of less than this share of a
+    /// buffer is a low one.
+    double shrink_threshold;
+    /// At least 1, and at first 256. An arena or a workspace shrinks after this many low uses in a
+    /// row.
+    size_t shrink_delay;
+    /// Nonzero has transfers to and from devices avoid pinned memory. At first 0.
+    int32_t restrict_pinned_memory;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_buffer_policy;
+void tenon_buffer_policy_init(tenon_buffer_policy *policy, size_t struct_size);
+
+/// Fails if a setting is out of its range, or NaN, as does every call that takes a policy.
+TENON_NODISCARD
+tenon_status tenon_buffer_policy_check(const tenon_buffer_policy *policy);
+
+/// Gives the process's default policy.
+TENON_NODISCARD
+tenon_status tenon_process_buffer_policy(tenon_buffer_policy *out_policy);
+
+/// Sets the process's default policy, which is also the shared context's. Other contexts and
+/// handles that exist keep theirs.
+TENON_NODISCARD
+tenon_status tenon_process_set_buffer_policy(const tenon_buffer_policy *policy);
+
+/// Sets the default, and also the policy of each existing context and handle that took a default,
+/// from its next resize on. Any thread may call it, while others run.
+TENON_NODISCARD
+tenon_status tenon_process_apply_buffer_policy(const tenon_buffer_policy *policy);
+
+// -------------------------------------------------------------------------------------------------
 // Contexts
 // -------------------------------------------------------------------------------------------------
 
@@ -284,6 +333,9 @@ typedef struct {
     const tenon_thread_pool *thread_pool;
     /// NULL, the default, for the system's memory.
     const tenon_allocator *allocator;
+    /// For its own buffers, and for handles that are given none. NULL, the default, for the
+    /// process's.
+    const tenon_buffer_policy *buffer_policy;
 } tenon_context_options;
 void tenon_context_options_init(tenon_context_options *options, size_t struct_size);
 
@@ -309,6 +361,66 @@ void tenon_context_info_init(tenon_context_info *info, size_t struct_size);
 /// Describes a context.
 TENON_NODISCARD
 tenon_status tenon_context_describe(const tenon_context *context, tenon_context_info *out_info);
+
+/// Gives the buffer policy that holds for a context now.
+TENON_NODISCARD
+tenon_status tenon_context_buffer_policy(const tenon_context *context,
+                                         tenon_buffer_policy *out_policy);
+
+// -------------------------------------------------------------------------------------------------
+// Memory statistics, and the release of unused memory
+//
+// The statistics cover tensors, weights, arenas, workspaces and buffers, from the system's
+// allocator or yours. They leave out memory that you lend, mapped files, queues and bookkeeping.
+// Any thread may call these functions, while others run.
+// -------------------------------------------------------------------------------------------------
+
+/// Where a block lies.
+typedef int32_t tenon_memory_kind;
+#define TENON_MEMORY_HOST 0
+/// Host memory that is locked in place for transfers to and from devices.
+#define TENON_MEMORY_PINNED 1
+#define TENON_MEMORY_DEVICE 2
+
+/// The blocks of one kind of memory, those that are kept for reuse included.
+typedef struct {
+    size_t struct_size;
+    size_t live_bytes;
+    /// The most that `live_bytes` has been since the start, or since the peaks were reset.
+    size_t peak_bytes;
+    size_t live_allocations;
+    size_t peak_allocations;
+    /// How many blocks have ever been allocated. It stands still while memory is only reused.
+    size_t total_allocations;
+} tenon_memory_statistics;
+void tenon_memory_statistics_init(tenon_memory_statistics *statistics, size_t struct_size);
+
+/// Gives the process's use of one kind of memory, over all contexts.
+TENON_NODISCARD
+tenon_status tenon_process_memory_statistics(tenon_memory_kind kind,
+                                             tenon_memory_statistics *out_statistics);
+
+/// Lowers the process's peaks to the present levels. Those of contexts and sessions stay.
+TENON_NODISCARD
+tenon_status tenon_process_reset_memory_peaks(void);
+
+/// Frees what any context or handle keeps only for reuse, and hands the pages back to the system.
+TENON_NODISCARD
+tenon_status tenon_process_release_unused_memory(void);
+
+/// Gives a context's use of one kind of memory, with that of all that was made in it.
+TENON_NODISCARD
+tenon_status tenon_context_memory_statistics(const tenon_context *context,
+                                             tenon_memory_kind kind,
+                                             tenon_memory_statistics *out_statistics);
+
+/// Lowers a context's peaks to the present levels.
+TENON_NODISCARD
+tenon_status tenon_context_reset_memory_peaks(const tenon_context *context);
+
+/// Frees what a context and its handles keep only for reuse, and hands the pages back to the system.
+TENON_NODISCARD
+tenon_status tenon_context_release_unused_memory(const tenon_context *context);
 
 // -------------------------------------------------------------------------------------------------
 // Element types
@@ -433,6 +545,75 @@ tenon_status tenon_tensor_from_dlpack_legacy(struct DLManagedTensor *managed,
 TENON_NODISCARD
 tenon_status tenon_tensor_to_dlpack_legacy(const tenon_tensor *tensor,
                                            struct DLManagedTensor **out_managed);
+
+// -------------------------------------------------------------------------------------------------
+// Resizable buffers
+// -------------------------------------------------------------------------------------------------
+
+/// Host memory with a size in bytes, and a capacity that is no less. The contents stay for as long
+/// as the capacity does. A new block holds zeros, and starts at a multiple of 64 bytes.
+typedef struct tenon_buffer tenon_buffer;
+
+/// How a buffer behaves.
+typedef struct {
+    size_t struct_size;
+    /// NULL, the default, for the context's.
+    const tenon_buffer_policy *buffer_policy;
+    /// Nonzero has it wait for the policy's `shrink_delay` before it shrinks, as an arena does.
+    int32_t delay_shrinking;
+    /// Must stay 0.
+    int32_t reserved;
+} tenon_buffer_options;
+void tenon_buffer_options_init(tenon_buffer_options *options, size_t struct_size);
+
+/// Makes an empty buffer.
+TENON_NODISCARD
+tenon_status tenon_buffer_create(const tenon_context *context,
+                                 const tenon_buffer_options *options,
+                                 tenon_buffer **out_buffer);
+
+/// Frees a buffer.
+void tenon_buffer_destroy(tenon_buffer *buffer);
+
+/// Sets the size. Past the capacity, that grows by the policy's factor, or to `size` if that is
+/// more. Below the policy's threshold it shrinks to `size`, unless that is 0.
+TENON_NODISCARD
+tenon_status tenon_buffer_resize(tenon_buffer *buffer, size_t size);
+
+/// Grows the capacity to exactly `capacity`, unless it is as large. The size stays.
+TENON_NODISCARD
+tenon_status tenon_buffer_reserve(tenon_buffer *buffer, size_t capacity);
+
+/// Lets go of the memory, borrowed or not. The buffer is then empty.
+TENON_NODISCARD
+tenon_status tenon_buffer_reset(tenon_buffer *buffer);
+
+/// Has a buffer use the bytes of a contiguous, writable tensor, such as one from
+/// `tenon_tensor_wrap`, until it is reset. They are its size and its capacity, and asking for more
+/// is an error.
+TENON_NODISCARD
+tenon_status tenon_buffer_borrow(tenon_buffer *buffer, const tenon_tensor *memory);
+
+/// A buffer's state.
+typedef struct {
+    size_t struct_size;
+    /// NULL while it has no memory. Valid until the capacity changes, or a reset or a borrow.
+    void *data;
+    size_t size;
+    size_t capacity;
+    int32_t is_borrowed;
+    int32_t reserved;
+} tenon_buffer_info;
+void tenon_buffer_info_init(tenon_buffer_info *info, size_t struct_size);
+
+/// Describes a buffer.
+TENON_NODISCARD
+tenon_status tenon_buffer_describe(const tenon_buffer *buffer, tenon_buffer_info *out_info);
+
+/// Gives the bytes in use as a uint8 tensor, without a copy. It keeps them alive after the buffer
+/// has moved to another block.
+TENON_NODISCARD
+tenon_status tenon_buffer_tensor(const tenon_buffer *buffer, tenon_tensor **out_tensor);
 
 // -------------------------------------------------------------------------------------------------
 // Tensor maps

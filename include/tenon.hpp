@@ -12,12 +12,14 @@
 #define TENON_HPP
 
 #include "tenon/base.hpp"
+#include "tenon/buffer.hpp"
 #include "tenon/context.hpp"
 #include "tenon/conv.hpp"
 #include "tenon/csr.hpp"
 #include "tenon/custom.hpp"
 #include "tenon/graph.hpp"
 #include "tenon/loading.hpp"
+#include "tenon/memory.hpp"
 #include "tenon/optimizer.hpp"
 #include "tenon/packer.hpp"
 #include "tenon/queue.hpp"

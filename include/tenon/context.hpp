@@ -5,8 +5,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base.hpp"
+#include "memory.hpp"
 
 namespace tenon {
 
@@ -37,6 +39,7 @@ struct ContextOptions {
     tenon_isa isa = TENON_ISA_DEFAULT;
     std::shared_ptr<ThreadPool> thread_pool;
     std::shared_ptr<Allocator> allocator;
+    std::optional<BufferPolicy> buffer_policy;
 };
 
 class Context : public detail::Handle<tenon_context, tenon_context_destroy> {
@@ -52,6 +55,21 @@ public:
         check(tenon_context_describe(handle(), &info));
         return info;
     }
+
+    BufferPolicy buffer_policy() const {
+        BufferPolicy policy;
+        check(tenon_context_buffer_policy(handle(), &policy));
+        return policy;
+    }
+
+    MemoryStatistics memory_statistics(tenon_memory_kind kind = TENON_MEMORY_HOST) const {
+        MemoryStatistics statistics;
+        check(tenon_context_memory_statistics(handle(), kind, &statistics));
+        return statistics;
+    }
+
+    void reset_memory_peaks() const { check(tenon_context_reset_memory_peaks(handle())); }
+    void release_unused_memory() const { check(tenon_context_release_unused_memory(handle())); }
 
 private:
     using PoolData = detail::UserData<std::shared_ptr<ThreadPool>>;
@@ -69,6 +87,7 @@ private:
         given.isa = options.isa;
         if (options.thread_pool) given.thread_pool = &pool;
         if (options.allocator) given.allocator = &allocator;
+        if (options.buffer_policy) given.buffer_policy = &*options.buffer_policy;
         auto *context = detail::result<tenon_context *>(tenon_context_create, &given);
         if (options.thread_pool) pool_data.hand_over();
         if (options.allocator) allocator_data.hand_over();

@@ -5,6 +5,7 @@ use std::ptr;
 use super::device::{self, TENON_DEVICE_CPU, TENON_ISA_DEFAULT, tenon_device_type, tenon_isa};
 use super::ffi;
 use super::host::{ForeignAllocator, ForeignPool, tenon_allocator, tenon_thread_pool};
+use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use crate::error::{Result, ensure};
@@ -32,6 +33,9 @@ pub struct tenon_context_options {
     pub thread_pool: *const tenon_thread_pool,
     /// NULL, the default, for the system's memory.
     pub allocator: *const tenon_allocator,
+    /// For its own buffers, and for handles that are given none. NULL, the default, for the
+    /// process's.
+    pub buffer_policy: *const tenon_buffer_policy,
 }
 
 // SAFETY: it holds only integers and pointers, without padding.
@@ -48,6 +52,7 @@ impl Default for tenon_context_options {
             reserved: 0,
             thread_pool: ptr::null(),
             allocator: ptr::null(),
+            buffer_policy: ptr::null(),
         }
     }
 }
@@ -85,7 +90,8 @@ pub unsafe extern "C" fn tenon_context_create(
             isa: device::chosen_isa(given.isa)?,
             pool: pool.clone().map(|pool| pool as _),
             allocator: allocator.clone().map(|allocator| allocator as _),
-            buffer_policy: None,
+            // SAFETY: as above.
+            buffer_policy: unsafe { policy::read_optional(given.buffer_policy) }?,
         })?;
         pool.inspect(|pool| pool.user_data.adopt());
         allocator.inspect(|allocator| allocator.user_data.adopt());
@@ -142,6 +148,21 @@ pub unsafe extern "C" fn tenon_context_describe(
             isa: device::isa_code(context.isa()),
             ..Default::default()
         });
+        Ok(())
+    })
+}
+
+/// Gives the buffer policy that holds for a context now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_buffer_policy(
+    context: *const tenon_context,
+    out_policy: *mut tenon_buffer_policy,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context) =
+            unsafe { (sized::out(out_policy, "out_policy")?, or_shared(context)?) };
+        out.set(context.buffer_policy().into());
         Ok(())
     })
 }

@@ -6,6 +6,7 @@
 #![allow(non_camel_case_types)]
 
 mod activation;
+mod buffer;
 mod context;
 mod conv_host;
 mod conv_options;
@@ -32,6 +33,7 @@ mod node;
 mod optimizer;
 mod packed;
 mod packer;
+mod policy;
 mod profile;
 mod queue;
 mod sampler;
@@ -40,6 +42,7 @@ mod scheduler;
 mod scheduler_options;
 mod session;
 mod sized;
+mod statistics;
 mod status;
 mod tensor;
 mod tensor_map;

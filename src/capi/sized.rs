@@ -103,6 +103,7 @@ pub unsafe fn init<T: Growable>(place: *mut T, size: usize) {
 mod tests {
     use std::mem::offset_of;
 
+    use crate::capi::buffer::{tenon_buffer_info, tenon_buffer_options};
     use crate::capi::context::{tenon_context_info, tenon_context_options};
     use crate::capi::conv_options::tenon_conv_options;
     use crate::capi::conv_plan::tenon_conv_plan_info;
@@ -118,12 +119,14 @@ mod tests {
     use crate::capi::optimizer::{tenon_adam_options, tenon_sgd_options};
     use crate::capi::packed::tenon_packed_info;
     use crate::capi::packer::tenon_packer_options;
+    use crate::capi::policy::tenon_buffer_policy;
     use crate::capi::profile::tenon_step_info;
     use crate::capi::queue::tenon_sample_queue_info;
     use crate::capi::sampler::tenon_neighbor_sampler_options;
     use crate::capi::schedule::{tenon_allocation, tenon_entry, tenon_planned_step, tenon_timing};
     use crate::capi::scheduler_options::{tenon_forward_options, tenon_scheduler_options};
     use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
+    use crate::capi::statistics::tenon_memory_statistics;
     use crate::capi::tensor::tenon_tensor_info;
 
     /// Checks that the fields are at these offsets, with no padding between or after them.
@@ -144,8 +147,14 @@ mod tests {
     fn layouts_are_fixed_and_have_no_padding() {
         pin!(tenon_thread_pool, 32: parallel_for 8, user_data 16, release 24);
         pin!(tenon_allocator, 40: allocate 8, deallocate 16, user_data 24, release 32);
-        pin!(tenon_context_options, 48: device_type 8, device_index 12, threads 16, isa 24,
-            reserved 28, thread_pool 32, allocator 40);
+        pin!(tenon_context_options, 56: device_type 8, device_index 12, threads 16, isa 24,
+            reserved 28, thread_pool 32, allocator 40, buffer_policy 48);
+        pin!(tenon_buffer_policy, 48: host_growth_factor 8, device_growth_factor 16,
+            shrink_threshold 24, shrink_delay 32, restrict_pinned_memory 40, reserved 44);
+        pin!(tenon_memory_statistics, 48: live_bytes 8, peak_bytes 16, live_allocations 24,
+            peak_allocations 32, total_allocations 40);
+        pin!(tenon_buffer_options, 24: buffer_policy 8, delay_shrinking 16, reserved 20);
+        pin!(tenon_buffer_info, 40: data 8, size 16, capacity 24, is_borrowed 32, reserved 36);
         pin!(tenon_context_info, 32: device_type 8, device_index 12, threads 16, isa 24,
             reserved 28);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,

@@ -5,6 +5,7 @@ mod dlpack;
 mod dtype;
 mod layout;
 mod map;
+mod resizable;
 mod walk;
 
 use std::any::Any;
@@ -19,6 +20,7 @@ pub use dtype::{Bool, DType, Element, Scalar};
 pub use layout::MAX_RANK;
 pub(crate) use layout::{Layout, checked_shape, element_count};
 pub use map::TensorMap;
+pub use resizable::{BufferOptions, ResizableBuffer};
 pub(crate) use walk::{Patch, Walk};
 
 use crate::context::Context;

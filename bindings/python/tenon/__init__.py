@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 
 from . import conv
+from ._buffer import Buffer
 from ._context import Context
 from ._csr import Csr
 from ._custom import CustomOperator, TensorType
@@ -33,12 +34,19 @@ from ._log import set_log_callback
 from ._negative import NegativeSampler
 from ._optimizer import Adam, Optimizer, Sgd
 from ._packer import plan_memory
+from ._policy import BufferPolicy, buffer_policy, set_buffer_policy
 from ._queue import QueueUsage, SampleQueue
 from ._sampler import HeteroNeighborSampler, NeighborSampler
 from ._samples import Batch, Draws, HeteroBatch, Subgraph
 from ._schedule import Allocation, Entry, PlannedStep, Timing
 from ._scheduler import Scheduler
 from ._session import MemoryPlan, Session, StepInfo, ValueInfo
+from ._statistics import (
+    MemoryStatistics,
+    memory_statistics,
+    release_unused_memory,
+    reset_memory_peaks,
+)
 from ._system import __version__, devices, isas, operators
 from ._tensor import Tensor, TensorLike
 
@@ -46,6 +54,8 @@ __all__ = [
     "Adam",
     "Allocation",
     "Batch",
+    "Buffer",
+    "BufferPolicy",
     "CallbackError",
     "Context",
     "Csr",
@@ -67,6 +77,7 @@ __all__ = [
     "InvalidTypeError",
     "Loader",
     "MemoryPlan",
+    "MemoryStatistics",
     "NegativeSampler",
     "NeighborSampler",
     "Optimizer",
@@ -87,17 +98,22 @@ __all__ = [
     "UnsupportedError",
     "ValueInfo",
     "__version__",
+    "buffer_policy",
     "conv",
     "devices",
     "gather",
     "isas",
     "load_npy",
     "load_safetensors",
+    "memory_statistics",
     "operators",
     "plan_memory",
+    "release_unused_memory",
+    "reset_memory_peaks",
     "safetensors_metadata",
     "save_npy",
     "save_safetensors",
+    "set_buffer_policy",
     "set_log_callback",
     "stitch",
 ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 from ctypes import c_size_t
 
 from . import _arguments, _library, _system, _types
+from ._policy import BufferPolicy, policy_pointer, read_policy
+from ._statistics import MemoryStatistics, read_statistics
 
 
 class Context:
@@ -12,14 +14,21 @@ class Context:
 
     `threads` counts the calling one, and defaults to as many as the process may run at once. `isa`
     is one of `isas()`, and defaults to the one that TENON_ISA names, or else the fastest.
+    `buffer_policy` is for its own buffers and for handles that are given none.
     """
 
     def __init__(
-        self, threads: int | None = None, device: str = "cpu", *, isa: str | None = None
+        self,
+        threads: int | None = None,
+        device: str = "cpu",
+        *,
+        isa: str | None = None,
+        buffer_policy: BufferPolicy | None = None,
     ) -> None:
         options = _types.ContextOptions()
         options.device_type, options.device_index = _system.device_codes(device)
         options.isa = _system.isa_code(isa)
+        options.buffer_policy = policy_pointer(buffer_policy)
         if threads is not None:
             options.threads = _arguments.integer(threads, c_size_t, "threads")
         self._handle = _types.ContextHandle()
@@ -47,6 +56,23 @@ class Context:
     def isa(self) -> str:
         """The instruction set of its kernels."""
         return str(_library.isa_name(self._describe().isa).decode())
+
+    @property
+    def buffer_policy(self) -> BufferPolicy:
+        """How its buffers grow and shrink, and those of new handles that are given no policy."""
+        return read_policy(_library.context_buffer_policy, self._handle)
+
+    def memory_statistics(self, kind: str = "host") -> MemoryStatistics:
+        """Its use of "host", "pinned" or "device" memory, with that of all that was made in it."""
+        return read_statistics(_library.context_memory_statistics, kind, self._handle)
+
+    def reset_memory_peaks(self) -> None:
+        """Lowers the peaks of its statistics to the present levels."""
+        _library.context_reset_memory_peaks(self._handle)
+
+    def release_unused_memory(self) -> None:
+        """Frees what it and its handles keep only for reuse. Work under way is not disturbed."""
+        _library.context_release_unused_memory(self._handle)
 
     def __repr__(self) -> str:
         return f"Context(threads={self.threads}, device={self.device!r}, isa={self.isa!r})"

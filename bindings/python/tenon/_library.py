@@ -126,6 +126,7 @@ def _quick(name: str, *parameters: Any) -> Function:
 for _library, _name, _handle in (
     (_releasing, "context", ContextHandle),
     (_holding, "tensor", TensorHandle),
+    (_holding, "buffer", _types.BufferHandle),
     (_holding, "tensor_map", TensorMapHandle),
     (_releasing, "sample_queue", _types.SampleQueueHandle),
     (_holding, "packed_message", _types.PackedMessageHandle),
@@ -152,6 +153,10 @@ for _library, _name, _handle in (
 for _name, _struct in (
     ("context_options", ContextOptions),
     ("context_info", ContextInfo),
+    ("buffer_policy", _types.BufferPolicy),
+    ("memory_statistics", _types.MemoryStatistics),
+    ("buffer_options", _types.BufferOptions),
+    ("buffer_info", _types.BufferInfo),
     ("tensor_info", TensorInfo),
     ("sample_queue_info", _types.SampleQueueInfo),
     ("packed_info", _types.PackedInfo),
@@ -198,6 +203,28 @@ device_count = _work("device_count", c_int32, Ptr(c_size_t))
 device_name = _work("device_name", c_int32, c_int32, Ptr(c_char_p))
 context_create = _work("context_create", Ptr(ContextOptions), Ptr(ContextHandle))
 context_describe = _quick("context_describe", ContextHandle, Ptr(ContextInfo))
+
+_Policy, _Statistics = Ptr(_types.BufferPolicy), (c_int32, Ptr(_types.MemoryStatistics))
+buffer_policy_check = _quick("buffer_policy_check", _Policy)
+process_buffer_policy = _quick("process_buffer_policy", _Policy)
+process_set_buffer_policy = _quick("process_set_buffer_policy", _Policy)
+process_apply_buffer_policy = _quick("process_apply_buffer_policy", _Policy)
+process_memory_statistics = _quick("process_memory_statistics", *_Statistics)
+process_reset_memory_peaks = _quick("process_reset_memory_peaks")
+process_release_unused_memory = _work("process_release_unused_memory")
+context_buffer_policy = _quick("context_buffer_policy", ContextHandle, _Policy)
+context_memory_statistics = _quick("context_memory_statistics", ContextHandle, *_Statistics)
+context_reset_memory_peaks = _quick("context_reset_memory_peaks", ContextHandle)
+context_release_unused_memory = _work("context_release_unused_memory", ContextHandle)
+
+_Buffer = _types.BufferHandle
+buffer_create = _quick("buffer_create", ContextHandle, Ptr(_types.BufferOptions), Ptr(_Buffer))
+buffer_resize = _quick("buffer_resize", _Buffer, c_size_t)
+buffer_reserve = _quick("buffer_reserve", _Buffer, c_size_t)
+buffer_reset = _quick("buffer_reset", _Buffer)
+buffer_borrow = _quick("buffer_borrow", _Buffer, TensorHandle)
+buffer_describe = _quick("buffer_describe", _Buffer, Ptr(_types.BufferInfo))
+buffer_tensor = _quick("buffer_tensor", _Buffer, Ptr(TensorHandle))
 
 _OutTensor = Ptr(TensorHandle)
 tensor_create = _work("tensor_create", ContextHandle, c_int32, Ptr(c_int64), c_size_t, _OutTensor)

@@ -35,6 +35,9 @@ TENON_LOG_WARNING = 3
 TENON_DEVICE_CPU = 1
 TENON_DEVICE_CUDA = 2
 TENON_ISA_DEFAULT = 0
+TENON_MEMORY_HOST = 0
+TENON_MEMORY_PINNED = 1
+TENON_MEMORY_DEVICE = 2
 TENON_DTYPE_BF16 = 16
 TENON_ACCESS_COPY = 0
 TENON_ACCESS_MAP = 1
@@ -81,6 +84,9 @@ class ContextHandle(Handle): ...
 
 
 class TensorHandle(Handle): ...
+
+
+class BufferHandle(Handle): ...
 
 
 class TensorMapHandle(Handle): ...
@@ -157,6 +163,49 @@ class Struct(ctypes.Structure):
         type(self).init(self, ctypes.sizeof(self))
 
 
+class BufferPolicy(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("host_growth_factor", c_double),
+        ("device_growth_factor", c_double),
+        ("shrink_threshold", c_double),
+        ("shrink_delay", c_size_t),
+        ("restrict_pinned_memory", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class MemoryStatistics(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("live_bytes", c_size_t),
+        ("peak_bytes", c_size_t),
+        ("live_allocations", c_size_t),
+        ("peak_allocations", c_size_t),
+        ("total_allocations", c_size_t),
+    )
+
+
+class BufferOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("buffer_policy", POINTER(BufferPolicy)),
+        ("delay_shrinking", c_int32),
+        ("reserved", c_int32),
+    )
+
+
+class BufferInfo(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("data", c_void_p),
+        ("size", c_size_t),
+        ("capacity", c_size_t),
+        ("is_borrowed", c_int32),
+        ("reserved", c_int32),
+    )
+
+
 class ContextOptions(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -167,6 +216,7 @@ class ContextOptions(Struct):
         ("reserved", c_int32),
         ("thread_pool", c_void_p),
         ("allocator", c_void_p),
+        ("buffer_policy", POINTER(BufferPolicy)),
     )
 
 

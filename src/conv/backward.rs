@@ -96,7 +96,7 @@ impl InputGradient {
 }
 
 /// A phase's part of weights that are by group, column, row of taps, tap and depth, and its offset.
-fn select_taps(weights: &Layout, phase: &Phase) -> (Unpacked, isize) {
+pub(super) fn select_taps(weights: &Layout, phase: &Phase) -> (Unpacked, isize) {
     let (mut layout, mut offset) = (weights.clone(), 0);
     for (axis, taps) in (2..).zip(phase.taps) {
         let stride = weights.strides[axis];

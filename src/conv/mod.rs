@@ -38,6 +38,7 @@ mod requantize;
 mod staging;
 #[cfg(test)]
 mod tests;
+mod transposed;
 mod wgrad;
 mod window;
 mod winograd;
@@ -52,6 +53,7 @@ pub use options::{Algorithm, AxisOrder, PlanOptions, SplitK, StrideSupport};
 pub use plan::{Arguments, PackedWeights, Plan, Weights};
 pub use problem::{Mode, Operand, Operator, Problem};
 pub use reference::reference;
+pub(crate) use transposed::{Transposed, TransposedFilter};
 pub(crate) use window::{FilterShape, Sweep, Window};
 
 pub use crate::gemm::Activation;

@@ -56,6 +56,16 @@ impl<'a> Attributes<'a> {
         self.int(name)?.ok_or_else(|| error!(InvalidArgument, "attribute {name} is missing"))
     }
 
+    /// What a string stands for, among some choices of which the first is the default.
+    pub fn choice<T: Copy>(self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let given = self.string(name)?.unwrap_or(choices[0].0);
+        let found = choices.iter().find(|(known, _)| *known == given);
+        found.map(|&(_, value)| value).ok_or_else(|| {
+            let known = Vec::from_iter(choices.iter().map(|(known, _)| known));
+            error!(InvalidArgument, "{name} is {given:?}; expected one of {known:?}")
+        })
+    }
+
     pub fn flag(self, name: &str, default: bool) -> Result<bool> {
         Ok(self.int(name)?.map_or(default, |value| value != 0))
     }

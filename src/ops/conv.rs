@@ -1,4 +1,4 @@
-//! ONNX's `Conv`, in one or two dimensions.
+//! ONNX's `Conv`. Beyond two dimensions it runs in plain loops.
 
 use std::sync::Arc;
 
@@ -56,11 +56,6 @@ impl Conv {
     fn check_weights(&self, weights: Operand) -> Result<()> {
         Inputs(vec![Some(weights)]).ensure_f32()?;
         let (shape, groups, size) = (weights.shape(), self.groups, &self.window.size);
-        ensure!(
-            shape.len() <= 4,
-            Unsupported,
-            "the weights have shape {shape:?}; only 1-D and 2-D are supported"
-        );
         ensure!(
             shape.len() >= 3 && !shape.contains(&0),
             InvalidArgument,
@@ -126,6 +121,9 @@ impl Operator for Conv {
     ) -> Result<Option<Prepared>> {
         let Some(weights) = constants[WEIGHTS] else { return Ok(None) };
         self.check_weights(Operand::constant(weights))?;
+        if weights.shape().len() > 4 {
+            return Ok(None);
+        }
         let filter = Arc::new(Filter::new(context, weights, self.groups)?);
         let packed = Self { packed: Some((filter, weights.shape().to_vec())), ..self.clone() };
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[WEIGHTS] }))
@@ -140,8 +138,8 @@ impl Operator for Conv {
         if self.packed.is_none() {
             self.check_weights(inputs[WEIGHTS])?;
         }
-        let (sweep, weights, input) =
-            (self.sweep(inputs)?, self.weights_shape(inputs), inputs[0].shape());
+        let (weights, input) = (self.weights_shape(inputs), inputs[0].shape());
+        let slides = self.window.slides(input, &weights[2..])?;
         let channels = weights[1] * self.groups;
         ensure!(
             input[1] == channels,
@@ -156,7 +154,7 @@ impl Operator for Conv {
             "the bias has shape {bias:?}; expected [{}]",
             weights[0]
         );
-        TensorType::single(DType::F32, image::output_shape(&sweep, weights[0], input.len()))
+        TensorType::single(DType::F32, image::output_shape(input[0], weights[0], &slides))
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
@@ -214,6 +212,10 @@ impl Operator for Conv {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let (inputs, mut scratch) = (site.inputs, Scratch::default());
+        if inputs[0].rank() > 4 {
+            let slides = self.window.slides(inputs[0].shape(), &self.weights_shape(inputs)[2..])?;
+            return super::volume::conv(site, slides, self.groups);
+        }
         let (shape, sweep) = (self.filter_shape(inputs), self.sweep(inputs)?);
         let (method, packed) = self.choose(site, shape, sweep)?;
         let pass = Forward::new(

@@ -1,4 +1,4 @@
-//! What convolution and pooling share: ONNX's window attributes, and tensors seen as images.
+//! What the image operators share: ONNX's window attributes, and tensors seen as images.
 //!
 //! A tensor `[N, C, W]` is taken as images of height 1.
 
@@ -28,22 +28,18 @@ pub struct WindowAttributes {
     ceil_mode: bool,
 }
 
+/// A window's path along one axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Slide {
+    pub window: Window,
+    pub input: usize,
+    pub output: usize,
+}
+
 impl WindowAttributes {
     pub fn new(attributes: Attributes) -> Result<Self> {
-        let list = |name| -> Result<Vec<usize>> {
-            let values = attributes.ints(name)?.unwrap_or_default();
-            let sizes: Result<_, _> = values.iter().map(|&value| usize::try_from(value)).collect();
-            sizes.map_err(|_| {
-                error!(InvalidArgument, "{name} is {values:?}; expected no negative value")
-            })
-        };
+        let list = |name| sizes(attributes, name);
         let (size, pads) = (list("kernel_shape")?, list("pads")?);
-        ensure!(
-            size.len() <= 2,
-            Unsupported,
-            "a window of {} axes is not supported, only of 1 or 2",
-            size.len()
-        );
         let auto_pad = attributes.string("auto_pad")?.unwrap_or("NOTSET");
         let padding = match auto_pad {
             "NOTSET" | "VALID" | "" => Padding::Explicit,
@@ -87,35 +83,64 @@ impl WindowAttributes {
         Self { pads: vec![top, left, bottom, right], padding: Padding::Explicit, ..self.clone() }
     }
 
-    /// The path of a window of `size` over an input of `shape`.
+    /// The path of a window of `size`, of one or two axes, over an input of `shape`.
     pub fn sweep(&self, shape: &[usize], size: &[usize]) -> Result<Sweep> {
         let axes = size.len();
-        ensure!(
-            shape.len() == axes + 2,
-            InvalidArgument,
-            "the input has shape {shape:?}; expected {} axes",
-            axes + 2
-        );
-        for (name, values, expected) in [
-            ("strides", &self.strides, axes),
-            ("dilations", &self.dilations, axes),
-            ("pads", &self.pads, 2 * axes),
-        ] {
-            let fits = values.is_empty() || values.len() == expected;
-            ensure!(fits, InvalidArgument, "{name} is {values:?}; expected {expected} values");
-        }
-        let mut sweep =
-            Sweep { batch: shape[0], input: [1; 2], output: [1; 2], windows: [Window::UNIT; 2] };
-        for (axis, place) in (2 - axes..2).enumerate() {
-            let (input, mut window) = (shape[axis + 2], self.window(axis, size));
-            window.check()?;
+        ensure!(axes <= 2, Unsupported, "a window of {axes} axes is not supported here");
+        let slides = self.slides(shape, size)?;
+        Ok(sweep_of(shape[0], &slides))
+    }
+
+    /// The same along each of any number of axes.
+    pub fn slides(&self, shape: &[usize], size: &[usize]) -> Result<Vec<Slide>> {
+        ensure_rank(shape, size.len())?;
+        let slide = |(mut window, &input)| {
             self.pad_automatically(&mut window, input);
-            (sweep.input[place], sweep.windows[place]) = (input, window);
-            sweep.output[place] = self
-                .output_size(window, input)
-                .map_err(|e| e.about(format_args!("input shape {shape:?}")))?;
+            let output = self.output_size(window, input);
+            let output = output.map_err(|e| e.about(format_args!("input shape {shape:?}")))?;
+            Ok(Slide { window, input, output })
+        };
+        self.windows(size)?.into_iter().zip(&shape[2..]).map(slide).collect()
+    }
+
+    /// Its windows, before any automatic padding.
+    pub fn windows(&self, size: &[usize]) -> Result<Vec<Window>> {
+        ensure_count("strides", &self.strides, size.len())?;
+        ensure_count("dilations", &self.dilations, size.len())?;
+        ensure_count("pads", &self.pads, 2 * size.len())?;
+        let checked = |window: Window| window.check().map(|()| window);
+        (0..size.len()).map(|axis| checked(self.window(axis, size))).collect()
+    }
+
+    /// The slide that ends with `output` elements. Its input has the `wanted` size, or else the
+    /// least that would do and `extra` more.
+    pub fn transposed(
+        &self,
+        mut window: Window,
+        output: usize,
+        extra: usize,
+        wanted: Option<usize>,
+    ) -> Result<Slide> {
+        let full = output
+            .checked_sub(1)
+            .and_then(|steps| steps.checked_mul(window.stride))
+            .and_then(|start| start.checked_add(window.extent())?.checked_add(extra))
+            .filter(|&full| full <= Window::LIMIT)
+            .ok_or_else(|| error!(InvalidArgument, "an axis of {output} elements cannot be enlarged by a stride of {} and {extra} more", window.stride))?;
+        let same = (self.padding != Padding::Explicit).then_some(output * window.stride);
+        if let Some(total) = wanted.or(same).map(|wanted| full.saturating_sub(wanted)) {
+            let first =
+                if self.padding == Padding::SameUpper { total / 2 } else { total.div_ceil(2) };
+            window.padding = [first, total - first];
         }
-        Ok(sweep)
+        let input = wanted.unwrap_or(full.saturating_sub(window.padding[0] + window.padding[1]));
+        let padding = window.padding;
+        ensure!(
+            input > 0,
+            InvalidArgument,
+            "padding of {padding:?} leaves none of {full} elements"
+        );
+        Ok(Slide { window, input, output })
     }
 
     fn window(&self, axis: usize, size: &[usize]) -> Window {
@@ -148,9 +173,68 @@ impl WindowAttributes {
     }
 }
 
-/// The shape of a sweep's result with that many channels and axes.
-pub fn output_shape(sweep: &Sweep, channels: usize, rank: usize) -> Vec<usize> {
-    [&[sweep.batch, channels], &sweep.output[4 - rank..]].concat()
+/// An attribute that lists sizes. It is empty if it is absent.
+pub fn sizes(attributes: Attributes, name: &str) -> Result<Vec<usize>> {
+    let values = attributes.ints(name)?.unwrap_or_default();
+    let sizes: Result<_, _> = values.iter().map(|&value| usize::try_from(value)).collect();
+    sizes.map_err(|_| error!(InvalidArgument, "{name} is {values:?}; expected no negative value"))
+}
+
+/// Checks the length of such a list, unless it is empty.
+pub fn ensure_count(name: &str, values: &[usize], expected: usize) -> Result<()> {
+    let fits = values.is_empty() || values.len() == expected;
+    ensure!(fits, InvalidArgument, "{name} is {values:?}; expected {expected} values");
+    Ok(())
+}
+
+pub fn ensure_rank(shape: &[usize], spatial_axes: usize) -> Result<()> {
+    let rank = spatial_axes + 2;
+    ensure!(
+        shape.len() == rank,
+        InvalidArgument,
+        "the input has shape {shape:?}; expected {rank} axes"
+    );
+    Ok(())
+}
+
+/// One or two windows as those of an image.
+pub fn as_pair(windows: &[Window]) -> [Window; 2] {
+    if let [down, across] = *windows { [down, across] } else { [Window::UNIT, windows[0]] }
+}
+
+/// The same for slides.
+pub fn sweep_of(batch: usize, slides: &[Slide]) -> Sweep {
+    let flat = Slide { window: Window::UNIT, input: 1, output: 1 };
+    let pair = if let [down, across] = *slides { [down, across] } else { [flat, slides[0]] };
+    let (input, output) = (pair.map(|slide| slide.input), pair.map(|slide| slide.output));
+    Sweep { batch, input, output, windows: pair.map(|slide| slide.window) }
+}
+
+/// The shape of the slides' result.
+pub fn output_shape(batch: usize, channels: usize, slides: &[Slide]) -> Vec<usize> {
+    [batch, channels].into_iter().chain(slides.iter().map(|slide| slide.output)).collect()
+}
+
+/// A list whose length comes from a model, and so may not fit in memory.
+pub fn table_of<T>(count: usize, entry: impl FnMut(usize) -> T) -> Result<Vec<T>> {
+    let mut table = Vec::new();
+    let reserved = table.try_reserve_exact(count);
+    reserved.map_err(|_| error!(OutOfMemory, "cannot allocate a table of {count} entries"))?;
+    table.extend((0..count).map(entry));
+    Ok(table)
+}
+
+/// The weight of a sample at some distance, in Keys' cubic interpolation.
+pub fn cubic_weight(coefficient: f32, x: f32) -> f32 {
+    match x {
+        ..=1.0 => ((coefficient + 2.0) * x - (coefficient + 3.0)) * x * x + 1.0,
+        ..2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * coefficient,
+        _ => 0.0,
+    }
+}
+
+pub fn require_row_major(layout: &Layout) -> Option<Layout> {
+    (!layout.is_row_major()).then(|| Layout::row_major(&layout.shape))
 }
 
 pub fn strides(layout: &Layout) -> ImageStrides {

@@ -96,8 +96,9 @@ impl Operator for Pool {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         inputs.ensure_f32()?;
         let shape = inputs[0].shape();
-        let sweep = self.sweep(inputs)?;
-        TensorType::single(DType::F32, image::output_shape(&sweep, shape[1], shape.len()))
+        self.sweep(inputs)?;
+        let slides = self.window.slides(shape, &self.window.size)?;
+        TensorType::single(DType::F32, image::output_shape(shape[0], shape[1], &slides))
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {

@@ -15,6 +15,7 @@ const FAMILIES: &[&[Definition]] = &[
     concat::DEFINITIONS,
     constant::DEFINITIONS,
     conv::DEFINITIONS,
+    conv_transpose::DEFINITIONS,
     dropout::DEFINITIONS,
     gather::DEFINITIONS,
     loss::DEFINITIONS,
@@ -25,10 +26,12 @@ const FAMILIES: &[&[Definition]] = &[
     recurrent::DEFINITIONS,
     reduce::DEFINITIONS,
     reshape::DEFINITIONS,
+    resize::DEFINITIONS,
     scalar::DEFINITIONS,
     scatter::DEFINITIONS,
     segment::DEFINITIONS,
     squared_error::DEFINITIONS,
+    suppression::DEFINITIONS,
     view::DEFINITIONS,
 ];
 

@@ -1,0 +1,154 @@
+//! Linear and cubic resizing, one axis after another.
+
+use super::axis::{Axis, Filter};
+use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::error::Result;
+use crate::memory::{Region, Scratch};
+use crate::ops::image::table_of;
+use crate::ops::operator::{Io, Kernel, Site};
+use crate::tensor::{Layout, Patch, Walk, element_count};
+
+/// The work along one axis.
+struct Stage {
+    /// Over its target, its source with that axis held at 0, and the index along that axis.
+    walk: Walk<3>,
+    /// For each index, `width` offsets in the source with their weights.
+    taps: Vec<(isize, f32)>,
+    width: usize,
+    /// For each index, whether it is cropped from outside the input.
+    is_outside: Vec<bool>,
+    /// Where it writes, unless that is the output.
+    target: Option<Region<f32>>,
+}
+
+struct Blend {
+    stages: Vec<Stage>,
+    extrapolation: f32,
+    scratch: Scratch,
+}
+
+pub fn kernel(
+    site: &Site,
+    axes: &[Axis],
+    filter: Filter,
+    extrapolation: f32,
+) -> Result<Box<dyn Kernel>> {
+    let (order, mut source) = (site.output.order(), site.inputs[0].layout.clone());
+    // Shrinking first keeps the intermediates small. The innermost axis cannot use vectors, so it
+    // goes where there is least to write: last among those that shrink, first among the others.
+    let changed = order.iter().copied().filter(|&axis| axes[axis].changes());
+    let (mut sequence, growing): (Vec<_>, Vec<_>) =
+        changed.partition(|&axis| axes[axis].output < axes[axis].input);
+    sequence.extend(growing.into_iter().rev());
+    let (mut stages, mut scratch) = (Vec::new(), Scratch::default());
+    for &axis in &sequence {
+        let mut shape = source.shape.clone();
+        shape[axis] = axes[axis].output;
+        let (layout, target) = match sequence.last() == Some(&axis) {
+            true => (site.output.clone(), None),
+            false => {
+                let region = scratch.reserve(&[element_count(&shape)?])?;
+                (Layout::dense(&shape, &order), Some(region))
+            }
+        };
+        stages.push(Stage { target, ..Stage::new([&layout, &source], axis, &axes[axis], filter)? });
+        source = layout;
+    }
+    Ok(Box::new(Blend { stages, extrapolation, scratch }))
+}
+
+impl Stage {
+    fn new(
+        [target, source]: [&Layout; 2],
+        index: usize,
+        axis: &Axis,
+        filter: Filter,
+    ) -> Result<Self> {
+        let width = filter.taps(axis);
+        let mut taps = table_of(axis.output.saturating_mul(width), |_| (0, 0.0))?;
+        for (output, taps) in taps.chunks_exact_mut(width).enumerate() {
+            filter.fill(axis, axis.position(output).unwrap_or(0.0), taps);
+            taps.iter_mut().for_each(|tap| tap.0 *= source.strides[index]);
+        }
+        let mut counter = Layout { shape: target.shape.clone(), strides: vec![0; target.rank()] };
+        counter.strides[index] = 1;
+        Ok(Self {
+            walk: Walk::new([target, &source.slice(index, 0..1).0, &counter]),
+            taps,
+            width,
+            is_outside: table_of(axis.output, |output| axis.position(output).is_none())?,
+            target: None,
+        })
+    }
+}
+
+impl Kernel for Blend {
+    fn name(&self) -> &'static str {
+        "resize_blend"
+    }
+
+    fn workspace_bytes(&self) -> usize {
+        self.scratch.bytes()
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        let target_of = |index: usize| match self.stages[index].target {
+            Some(region) => region.at(io.workspace(), 0),
+            None => io.output(),
+        };
+        for (index, stage) in self.stages.iter().enumerate() {
+            stage.walk.in_parallel(io.context.pool(), |patch| {
+                let source =
+                    if index == 0 { io.input(0) } else { target_of(index - 1).cast_const() };
+                let (target, extrapolation) = (target_of(index), self.extrapolation);
+                // SAFETY: the patch lies within both, and the taps within the source's axis.
+                unsafe {
+                    io.context.cpu().run(Part { stage, patch, source, target, extrapolation })
+                }
+            })?;
+        }
+        Ok(())
+    }
+}
+
+struct Part<'a> {
+    stage: &'a Stage,
+    patch: Patch<3>,
+    source: *const f32,
+    target: *mut f32,
+    extrapolation: f32,
+}
+
+impl Routine for Part<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, simd: S) {
+        let (patch, Stage { taps, width, is_outside, .. }) = (self.patch, self.stage);
+        let lanes = if patch.column_strides == [1, 1, 0] { S::LANES } else { 1 };
+        for row in 0..patch.rows {
+            for column in (0..patch.columns).step_by(lanes) {
+                let [target, source, index] = patch.at(row, column);
+                let (target, source) =
+                    (self.target.wrapping_offset(target), self.source.wrapping_offset(source));
+                let (taps, left) =
+                    (&taps[index as usize * width..][..*width], patch.columns - column);
+                // SAFETY: no more than the row's columns are touched.
+                unsafe {
+                    if is_outside[index as usize] {
+                        simd.splat(self.extrapolation).store_up_to(target, left.min(lanes));
+                    } else if lanes == 1 {
+                        *target =
+                            taps.iter().map(|&(at, weight)| *source.offset(at) * weight).sum();
+                    } else {
+                        let mut sum = simd.splat(0.0);
+                        for &(at, weight) in taps {
+                            sum = simd
+                                .load_up_to(source.offset(at), left)
+                                .mul_add(simd.splat(weight), sum);
+                        }
+                        sum.store_up_to(target, left);
+                    }
+                }
+            }
+        }
+    }
+}

@@ -144,6 +144,16 @@ size_t tenon_operator_count(void);
 /// string is never freed.
 const char *tenon_operator_name_at(size_t index);
 
+/// How many graph passes there are, any of which a session's options can disable.
+size_t tenon_pass_count(void);
+
+/// The name of the pass at a position in the order that they run, such as "fold_constants", or NULL
+/// past the end. The string is never freed.
+const char *tenon_pass_name_at(size_t index);
+
+/// One line on what that pass does, or NULL past the end. The string is never freed.
+const char *tenon_pass_summary_at(size_t index);
+
 // -------------------------------------------------------------------------------------------------
 // User data
 //

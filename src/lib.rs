@@ -48,8 +48,8 @@ mod testing;
 
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
-pub use graph::{Graph, Node, ValueInfo};
-pub use ops::{Attribute, Buffers, CustomOperator, Saved, TensorType, operators};
+pub use graph::{Graph, Node, ValueInfo, passes};
+pub use ops::{Attribute, Buffers, CustomOperator, Kernels, Saved, TensorType, operators};
 pub use queue::SampleQueue;
 pub use schedule::{PackerOptions, Packing, Scheduler, SchedulerOptions, plan_memory};
 pub use session::{Session, SessionOptions};

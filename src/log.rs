@@ -30,6 +30,11 @@ pub fn set_sink(level: Level, sink: Option<Sink>) {
     drop(previous);
 }
 
+/// Whether a message of this level would reach the host, for one that is costly to make.
+pub(crate) fn is_wanted(level: Level) -> bool {
+    SINK.with(|current| current.as_ref().is_some_and(|(least, _)| level >= *least))
+}
+
 pub(crate) fn write(level: Level, message: fmt::Arguments<'_>) {
     let wanted = |(least, sink): &(Level, Sink)| (level >= *least).then(|| sink.clone());
     if let Some(sink) = SINK.with(|current| current.as_ref().and_then(wanted)) {

@@ -44,6 +44,7 @@ fn describe_machine(context: &Context) -> Vec<Section> {
         ("isa", vec![format!("{} (available: {available})", context.isa())]),
         ("threads", vec![context.threads().to_string()]),
         ("devices", [DeviceType::Cpu, DeviceType::Cuda].into_iter().flat_map(devices).collect()),
+        ("passes", tenon::passes().map(|(name, summary)| format!("{name}: {summary}")).collect()),
         ("operators", wrap(tenon::operators().map(str::to_owned))),
     ]
 }

@@ -1,4 +1,4 @@
-// The version, operators, devices and log. Part of tenon.hpp.
+// The version, operators, passes, devices and log. Part of tenon.hpp.
 
 #ifndef TENON_SYSTEM_HPP
 #define TENON_SYSTEM_HPP
@@ -18,6 +18,20 @@ inline std::vector<std::string> operators() {
     std::vector<std::string> names;
     while (const char *name = tenon_operator_name_at(names.size())) names.emplace_back(name);
     return names;
+}
+
+struct Pass {
+    std::string name;
+    std::string summary;
+};
+
+/// The graph passes that a session can disable, in the order that they run.
+inline std::vector<Pass> passes() {
+    std::vector<Pass> all;
+    for (size_t i = 0; i < tenon_pass_count(); i++) {
+        all.push_back({tenon_pass_name_at(i), tenon_pass_summary_at(i)});
+    }
+    return all;
 }
 
 inline size_t device_count(tenon_device_type type) {

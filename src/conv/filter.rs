@@ -7,9 +7,10 @@ use super::packing::{Form, Packing};
 use super::winograd::{self, TileSize};
 use super::{FilterShape, Freedom};
 use crate::context::Context;
+use crate::device::cpu::halves;
 use crate::error::Result;
 use crate::fork::Lock;
-use crate::gemm::Unpacked;
+use crate::gemm::{Storage, Stored, Unpacked};
 use crate::memory::Buffer;
 use crate::tensor::{Layout, Tensor};
 
@@ -49,7 +50,7 @@ impl WeightBudget {
 #[derive(Debug)]
 pub struct Filter {
     packing: Packing,
-    direct: Arc<Buffer>,
+    direct: Stored,
     /// For each [`TileSize`], made when a plan first wants it.
     transformed: Lock<[Option<Arc<Buffer>>; 2]>,
 }
@@ -74,8 +75,13 @@ impl Filter {
         by_group.expect("splitting an axis is a view")
     }
 
-    /// Packs such weights of `f32`. `groups` must divide `filters`.
-    pub fn new(context: &Context, weights: &Tensor, groups: usize) -> Result<Self> {
+    /// Packs such weights of `f32`, as for [`Stored::new`]. `groups` must divide `filters`.
+    pub fn new(
+        context: &Context,
+        weights: &Tensor,
+        groups: usize,
+        wants_half: bool,
+    ) -> Result<Self> {
         let shape = FilterShape::new(weights.shape(), groups);
         let form = if shape.is_depthwise() { Form::Depthwise } else { Form::Panels };
         let packing = Packing::new(context.cpu(), form, shape)?;
@@ -83,19 +89,46 @@ impl Filter {
             (Self::unpacked(weights.layout(), groups), context.allocate(packing.bytes())?);
         // SAFETY: the source describes the tensor, and the buffer has the packed size.
         unsafe { packing.pack(context, &source, weights.as_ptr().cast(), direct.as_ptr().cast()) }?;
-        Ok(Self { packing, direct: Arc::new(direct), transformed: Lock::default() })
+        let direct = Stored::new(context, direct, wants_half)?;
+        Ok(Self { packing, direct, transformed: Lock::default() })
     }
 
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         let transformed: usize =
             self.transformed.with(|forms| forms.iter().flatten().map(|form| form.size()).sum());
-        self.direct.size() + transformed
+        self.direct.bytes() + transformed
     }
 
     /// The weights for [`super::Method::direct`].
-    pub fn direct(&self) -> Arc<Buffer> {
-        self.direct.clone()
+    pub fn direct(&self) -> &Stored {
+        &self.direct
+    }
+
+    pub fn storage(&self) -> Storage {
+        self.direct.storage()
+    }
+
+    /// Writes weights that are kept as `f16` in `f32`, in any packing of their shape.
+    ///
+    /// # Safety
+    /// `target` must be as for [`Packing::pack`].
+    pub unsafe fn widen(
+        &self,
+        context: &Context,
+        packing: &Packing,
+        target: *mut f32,
+    ) -> Result<()> {
+        let source = self.direct.halves().expect("only f16 weights are widened");
+        // SAFETY: the caller vouches for the target.
+        unsafe {
+            if let Form::Winograd(size) = packing.form {
+                return winograd::widen(context, size, packing, source, target);
+            }
+            let target = std::slice::from_raw_parts_mut(target, packing.size);
+            halves::widen(context.cpu(), source, target);
+        }
+        Ok(())
     }
 
     /// The weights for Winograd, unless making them would exceed the budget.
@@ -129,16 +162,11 @@ impl Filter {
         size: TileSize,
         packing: &Packing,
     ) -> Result<Arc<Buffer>> {
+        assert!(self.direct.halves().is_none(), "f16 weights are transformed by each run");
         let buffer = context.allocate(packing.bytes())?;
         // SAFETY: both buffers have the sizes of their packings.
         unsafe {
-            winograd::repack(
-                context,
-                size,
-                packing,
-                self.direct.as_ptr().cast(),
-                buffer.as_ptr().cast(),
-            )
+            winograd::repack(context, size, packing, self.direct.as_ptr(), buffer.as_ptr().cast())
         }?;
         Ok(Arc::new(buffer))
     }

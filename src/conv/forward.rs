@@ -17,8 +17,8 @@ pub struct Spec {
     pub shape: FilterShape,
     pub sweep: Sweep,
     pub method: Method,
-    /// This concerns only [`Method::Gemm`], which must be buffered unless its sink is a target with
-    /// evenly spaced pixels.
+    /// But for its blocks this concerns only [`Method::Gemm`], which must be buffered unless its
+    /// sink is a target with evenly spaced pixels.
     pub setup: Setup,
 }
 
@@ -72,9 +72,14 @@ impl Forward {
             Method::Depthwise => {
                 Kernel::Depthwise(Depthwise::new(context, shape.channels, sweep, scratch)?)
             }
-            Method::Winograd(size) => {
-                Kernel::Winograd(Winograd::new(context, size, packing, sweep, scratch)?)
-            }
+            Method::Winograd(size) => Kernel::Winograd(Winograd::new(
+                context,
+                size,
+                packing,
+                sweep,
+                setup.blocks,
+                scratch,
+            )?),
         };
         Ok(Self { sweep, packing, kernel })
     }

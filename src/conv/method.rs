@@ -4,6 +4,7 @@ use super::patches::Walk;
 use super::winograd::{self, TileSize};
 use super::{Algorithm, FilterShape, Sweep};
 use crate::device::cpu::simd::Cpu;
+use crate::gemm::Blocks;
 
 /// Below this many channels, a filter tap is too short a run for the microkernel.
 const FEW_CHANNELS: usize = 8;
@@ -26,6 +27,13 @@ pub struct Freedom {
     pub changing_weights: bool,
 }
 
+impl FilterShape {
+    /// Whether each tap is a run of its own in a direct kernel, whatever the input's size.
+    pub fn has_long_taps(&self) -> bool {
+        self.group_channels() >= FEW_CHANNELS
+    }
+}
+
 impl Method {
     /// The fastest for a forward pass. It depends on sizes and the instruction set alone, never on
     /// timing or threads, so results repeat.
@@ -39,6 +47,37 @@ impl Method {
             .then(|| costs.winner(freedom.winograd_bytes))
             .flatten()
             .map_or(direct, Self::Winograd)
+    }
+
+    /// The fastest, and then those that may need less workspace and read the same layouts.
+    pub fn by_speed(
+        cpu: Cpu,
+        shape: FilterShape,
+        sweep: Sweep,
+        freedom: Freedom,
+    ) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(Self::fastest(cpu, shape, sweep, freedom)), move |last| {
+            let changing_weights = freedom.changing_weights;
+            let costs = winograd::Costs { cpu, shape, sweep, changing_weights };
+            match last {
+                Self::Winograd(TileSize::Four) if costs.wins(TileSize::Two) => {
+                    Some(Self::Winograd(TileSize::Two))
+                }
+                Self::Winograd(_) => Some(Self::direct(shape, sweep)),
+                Self::Gemm(Walk::FewChannels) => Some(Self::Gemm(Walk::Gathered)),
+                _ => None,
+            }
+        })
+    }
+
+    /// Those that it is still worth running with, the fastest first.
+    pub fn block_sizes(self) -> &'static [Blocks] {
+        match self {
+            Self::Gemm(_) => Blocks::BY_SPEED,
+            // With the smallest it would do little but read its weights.
+            Self::Winograd(_) => &Blocks::BY_SPEED[..Blocks::BY_SPEED.len() - 1],
+            Self::Depthwise => &[Blocks::FASTEST],
+        }
     }
 
     /// The fastest of those that do every multiplication.
@@ -70,7 +109,7 @@ impl Method {
 
     /// Whether the input may have any strides. Other methods need a pixel's channels side by side.
     pub fn reads_any_layout(self) -> bool {
-        self == Self::Gemm(Walk::FewChannels)
+        matches!(self, Self::Gemm(Walk::FewChannels | Walk::Gathered))
     }
 
     pub fn algorithm(self) -> Algorithm {
@@ -78,7 +117,7 @@ impl Method {
             Self::Gemm(Walk::Analytic) => Algorithm::Analytic,
             Self::Gemm(Walk::Masked | Walk::Stepped) => Algorithm::Optimized,
             Self::Gemm(Walk::FixedChannels) => Algorithm::FixedChannels,
-            Self::Gemm(Walk::FewChannels) => Algorithm::FewChannels,
+            Self::Gemm(Walk::FewChannels | Walk::Gathered) => Algorithm::FewChannels,
             Self::Depthwise => Algorithm::Depthwise,
             Self::Winograd(_) => Algorithm::Winograd,
         }

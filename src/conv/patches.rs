@@ -25,6 +25,8 @@ pub enum Walk {
     FixedChannels,
     /// Reads a padded copy of the image, in which each row of a patch is one run.
     FewChannels,
+    /// Copies each patch from an image of any layout, which takes less room than staging it all.
+    Gathered,
 }
 
 impl Walk {
@@ -72,12 +74,13 @@ impl Patches {
             Walk::Masked | Walk::Stepped => "implicit_gemm",
             Walk::FixedChannels => "fixed_channels",
             Walk::FewChannels => "few_channels",
+            Walk::Gathered => "gathered",
         }
     }
 
     /// Whether it copies patches, and so needs room for them.
     pub fn gathers(&self) -> bool {
-        self.walk == Walk::FixedChannels
+        matches!(self.walk, Walk::FixedChannels | Walk::Gathered)
     }
 
     /// How many runs a patch has, and how long each is.
@@ -134,6 +137,7 @@ impl Rows for Walker<'_> {
             (_, Walk::Analytic) => walker.walk_analytically(rows, table),
             (_, Walk::Masked) => walker.walk_with_masks(rows, table),
             (_, Walk::Stepped | Walk::FewChannels) => walker.walk_along_rows(rows, table),
+            (_, Walk::Gathered) => walker.gather_any(rows, table, room),
             (_, Walk::FixedChannels) => match self.patches.shape.channels {
                 1 => walker.gather::<1>(rows, table, room),
                 2 => walker.gather::<2>(rows, table, room),
@@ -299,6 +303,28 @@ impl Walker<'_> {
                 }
             }
             *entry = patch.as_ptr().cast();
+        }
+    }
+
+    /// For a single group.
+    fn gather_any(&self, rows: Range<usize>, table: &mut [*const f32], room: &mut [f32]) {
+        let Patches { shape, sweep: sweep @ Sweep { windows: [down, across], .. }, .. } =
+            self.patches;
+        let patches = room.chunks_exact_mut(shape.taps() * shape.channels);
+        for ((entry, row), patch) in table.iter_mut().zip(rows).zip(patches) {
+            let ([image, y, x], mut values) = (sweep.locate(row), patch.iter_mut());
+            for r in 0..down.size {
+                for s in 0..across.size {
+                    let source = self.pixel(image, down.position(y, r), across.position(x, s));
+                    let step =
+                        if source == self.padding { 0 } else { self.source.images.strides.channel };
+                    for (channel, value) in (0..shape.channels as isize).zip(&mut values) {
+                        // SAFETY: this is a channel of one of the source's pixels, or the padding.
+                        *value = unsafe { *source.offset(channel * step) };
+                    }
+                }
+            }
+            *entry = patch.as_ptr();
         }
     }
 

@@ -3,15 +3,21 @@
 //! A panel's block is read from memory once and then from the nearest cache by every tile, and
 //! meanwhile each tile fetches its share of the next block, or else of the next task's rows.
 
+use half::f16;
+
 use super::blocking::{DepthBlock, Task};
-use super::{Ahead, Direct, Gemm, Tile, Turn};
-use crate::device::cpu::simd::{Routine, Simd};
+use super::{Ahead, Direct, Gemm, Tile, TileOutput, Turn};
+use crate::device::cpu::halves;
+use crate::device::cpu::simd::{Cpu, Routine, Simd};
 
 pub struct Block<'a> {
     pub gemm: &'a Gemm,
     pub table: &'a [*const f32],
     pub zeros: *const f32,
     pub weights: *const f32,
+    /// Room for one block of one panel, if the weights are `f16`.
+    pub widened: *mut f32,
+    pub cpu: Cpu,
     pub output: Direct<'a>,
     pub task: &'a Task,
     /// The task that this thread will most likely run next.
@@ -27,27 +33,56 @@ impl Routine for &Block<'_> {
         for index in task.depth_blocks.clone() {
             let depth = self.gemm.blocking.depth_block(index);
             for panel in task.panels.clone() {
-                let tile = self.first_tile(index, &depth, panel);
-                let size = tile.runs * tile.length * self.gemm.panels.span(panel).len();
+                let mut tile = self.first_tile(index, &depth, panel);
+                let mut size = tile.runs * tile.length * self.gemm.panels.span(panel).len();
+                if self.gemm.setup.half_weights {
+                    // SAFETY: these are the weights of one block.
+                    tile.weights = unsafe { self.widen(tile.weights.cast(), size) };
+                    size /= 2;
+                }
                 let ahead = match &mut rows_ahead {
                     Some(ahead) => ahead,
                     None => &mut Ahead::one(self.weights_after(index, &depth, panel), size),
                 };
                 // SAFETY: the caller vouches for the operands, and these rows are the task's.
                 unsafe { tile.sweep(simd, task.rows.len(), ahead) };
+                if self.gemm.setup.half_sums && index + 1 < task.depth_blocks.end {
+                    // SAFETY: the sweep has just written these sums.
+                    unsafe { round_sums(&tile.output, task.rows.len()) };
+                }
             }
         }
     }
 }
 
+#[inline(never)]
+unsafe fn round_sums(output: &TileOutput, rows: usize) {
+    for row in 0..rows as isize {
+        // SAFETY: the caller vouches for that many rows.
+        halves::round(unsafe {
+            std::slice::from_raw_parts_mut(output.data.offset(row * output.stride), output.columns)
+        });
+    }
+}
+
 impl Block<'_> {
+    #[inline(never)]
+    unsafe fn widen(&self, weights: *const f16, count: usize) -> *const f32 {
+        // SAFETY: the caller vouches for a block of weights, and the room is this thread's.
+        unsafe {
+            let room = std::slice::from_raw_parts_mut(self.widened, count);
+            halves::widen(self.cpu, std::slice::from_raw_parts(weights, count), room);
+        }
+        self.widened
+    }
+
     #[inline(always)]
     fn weights(&self, group: usize, panel: usize, depth: &DepthBlock) -> *const f32 {
         let (panels, span) = (&self.gemm.panels, self.gemm.panels.span(panel));
         let first_row = depth.runs.start * self.gemm.shape.run_length + depth.values.start;
-        self.weights.wrapping_add(
-            group * panels.size() + span.start * panels.depth + first_row * span.len(),
-        )
+        let index = group * panels.size() + span.start * panels.depth + first_row * span.len();
+        let size = if self.gemm.setup.half_weights { size_of::<f16>() } else { size_of::<f32>() };
+        self.weights.wrapping_byte_add(index * size)
     }
 
     #[inline(always)]

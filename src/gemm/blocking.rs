@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{MAX_ROWS, Panels, Shape, Split};
+use super::{MAX_ROWS, Panels, Setup, Shape};
 use crate::context::Context;
 use crate::device::cpu::share;
 
@@ -14,6 +14,30 @@ const MAX_DEPTH: usize = 512;
 const TASK_WORK: usize = 1 << 16;
 /// Enough tasks that a thread which falls behind can be helped.
 const TASKS_PER_THREAD: usize = 4;
+
+/// The most steps of depth whose sum is kept in `f32`, with [`Setup::half_sums`].
+const HALF_SUM_DEPTH: usize = 128;
+
+/// Bounds on the pieces that a product is done in. Smaller ones need less workspace.
+#[derive(Clone, Copy, Debug)]
+pub struct Blocks {
+    /// In a task: a multiple of [`MAX_ROWS`].
+    pub rows: usize,
+    /// The steps of depth of `f16` weights that are widened at once.
+    widened_depth: usize,
+}
+
+impl Blocks {
+    pub const FASTEST: Self = Self { rows: MAX_TASK_ROWS, widened_depth: MAX_DEPTH };
+    pub const BY_SPEED: &[Self] = &[
+        Self::FASTEST,
+        Self { rows: MAX_TASK_ROWS, widened_depth: HALF_SUM_DEPTH },
+        Self { rows: 8 * MAX_ROWS, widened_depth: HALF_SUM_DEPTH },
+        Self { rows: 4 * MAX_ROWS, widened_depth: HALF_SUM_DEPTH / 2 },
+        Self { rows: 2 * MAX_ROWS, widened_depth: HALF_SUM_DEPTH / 4 },
+        Self { rows: MAX_ROWS, widened_depth: HALF_SUM_DEPTH / 8 },
+    ];
+}
 
 /// The part of the product's depth that one pass over a tile covers.
 #[derive(Clone, Debug)]
@@ -48,16 +72,22 @@ pub struct Blocking {
 }
 
 impl Blocking {
-    pub fn new(context: &Context, shape: Shape, panels: &Panels, split: Split) -> Self {
+    pub fn new(context: &Context, shape: Shape, panels: &Panels, setup: Setup) -> Self {
         let Shape { rows, columns, runs, .. } = shape;
-        let (run_blocks, blocks_per_run) = cut_depth(shape, split.slices);
+        let Setup { split, blocks, .. } = setup;
+        let (run_blocks, blocks_per_run) = if setup.half_sums {
+            (runs, shape.run_length.div_ceil(HALF_SUM_DEPTH).max(1))
+        } else {
+            let most = if setup.half_weights { blocks.widened_depth } else { MAX_DEPTH };
+            cut_depth(shape, split.slices, most)
+        };
         // A task's sums stay in half the cache from one block of depth to the next.
         let max_columns =
-            context.l2_cache_bytes() / 2 / size_of::<f32>() / rows.clamp(1, MAX_TASK_ROWS);
+            context.l2_cache_bytes() / 2 / size_of::<f32>() / rows.clamp(1, blocks.rows);
         let mut blocking = Self {
             shape,
             panels: panels.count,
-            row_blocks: rows.div_ceil(MAX_TASK_ROWS),
+            row_blocks: rows.div_ceil(blocks.rows),
             column_blocks: columns.div_ceil(max_columns).min(panels.count),
             // Threads should divide the larger operand between them, and each read the smaller.
             columns_outermost: columns * runs > rows,
@@ -109,6 +139,12 @@ impl Blocking {
         [rows, panels.span(panels.count.div_ceil(self.column_blocks.max(1))).start]
     }
 
+    /// A bound on the steps in any block of depth.
+    pub fn largest_depth(&self) -> usize {
+        let Shape { runs, run_length, .. } = self.shape;
+        runs.div_ceil(self.run_blocks) * run_length.div_ceil(self.blocks_per_run)
+    }
+
     pub fn task(&self, index: usize) -> Task {
         let across = self.shape.groups * self.column_blocks;
         let (slice, index) =
@@ -137,10 +173,10 @@ impl Blocking {
 }
 
 /// The numbers of blocks of runs and of blocks in a run, which make at least `slices` if they can.
-fn cut_depth(Shape { runs, run_length, .. }: Shape, slices: usize) -> (usize, usize) {
+fn cut_depth(Shape { runs, run_length, .. }: Shape, slices: usize, most: usize) -> (usize, usize) {
     let blocks_per_run =
-        run_length.div_ceil(MAX_DEPTH).max(slices.div_ceil(runs).min(run_length)).max(1);
-    let runs_per_block = if blocks_per_run > 1 { 1 } else { MAX_DEPTH / run_length.max(1) };
+        run_length.div_ceil(most).max(slices.div_ceil(runs).min(run_length)).max(1);
+    let runs_per_block = if blocks_per_run > 1 { 1 } else { most / run_length.max(1) };
     (runs.div_ceil(runs_per_block).max(slices.min(runs)), blocks_per_run)
 }
 

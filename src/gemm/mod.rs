@@ -10,18 +10,21 @@ mod outer;
 mod pack;
 mod product;
 mod registers;
+mod stored;
 mod tile;
 
 use std::ops::Range;
 
 pub use activation::{Activate, Activation};
 pub use ahead::{Ahead, Span};
+pub use blocking::Blocks;
 pub use epilogue::{AddSlices, Epilogue, Sums};
 pub use gather::Gather;
 pub use outer::{OuterTile, Steps};
 pub use pack::{Panels, Unpacked};
 pub use product::{Gemm, Setup};
 pub use registers::TileOutput;
+pub use stored::{Storage, Stored};
 pub use tile::{MAX_ROWS, Tile};
 
 /// The size of `groups` independent products. A left-hand row is `runs` separate runs of
@@ -89,7 +92,7 @@ impl<Pointer> Matrices<Pointer> {
 #[derive(Clone, Copy)]
 pub struct Operands<'a> {
     pub rows: &'a dyn Rows,
-    /// Packed matrices, one after another.
+    /// Packed matrices, one after another: of `f16` with [`Setup::half_weights`].
     pub weights: *const f32,
     pub output: Output<'a>,
 }

@@ -1,7 +1,7 @@
 //! A planned product, and how its tasks are run.
 
 use super::block::Block;
-use super::blocking::{Blocking, Task};
+use super::blocking::{Blocking, Blocks, Task};
 use super::{
     Activate, AddSlices, Ahead, Direct, Epilogue, Matrices, Operands, Output, Panels, Shape, Span,
     Split, Sums,
@@ -25,11 +25,23 @@ pub struct Setup {
     pub buffered: bool,
     /// Whether its [`super::Rows`] copies the rows rather than finding them in place.
     pub gathers: bool,
+    /// Whether the packed weights are `f16`, so that each block is widened before it is used.
+    pub half_weights: bool,
+    /// Whether the running sums are rounded to `f16` between blocks of depth. No split goes with it.
+    pub half_sums: bool,
+    pub blocks: Blocks,
 }
 
 impl Setup {
-    pub const PLAIN: Self =
-        Self { words: None, split: Split::NONE, buffered: false, gathers: false };
+    pub const PLAIN: Self = Self {
+        words: None,
+        split: Split::NONE,
+        buffered: false,
+        gathers: false,
+        half_weights: false,
+        half_sums: false,
+        blocks: Blocks::FASTEST,
+    };
 }
 
 /// A product of one shape, planned once and run by any number of threads at once.
@@ -41,11 +53,12 @@ pub struct Gemm {
     pub(super) shape: Shape,
     pub(super) panels: Panels,
     pub(super) blocking: Blocking,
-    setup: Setup,
+    pub(super) setup: Setup,
     /// Whether the weights stay in the cache while the rows stream through it.
     streams_rows: bool,
     tables: Region<*const f32>,
     gathered: Region<f32>,
+    widened: Region<f32>,
     /// A whole output for each parallel slice, or else a task's part of it for each thread.
     sums: Region<f32>,
 }
@@ -58,7 +71,7 @@ impl Gemm {
         scratch: &mut Scratch,
     ) -> Result<Self> {
         let panels = Panels::new(context.cpu(), shape.runs * shape.run_length, shape.columns);
-        let blocking = Blocking::new(context, shape, &panels, setup.split);
+        let blocking = Blocking::new(context, shape, &panels, setup);
         let (threads, [rows, columns]) = (context.threads(), blocking.largest_task(&panels));
         let sums = match blocking.parallel_slices() {
             1 => scratch.reserve_copies(threads, &[setup.buffered.into(), rows, columns])?,
@@ -67,10 +80,12 @@ impl Gemm {
         let tables = scratch.reserve_copies(threads, &[shape.runs, rows])?;
         let gathered =
             scratch.reserve_copies(threads, &[setup.gathers.into(), rows, panels.depth])?;
+        let block = [setup.half_weights.into(), blocking.largest_depth(), panels.span(0).len()];
+        let widened = scratch.reserve_copies(threads, &block)?;
         let cached = context.l2_cache_bytes() / size_of::<f32>();
         let streamed = shape.rows.saturating_mul(shape.run_length + shape.columns);
         let streams_rows = panels.size() <= cached / 2 && streamed > cached;
-        Ok(Self { shape, panels, blocking, setup, streams_rows, tables, gathered, sums })
+        Ok(Self { shape, panels, blocking, setup, streams_rows, tables, gathered, widened, sums })
     }
 
     pub fn panels(&self) -> Panels {
@@ -168,6 +183,8 @@ impl Run<'_> {
                 table,
                 zeros,
                 weights,
+                widened: gemm.widened.at(workspace, slot),
+                cpu: self.context.cpu(),
                 output,
                 task: &task,
                 following,

@@ -12,4 +12,5 @@ mod unroll;
 pub(crate) use description::check_replacements;
 pub use description::{Graph, Node, OPSETS, ValueInfo};
 pub(crate) use passes::Rewrites;
+pub use passes::passes;
 pub(crate) use program::{Content, Operation, Origin, Program, ValueId, blame};

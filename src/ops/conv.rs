@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use super::conv_choice::{Chooser, Draft, WEIGHTS, Weights};
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, Operand, TensorType, conv_gradient};
+use super::{Inputs, Operand, TensorType, Tuning, conv_gradient, reference};
 use crate::context::Context;
 use crate::conv::{
-    Filter, FilterShape, Forward, Geometry, ImageStrides, Images, Method, Sink, Spec, Sweep,
-    Target, Window,
+    Filter, FilterShape, Forward, Geometry, ImageStrides, Images, Method, Sink, Sweep, Target,
+    Window,
 };
 use crate::error::{Result, ensure};
-use crate::gemm::{Activation, Epilogue, Setup, Unpacked};
-use crate::memory::{Buffer, Region, Scratch};
+use crate::gemm::{Activation, Epilogue, Storage};
+use crate::memory::Scratch;
 use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv).attributes(&[
@@ -26,7 +27,6 @@ pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv).at
     "strides",
 ])];
 
-const WEIGHTS: usize = 1;
 const BIAS: usize = 2;
 /// Not ONNX's: fusion puts the other operand of a following `Add` here.
 const RESIDUAL: usize = 3;
@@ -89,22 +89,9 @@ impl Conv {
             .is_ok_and(|sweep| Method::direct(self.filter_shape(inputs), sweep).reads_any_layout())
     }
 
-    /// The fastest method within the budget, with its weights if they are constant.
-    fn choose(
-        &self,
-        site: &Site,
-        shape: FilterShape,
-        sweep: Sweep,
-    ) -> Result<(Method, Option<Arc<Buffer>>)> {
-        let freedom = site.budget.freedom(self.packed.is_none());
-        let fastest = Method::fastest(site.context.cpu(), shape, sweep, freedom);
-        let Some((filter, _)) = &self.packed else { return Ok((fastest, None)) };
-        if let Method::Winograd(size) = fastest
-            && let Some(transformed) = filter.transformed(site.context, size, site.budget)?
-        {
-            return Ok((fastest, Some(transformed)));
-        }
-        Ok((Method::direct(shape, sweep), Some(filter.direct())))
+    fn chooser<'a>(&'a self, site: &'a Site) -> Result<Chooser<'a>> {
+        let (shape, sweep) = (self.filter_shape(site.inputs), self.sweep(site.inputs)?);
+        Ok(Chooser { site, shape, sweep, filter: self.packed.as_ref().map(|(filter, _)| filter) })
     }
 
     fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
@@ -116,21 +103,27 @@ impl Operator for Conv {
     fn prepare(
         &self,
         context: &Context,
-        _: &super::Tuning,
+        tuning: &Tuning,
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
-        let Some(weights) = constants[WEIGHTS] else { return Ok(None) };
+        let Some(weights) = constants[WEIGHTS].filter(|_| tuning.is_tuned()) else {
+            return Ok(None);
+        };
         self.check_weights(Operand::constant(weights))?;
         if weights.shape().len() > 4 {
             return Ok(None);
         }
-        let filter = Arc::new(Filter::new(context, weights, self.groups)?);
+        let filter = Arc::new(Filter::new(context, weights, self.groups, tuning.half_storage)?);
         let packed = Self { packed: Some((filter, weights.shape().to_vec())), ..self.clone() };
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[WEIGHTS] }))
     }
 
     fn weight_bytes(&self) -> usize {
         self.packed.as_ref().map_or(0, |(filter, _)| filter.bytes())
+    }
+
+    fn storage(&self) -> Storage {
+        self.packed.as_ref().map_or(Storage::Single, |(filter, _)| filter.storage())
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
@@ -210,26 +203,24 @@ impl Operator for Conv {
         Some(Arc::new(Self { window, ..self.clone() }))
     }
 
+    fn workspace_bytes(&self, site: &Site) -> Result<usize> {
+        if self.packed.is_none() {
+            return Ok(self.kernel(site)?.workspace_bytes());
+        }
+        Ok(self.chooser(site)?.draft()?.scratch.bytes())
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let (inputs, mut scratch) = (site.inputs, Scratch::default());
+        let inputs = site.inputs;
         if inputs[0].rank() > 4 {
             let slides = self.window.slides(inputs[0].shape(), &self.weights_shape(inputs)[2..])?;
             return super::volume::conv(site, slides, self.groups);
         }
-        let (shape, sweep) = (self.filter_shape(inputs), self.sweep(inputs)?);
-        let (method, packed) = self.choose(site, shape, sweep)?;
-        let pass = Forward::new(
-            site.context,
-            Spec { shape, sweep, method, setup: Setup::PLAIN },
-            &mut scratch,
-        )?;
-        let weights = match packed {
-            Some(packed) => Weights::Packed(packed),
-            None => Weights::Input(
-                Filter::unpacked(inputs[WEIGHTS].layout, self.groups),
-                scratch.reserve(&[pass.packing().size])?,
-            ),
-        };
+        let chooser @ Chooser { shape, sweep, .. } = &self.chooser(site)?;
+        if !site.tuning.is_tuned() {
+            return reference::Convolution::kernel(site, *shape, *sweep);
+        }
+        let (Draft { pass, scratch, .. }, weights) = chooser.choose()?;
         let residual =
             inputs.get(RESIDUAL).map(|residual| residual.layout.broadcast_to(&site.output.shape));
         Ok(Box::new(ConvKernel {
@@ -245,12 +236,6 @@ impl Operator for Conv {
     }
 }
 
-enum Weights {
-    Packed(Arc<Buffer>),
-    /// They may change, so each run packs them into the workspace.
-    Input(Unpacked, Region<f32>),
-}
-
 struct ConvKernel {
     pass: Forward,
     weights: Weights,
@@ -260,20 +245,6 @@ struct ConvKernel {
     output: ImageStrides,
     activation: Activation,
     scratch: Scratch,
-}
-
-impl ConvKernel {
-    unsafe fn weights(&self, io: Io) -> Result<*const f32> {
-        match &self.weights {
-            Weights::Packed(packed) => Ok(packed.as_ptr().cast()),
-            Weights::Input(source, region) => {
-                let target = region.at(io.workspace, 0);
-                // SAFETY: the source describes the input, and the region holds it packed.
-                unsafe { self.pass.packing().pack(io.context, source, io.input(WEIGHTS), target) }?;
-                Ok(target)
-            }
-        }
-    }
 }
 
 impl Kernel for ConvKernel {
@@ -303,7 +274,7 @@ impl Kernel for ConvKernel {
             self.pass.run(
                 io.context,
                 input.into(),
-                self.weights(io)?,
+                self.weights.for_run(&self.pass, io)?,
                 Sink::Target(target),
                 io.workspace,
             )

@@ -7,11 +7,13 @@ use super::gradient::{Backward, Gradients, Value};
 use super::inputs::{broadcast, ensure_fits};
 use super::operator::{Io, Kernel, Operator, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Inputs, TensorType, Tuning, reference};
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
-use crate::gemm::{self, Direct, Epilogue, Gemm, Matrices, Output, Panels, Rows, Setup, Unpacked};
-use crate::memory::{Buffer, Region, Scratch};
+use crate::gemm::{
+    self, Blocks, Direct, Epilogue, Gemm, Matrices, Output, Panels, Rows, Storage, Stored, Unpacked,
+};
+use crate::memory::{Region, Scratch};
 use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -42,7 +44,7 @@ struct MatMul {
     alpha: f32,
     beta: f32,
     /// A constant right-hand matrix, with the layout that it came in.
-    packed: Option<(Arc<Buffer>, Layout)>,
+    packed: Option<(Arc<Stored>, Layout)>,
 }
 
 /// Both operands as stacks of matrices, and the shape of their stack of products.
@@ -154,25 +156,32 @@ impl Operator for MatMul {
     fn prepare(
         &self,
         context: &Context,
-        _: &super::Tuning,
+        tuning: &Tuning,
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
         let is_matrix = |right: &&Tensor| {
             right.shape().len() == 2 && right.element_count() > 0 && right.dtype() == DType::F32
         };
-        let Some(right) = constants[1].filter(is_matrix) else { return Ok(None) };
+        let Some(right) = constants[1].filter(is_matrix).filter(|_| tuning.is_tuned()) else {
+            return Ok(None);
+        };
         let source = unpacked(&self.matrices(1, right.layout()), Layout::row_major(&[]));
         let panels = Panels::new(context.cpu(), source.channels.0, source.columns.0);
         let weights = context.allocate(panels.size() * size_of::<f32>())?;
         // SAFETY: the source describes the tensor, and the buffer holds one packed matrix.
         unsafe { panels.pack(context, &source, right.as_ptr().cast(), weights.as_ptr().cast()) }?;
+        let weights = Stored::new(context, weights, tuning.half_storage)?;
         let packed =
             Self { packed: Some((Arc::new(weights), right.layout().clone())), ..self.clone() };
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[1] }))
     }
 
     fn weight_bytes(&self) -> usize {
-        self.packed.as_ref().map_or(0, |(weights, _)| weights.size())
+        self.packed.as_ref().map_or(0, |(weights, _)| weights.bytes())
+    }
+
+    fn storage(&self) -> Storage {
+        self.packed.as_ref().map_or(Storage::Single, |(weights, _)| weights.storage())
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
@@ -244,6 +253,10 @@ impl Operator for MatMul {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let Product { left, right, shape } = self.product(site.inputs)?;
+        if !site.tuning.is_tuned() {
+            let factors = [self.alpha, self.beta];
+            return reference::Product::kernel(site, [&left, &right], &shape, factors);
+        }
         let (last, stack) = (shape.len() - 1, &shape[..shape.len() - 2]);
         let right_stack = right.select(&Vec::from_iter(0..right.rank() - 2));
         // With one right-hand matrix, the whole left-hand stack is the rows of one product.
@@ -262,12 +275,20 @@ impl Operator for MatMul {
             runs: 1,
             run_length: source.channels.0,
         };
-        let mut scratch = Scratch::default();
-        let gemm = Gemm::new(site.context, size, Setup::PLAIN, &mut scratch)?;
-        let right = match &self.packed {
-            Some((weights, _)) => Right::Packed(weights.clone()),
-            None => Right::Input(source, scratch.reserve(&[groups, gemm.panels().size()])?),
+        let plan = |&blocks: &Blocks| {
+            let (setup, mut scratch) =
+                (site.tuning.setup(self.storage(), blocks), Scratch::default());
+            let gemm = Gemm::new(site.context, size, setup, &mut scratch)?;
+            let right = match &self.packed {
+                Some((weights, _)) => Right::Packed(weights.clone()),
+                None => {
+                    Right::Input(source.clone(), scratch.reserve(&[groups, gemm.panels().size()])?)
+                }
+            };
+            Ok((gemm, right, scratch))
         };
+        let plans = Blocks::BY_SPEED.iter().map(plan);
+        let (gemm, right, scratch) = site.tuning.first_that_fits(plans, |plan| plan.2.bytes())?;
         let addend_stride =
             site.inputs.get(ADDEND).map(|_| self.addend_stride(site.inputs, &site.output.shape));
         ensure!(addend_stride != Some(None), Internal, "the addend's rows are not evenly spaced");
@@ -300,7 +321,7 @@ fn unpacked(right: &Layout, groups: Layout) -> Unpacked {
 }
 
 enum Right {
-    Packed(Arc<Buffer>),
+    Packed(Arc<Stored>),
     /// Each run packs it into the workspace.
     Input(Unpacked, Region<f32>),
 }
@@ -319,7 +340,7 @@ struct MatMulKernel {
 impl MatMulKernel {
     unsafe fn weights(&self, io: Io) -> Result<*const f32> {
         match &self.right {
-            Right::Packed(weights) => Ok(weights.as_ptr().cast()),
+            Right::Packed(weights) => Ok(weights.as_ptr()),
             Right::Input(source, region) => {
                 let target = region.at(io.workspace, 0);
                 // SAFETY: the source describes the input, and the region holds it packed.

@@ -11,7 +11,7 @@ use super::{Halves, Inputs, TensorType, Tuning};
 use crate::context::Context;
 use crate::conv::{WeightBudget, Window};
 use crate::error::{Result, bail};
-use crate::gemm::Activation;
+use crate::gemm::{Activation, Storage};
 use crate::tensor::{Layout, Tensor};
 
 /// An operator with its attributes. Only [`Self::infer`] need check its inputs: the methods after
@@ -31,6 +31,11 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// The memory of the weights that it has packed.
     fn weight_bytes(&self) -> usize {
         0
+    }
+
+    /// The type that it holds them in.
+    fn storage(&self) -> Storage {
+        Storage::Single
     }
 
     /// Whether it may be run ahead of time when its inputs are all constants.
@@ -157,6 +162,11 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// Whether its kernel can share large work among the context's threads.
     fn uses_threads(&self) -> bool {
         true
+    }
+
+    /// That of its kernel. One that would make weights for its kernel answers without doing so.
+    fn workspace_bytes(&self, site: &Site) -> Result<usize> {
+        Ok(self.kernel(site)?.workspace_bytes())
     }
 
     /// Makes the kernel for outputs that are no views, and of which some have elements.

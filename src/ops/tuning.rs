@@ -1,5 +1,8 @@
 //! The choices of a session that reach into its passes and kernels.
 
+use crate::error::{Result, ensure};
+use crate::gemm::{Blocks, Setup, Storage};
+
 /// Which kernels compute convolutions and matrix products.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kernels {
@@ -24,4 +27,57 @@ pub struct Tuning {
     pub workspace_limit_bytes: Option<usize>,
     /// The same, as a share of what the plan would need with no limit.
     pub workspace_proportion: Option<f64>,
+}
+
+impl Tuning {
+    /// Checks all but the names of the passes, which `graph` knows.
+    pub fn check(&self) -> Result<()> {
+        if let Some(share) = self.workspace_proportion {
+            ensure!(
+                share > 0.0 && share <= 1.0,
+                InvalidArgument,
+                "workspace_proportion is {share}; expected more than 0 and at most 1"
+            );
+        }
+        ensure!(
+            self.half_storage || !self.half_partial_sums,
+            InvalidArgument,
+            "half_partial_sums needs half_storage, which is off"
+        );
+        ensure!(
+            self.is_tuned() || !self.half_storage,
+            InvalidArgument,
+            "half_storage needs the tuned kernels: the reference ones pack no weights"
+        );
+        Ok(())
+    }
+
+    pub fn is_tuned(&self) -> bool {
+        self.kernels == Kernels::Tuned
+    }
+
+    /// For a product whose weights are held so.
+    pub fn setup(&self, storage: Storage, blocks: Blocks) -> Setup {
+        let half_weights = storage == Storage::Half;
+        let half_sums = half_weights && self.half_partial_sums;
+        Setup { half_weights, half_sums, blocks, ..Setup::PLAIN }
+    }
+
+    /// The first of some plans for a kernel whose workspace is within the limit, or else the
+    /// leanest, which the planner then reports. There must be one, and later ones are made lazily.
+    pub fn first_that_fits<T>(
+        &self,
+        plans: impl Iterator<Item = Result<T>>,
+        workspace_bytes: impl Fn(&T) -> usize,
+    ) -> Result<T> {
+        let mut too_large = Vec::new();
+        for plan in plans {
+            let plan = plan?;
+            if self.workspace_limit_bytes.is_none_or(|limit| workspace_bytes(&plan) <= limit) {
+                return Ok(plan);
+            }
+            too_large.push(plan);
+        }
+        Ok(too_large.into_iter().min_by_key(workspace_bytes).expect("there is a plan"))
+    }
 }

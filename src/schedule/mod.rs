@@ -17,6 +17,7 @@ mod scheduler;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod workspace;
 
 pub(crate) use arena::Arena;
 pub use diagram::Diagram;

@@ -3,16 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::dependencies;
 use super::lifetimes::ArenaLayout;
 use super::lowering::{Block, BlockId, Lowered, SlotId, Task};
 use super::packer::Effort;
+use super::{dependencies, workspace};
 use crate::context::Context;
 use crate::error::{Error, Result, error};
 use crate::graph::{Origin, Program, blame};
 use crate::log::log;
 use crate::memory::ALIGNMENT;
-use crate::ops::{Inputs, Kernel, Site, TensorType};
+use crate::ops::{Inputs, Kernel, Site, TensorType, Tuning};
 use crate::tensor::{DType, Layout, Tensor};
 
 /// Cycles of work for each thread, below which a step that has company is not worth sharing out.
@@ -141,6 +141,39 @@ impl Place {
     const NULL: Self = Self { base: 0, byte_offset: 0 };
 }
 
+/// What a plan's kernels are made from.
+#[derive(Clone, Copy)]
+struct Source<'a> {
+    program: &'a Program,
+    lowered: &'a Lowered,
+    tuning: &'a Tuning,
+}
+
+impl Source<'_> {
+    fn with_site<T>(&self, context: &Context, task: &Task, visit: impl FnOnce(&Site) -> T) -> T {
+        let outputs = task.outputs.iter().map(|&slot| Some(self.lowered.operand(slot)));
+        let outputs = &Inputs(outputs.collect());
+        visit(&Site {
+            context,
+            inputs: &self.lowered.operands(&task.inputs),
+            output: outputs[0].layout,
+            outputs,
+            activation: task.operation.activation,
+            budget: &self.program.budget,
+            tuning: self.tuning,
+        })
+    }
+
+    /// The most that any of the kernels would need.
+    fn workspace_bytes(&self, context: &Context) -> Result<usize> {
+        self.lowered.tasks.iter().try_fold(0, |most, task @ Task { operation, .. }| {
+            let bytes =
+                self.with_site(context, task, |site| operation.operator.workspace_bytes(site));
+            Ok(bytes.map_err(|error| operation.blame(error))?.max(most))
+        })
+    }
+}
+
 impl Plan {
     /// `program` has its shapes, its order and its fusions.
     pub fn new(context: &Context, program: &Program, options: &PlanOptions) -> Result<Self> {
@@ -171,17 +204,23 @@ impl Plan {
             blocks_used: options.poison.then(|| lowered.tasks.iter().map(used).collect()),
             blocks: Vec::new(),
         };
+        let tuning = &*workspace::aim(&program.tuning, |tuning| {
+            Source { program, lowered: &lowered, tuning }.workspace_bytes(context)
+        })?;
+        let source = Source { program, lowered: &lowered, tuning };
         for (index, task) in lowered.tasks.iter().enumerate() {
-            plan.add_step(program, &lowered, index).map_err(|error| task.operation.blame(error))?;
+            plan.add_step(source, index).map_err(|error| task.operation.blame(error))?;
         }
         plan.blocks = lowered.blocks;
         log!(Info, "planned {} steps in an arena of {} bytes", plan.steps.len(), plan.arena.bytes);
         Ok(plan)
     }
 
-    fn add_step(&mut self, program: &Program, lowered: &Lowered, index: usize) -> Result<()> {
+    fn add_step(&mut self, source: Source, index: usize) -> Result<()> {
+        let Source { program, lowered, tuning } = source;
         let task @ Task { operation, time, .. } = &lowered.tasks[index];
-        let (kernel, is_narrow) = self.make_kernel(program, lowered, index)?;
+        let (kernel, is_narrow) = self.make_kernel(source, index)?;
+        workspace::check(&program.tuning, tuning, operation, kernel.workspace_bytes())?;
         log!(Debug, "{} node {:?} runs as {}", operation.op_type, operation.name, kernel.name());
         self.reserve_workspace(kernel.workspace_bytes(), is_narrow)?;
         let start = self.places.len();
@@ -210,38 +249,20 @@ impl Plan {
     }
 
     /// A task's kernel, and whether it is for one thread, to run beside others.
-    fn make_kernel(
-        &self,
-        program: &Program,
-        lowered: &Lowered,
-        index: usize,
-    ) -> Result<(Box<dyn Kernel>, bool)> {
-        let task @ Task { operation, .. } = &lowered.tasks[index];
-        let inputs = &lowered.operands(&task.inputs);
-        let outputs =
-            &Inputs(task.outputs.iter().map(|&slot| Some(lowered.operand(slot))).collect());
+    fn make_kernel(&self, source: Source, index: usize) -> Result<(Box<dyn Kernel>, bool)> {
+        let (lowered, task @ Task { operation, .. }) =
+            (source.lowered, &source.lowered.tasks[index]);
         let make = |context| {
-            let site = Site {
-                context,
-                inputs,
-                output: outputs[0].layout,
-                outputs,
-                activation: operation.activation,
-                budget: &program.budget,
-                tuning: &program.tuning,
-            };
-            self.arena
-                .wrapped
-                .get(&index)
-                .map_or_else(|| operation.operator.kernel(&site), |bands| bands.kernel(&site))
+            source.with_site(context, task, |site| match self.arena.wrapped.get(&index) {
+                Some(bands) => bands.kernel(site),
+                None => operation.operator.kernel(site),
+            })
         };
         let kernel = make(&self.context)?;
         let Some(branches) = &self.branches else { return Ok((kernel, false)) };
-        let elements: usize = inputs
-            .present()
-            .chain(outputs.present())
-            .map(|operand| operand.layout.count())
-            .fold(0, usize::saturating_add);
+        let slots = task.inputs.iter().flatten().chain(&task.outputs);
+        let elements =
+            slots.map(|&slot| lowered.operand(slot).layout.count()).fold(0, usize::saturating_add);
         let cycles = kernel.flops() / 32 + elements as u64 / 2;
         let neighbours = [index.wrapping_sub(1), index + 1].map(|other| lowered.tasks.get(other));
         let has_company = neighbours.iter().flatten().any(|other| other.time == task.time);

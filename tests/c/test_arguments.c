@@ -29,6 +29,16 @@ static void operators_are_listed_in_order(void) {
     CHECK(has_conv && tenon_operator_name_at(count) == NULL);
 }
 
+static void passes_are_listed_with_what_they_do(void) {
+    const size_t count = tenon_pass_count();
+    bool has_folding = false;
+    for (size_t i = 0; i < count; i++) {
+        CHECK(strlen(tenon_pass_summary_at(i)) > 0);
+        has_folding |= is(tenon_pass_name_at(i), "fold_constants");
+    }
+    CHECK(has_folding && tenon_pass_name_at(count) == NULL && tenon_pass_summary_at(count) == NULL);
+}
+
 static void devices_are_counted_and_named(void) {
     size_t count;
     const char *name;
@@ -161,6 +171,7 @@ static void impossible_struct_sizes_are_refused(void) {
 int main(void) {
     RUN(constants_have_names);
     RUN(operators_are_listed_in_order);
+    RUN(passes_are_listed_with_what_they_do);
     RUN(devices_are_counted_and_named);
     RUN(context_options_are_checked);
     RUN(unknown_constants_are_refused);

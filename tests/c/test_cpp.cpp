@@ -26,6 +26,8 @@ std::vector<float> elements(const tenon::Tensor &tensor) {
 void the_library_describes_itself() {
     CHECK(tenon::version() == tenon_version());
     CHECK(tenon::operators().size() == tenon_operator_count());
+    CHECK(tenon::passes().at(0).name == tenon_pass_name_at(0));
+    CHECK(tenon::passes().back().summary == tenon_pass_summary_at(tenon_pass_count() - 1));
     CHECK(tenon::device_count(TENON_DEVICE_CPU) == 1);
     CHECK(!tenon::device_name(TENON_DEVICE_CPU).empty());
     CHECK(tenon::Context::shared().describe().threads >= 1);

@@ -47,7 +47,7 @@ from ._statistics import (
     release_unused_memory,
     reset_memory_peaks,
 )
-from ._system import __version__, devices, isas, operators
+from ._system import __version__, devices, isas, operators, passes
 from ._tensor import Tensor, TensorLike
 
 __all__ = [
@@ -107,6 +107,7 @@ __all__ = [
     "load_safetensors",
     "memory_statistics",
     "operators",
+    "passes",
     "plan_memory",
     "release_unused_memory",
     "reset_memory_peaks",

@@ -23,6 +23,14 @@ def operators() -> list[str]:
     return [_library.operator_name_at(index).decode() for index in range(_library.operator_count())]
 
 
+def passes() -> dict[str, str]:
+    """What each graph pass does, in the order that they run. A session can disable any of them."""
+    return {
+        _library.pass_name_at(index).decode(): _library.pass_summary_at(index).decode()
+        for index in range(_library.pass_count())
+    }
+
+
 def isas() -> list[str]:
     """The instruction sets that this machine has kernels for. The last is the fastest."""
     return [name for name, code in _ISAS.items() if _library.isa_is_available(code)]

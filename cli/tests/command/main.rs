@@ -21,7 +21,10 @@ fn info_describes_the_machine_and_honours_a_forced_isa() {
     for phrase in [env!("CARGO_PKG_VERSION"), "portable (available: portable", "threads", "cpu:0"] {
         assert_contains(&text, phrase);
     }
-    let listed = text.split_once("operators").unwrap().1.split(',').map(str::trim);
+    for (name, summary) in tenon::passes() {
+        assert_contains(&text, &format!("{name}: {summary}"));
+    }
+    let listed = text.split_once("\noperators").unwrap().1.split(',').map(str::trim);
     assert!(listed.eq(tenon::operators()), "{text}");
 }
 

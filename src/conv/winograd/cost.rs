@@ -29,7 +29,11 @@ impl Costs {
         let pairs = self.shape.filters.saturating_mul(self.shape.group_channels());
         let fits = |size: &TileSize| pairs <= most_bytes / size_of::<f32>() / size.positions();
         let size = [self.better_size(), TileSize::Two].into_iter().find(fits)?;
-        (self.winograd(size) * MARGIN < self.direct()).then_some(size)
+        self.wins(size).then_some(size)
+    }
+
+    pub fn wins(&self, size: TileSize) -> bool {
+        self.winograd(size) * MARGIN < self.direct()
     }
 
     pub fn better_size(&self) -> TileSize {

@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use block::Block;
 pub use cost::Costs;
-pub use weights::{pack, pitch, repack};
+pub use weights::{pack, pitch, repack, widen};
 
 use super::packing::Packing;
 use super::{Images, Sweep, Target};
@@ -22,7 +22,7 @@ use crate::context::Context;
 use crate::device::cpu::simd::MAX_LANES;
 use crate::device::cpu::{CACHE_LINE, Shared, share};
 use crate::error::Result;
-use crate::gemm::MAX_ROWS;
+use crate::gemm::{Blocks, MAX_ROWS};
 use crate::memory::{Region, Scratch};
 
 /// The most tiles in a block: enough that multiplying takes longer than reading weights from memory.
@@ -108,14 +108,15 @@ impl Winograd {
         size: TileSize,
         packing: Packing,
         sweep: Sweep,
+        blocks: Blocks,
         scratch: &mut Scratch,
     ) -> Result<Self> {
         let (shape, panels, threads) = (packing.shape, packing.panels, context.threads());
         let (tiles, positions, channels) =
             (size.tiles(&sweep), size.positions(), shape.group_channels());
         let are_weights_cached = packing.bytes() / shape.groups <= context.l2_cache_bytes() / 2;
-        let mut tile_blocks =
-            tiles.div_ceil(if are_weights_cached { FEW_TILES } else { MAX_TILES });
+        let most_tiles = if are_weights_cached { FEW_TILES } else { MAX_TILES };
+        let mut tile_blocks = tiles.div_ceil(most_tiles.min(blocks.rows));
         let mut column_blocks = 1;
         // Threads that share a block share its weights out, but must wait for all of its input.
         if threads > 1

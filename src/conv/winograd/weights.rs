@@ -1,11 +1,13 @@
 //! Transformed weights: by group, by panel of filters, by position, and then by channel.
 
+use half::f16;
+
 use super::TileSize;
 use super::transforms::{Stage, square};
 use crate::context::Context;
 use crate::conv::packing::Packing;
-use crate::device::cpu::Shared;
 use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::device::cpu::{Shared, halves};
 use crate::error::Result;
 use crate::gemm::Unpacked;
 
@@ -76,6 +78,32 @@ pub unsafe fn repack(
                 target: panel.as_mut_ptr(),
                 position_stride,
             });
+        })
+    }
+}
+
+/// The same from `f16`. Each panel is widened in the place of its first positions.
+///
+/// # Safety
+/// As for [`repack`].
+pub unsafe fn widen(
+    context: &Context,
+    size: TileSize,
+    packing: &Packing,
+    direct: &[f16],
+    target: *mut f32,
+) -> Result<()> {
+    let (cpu, channels) = (context.cpu(), packing.shape.group_channels());
+    // SAFETY: both forms cut the filters into the same panels, with more positions than taps.
+    unsafe {
+        packing.panels.fill(context, packing.shape.groups, target, |group, span, panel| {
+            let (count, tap_stride) = (channels * span.len(), pitch(channels) * span.len());
+            let first = (group * packing.panels.padded_columns() + span.start) * TAPS * channels;
+            for (tap, source) in direct[first..].chunks_exact(count).take(TAPS).enumerate() {
+                halves::widen(cpu, source, &mut panel[tap * tap_stride..][..count]);
+            }
+            let (target, position_stride) = (panel.as_mut_ptr(), tap_stride);
+            cpu.run(Transform { size, count, source: target, tap_stride, target, position_stride });
         })
     }
 }

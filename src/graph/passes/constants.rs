@@ -5,6 +5,7 @@ use crate::error::Result;
 use crate::graph::program::Content;
 use crate::graph::{Operation, Program};
 use crate::ops;
+use crate::tensor::Tensor;
 
 /// Has each reader of an `Identity` read its input, so that it stands in the way of no fusion.
 pub fn remove_identities(_: &Context, program: &mut Program) -> Result<()> {
@@ -22,10 +23,28 @@ pub fn remove_identities(_: &Context, program: &mut Program) -> Result<()> {
     Ok(())
 }
 
+/// Folds what the later steps must see even if nothing else is folded: `Constant` nodes, whose
+/// memory is the graph's, and switches such as a `Dropout`'s mode.
+pub fn fold_settings(context: &Context, program: &mut Program) -> Result<()> {
+    fold_from(context, program, |input| input.element_count() == 1)
+}
+
 pub fn fold(context: &Context, program: &mut Program) -> Result<()> {
+    fold_from(context, program, |_| true)
+}
+
+/// Folds the operations whose inputs are all constants of some kind.
+fn fold_from(
+    context: &Context,
+    program: &mut Program,
+    is_of_kind: fn(&Tensor) -> bool,
+) -> Result<()> {
     let mut use_counts = program.use_counts();
     for operation in std::mem::take(&mut program.operations) {
-        if fold_one(context, program, &operation).map_err(|error| operation.blame(error))? {
+        let mut inputs = operation.inputs.iter().flatten();
+        if inputs.all(|&value| program.constant(value).is_some_and(is_of_kind))
+            && fold_one(context, program, &operation).map_err(|error| operation.blame(error))?
+        {
             operation
                 .inputs
                 .iter()

@@ -5,6 +5,7 @@
 
 mod activations;
 mod batch_norm;
+mod changes;
 mod composites;
 mod constants;
 mod fusion;
@@ -13,15 +14,16 @@ mod matcher;
 mod shapes;
 mod weights;
 
+use changes::Census;
 pub(super) use shapes::infer_one;
 
 use super::program::Content;
 use super::unroll::unroll;
 use super::{Graph, Program, resolve};
 use crate::context::Context;
-use crate::error::Result;
-use crate::log::log;
-use crate::ops::Kernels;
+use crate::error::{Result, ensure};
+use crate::log::{self, Level, log};
+use crate::ops::Tuning;
 
 /// The kinds of rewrite that are allowed.
 #[derive(Clone, Copy, Debug)]
@@ -54,8 +56,14 @@ const ONCE: &[Pass] = &[
         run: constants::remove_identities,
     },
     Pass {
+        name: "fold_settings",
+        summary: None,
+        is_allowed: |_| true,
+        run: constants::fold_settings,
+    },
+    Pass {
         name: "fold_constants",
-        summary: Some("Computes once, when the model is loaded, what depends on no input"),
+        summary: Some("Computes at load, and not for each plan, what depends on no input"),
         is_allowed: |_| true,
         run: constants::fold,
     },
@@ -122,6 +130,25 @@ const FUSING: &[Pass] = &[Pass {
     run: fusion::fuse_epilogues,
 }];
 
+/// The name of each pass that can be disabled, and a line on what it does, in the order they run.
+pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let all = [ONCE, SIMPLIFYING, FUSING].into_iter().flatten();
+    all.filter_map(|pass| Some((pass.name, pass.summary?)))
+}
+
+fn check(tuning: &Tuning) -> Result<()> {
+    let known = Vec::from_iter(passes().map(|(name, _)| name));
+    for name in &tuning.disabled_passes {
+        ensure!(
+            known.contains(&name.as_str()),
+            InvalidArgument,
+            "disabled_passes has the unknown pass {name:?}; expected any of {}",
+            known.join(", ")
+        );
+    }
+    tuning.check()
+}
+
 impl Program {
     /// Checks a graph, and changes nothing in it. Its values are the graph's inputs, then its
     /// constants, and then the rest.
@@ -131,6 +158,7 @@ impl Program {
 
     /// The first stage. The result refers to none of the graph's memory.
     pub fn prepare(self, context: &Context, rewrites: Rewrites) -> Result<Self> {
+        check(&self.tuning)?;
         self.apply(context, ONCE, rewrites)
     }
 
@@ -170,15 +198,19 @@ impl Program {
 
     fn apply(mut self, context: &Context, passes: &[Pass], rewrites: Rewrites) -> Result<Self> {
         let tuning = self.tuning.clone();
-        let fuse = rewrites.fuse && tuning.kernels == Kernels::Tuned;
-        let rewrites = Rewrites { fuse, ..rewrites };
-        for Pass { name, run, .. } in passes.iter().filter(|pass| (pass.is_allowed)(rewrites)) {
+        let rewrites = Rewrites { fuse: rewrites.fuse && tuning.is_tuned(), ..rewrites };
+        for pass @ Pass { name, .. } in passes.iter().filter(|pass| (pass.is_allowed)(rewrites)) {
             if tuning.disabled_passes.iter().any(|disabled| disabled == name) {
+                log!(Info, "pass {name} is disabled");
                 continue;
             }
-            run(context, &mut self)?;
+            let is_logged = pass.summary.is_some() && log::is_wanted(Level::Info);
+            let before = is_logged.then(|| Census::of(&self));
+            (pass.run)(context, &mut self)?;
             self.prune();
-            log!(Debug, "pass {name} leaves {} operations", self.operations.len());
+            if let Some(before) = before {
+                log!(Info, "pass {name}: {}", before.changes_in(&Census::of(&self)));
+            }
         }
         Ok(self)
     }

@@ -2,8 +2,10 @@
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::Program;
+use crate::gemm::Storage;
 use crate::graph::program::Content;
+use crate::graph::{Operation, Program};
+use crate::log::log;
 
 pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
     let mut use_counts = program.use_counts();
@@ -13,6 +15,9 @@ pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
         let prepared = operation.operator.prepare(context, &program.tuning, &constants);
         if let Some(prepared) = prepared.map_err(|error| operation.blame(error))? {
             operation.operator = prepared.operator;
+            if program.tuning.half_storage {
+                warn_unless_half(&operation);
+            }
             for &index in prepared.absorbed {
                 if let Some(value) = operation.inputs.get_mut(index).and_then(Option::take) {
                     program.release(value, &mut use_counts);
@@ -22,6 +27,17 @@ pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
         program.operations.push(operation);
     }
     Ok(())
+}
+
+fn warn_unless_half(Operation { op_type, name, operator, .. }: &Operation) {
+    let reason = match operator.storage() {
+        Storage::OutOfRange(greatest) => {
+            format!("the greatest in magnitude, {greatest:e}, is outside float16's range")
+        }
+        Storage::Single if operator.weight_bytes() > 0 => "its kernel reads no float16".to_owned(),
+        Storage::Single | Storage::Half => return,
+    };
+    log!(Warning, "{op_type} node {name:?} keeps its weights in float32: {reason}");
 }
 
 /// Copies the constants that are still in a file or in the caller's memory, either of which may

@@ -16,6 +16,7 @@ const SECTIONS: &[&str] = &[
     "user_data",
     "log",
     "device",
+    "current_device",
     "host",
     "policy",
     "context",

@@ -227,6 +227,26 @@ const char *tenon_isa_name(tenon_isa isa);
 bool tenon_isa_is_available(tenon_isa isa);
 
 // -------------------------------------------------------------------------------------------------
+// The current CUDA device
+//
+// It belongs to the calling thread, and is the one that `cudaGetDevice` and `cudaSetDevice` know.
+// Without a driver or a GPU, each of these functions gives TENON_DEVICE_ERROR.
+// -------------------------------------------------------------------------------------------------
+
+/// Gives the index of the current device, which is 0 until one is set.
+TENON_NODISCARD
+tenon_status tenon_cuda_current_device(int32_t *out_index);
+
+/// Makes a device current. Its primary context then lasts as long as the process.
+TENON_NODISCARD
+tenon_status tenon_cuda_set_current_device(int32_t device_index);
+
+/// Gives the index of the device that a live `cudaStream_t` or `CUstream` belongs to. For NULL and
+/// the legacy and per-thread default streams that is the current device, which never changes here.
+TENON_NODISCARD
+tenon_status tenon_cuda_stream_device(void *stream, int32_t *out_index);
+
+// -------------------------------------------------------------------------------------------------
 // Your own threads and memory
 //
 // Both are optional, and are given to a context. Tensors and sessions go on using them after the

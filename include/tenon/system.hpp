@@ -42,6 +42,14 @@ inline std::string device_name(tenon_device_type type, int32_t index = 0) {
     return detail::result<const char *>(tenon_device_name, type, index);
 }
 
+inline int32_t cuda_current_device() { return detail::result<int32_t>(tenon_cuda_current_device); }
+
+inline void cuda_set_current_device(int32_t index) { check(tenon_cuda_set_current_device(index)); }
+
+inline int32_t cuda_stream_device(void *stream) {
+    return detail::result<int32_t>(tenon_cuda_stream_device, stream);
+}
+
 using LogCallback = std::function<void(tenon_log_level level, const char *message)>;
 
 /// An empty callback stops the messages. An exception from it loses only that message.

@@ -14,6 +14,7 @@ mod conv_plan;
 mod conv_problem;
 mod conv_run;
 mod csr;
+mod current_device;
 mod custom;
 mod device;
 mod dlpack;

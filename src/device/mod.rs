@@ -5,6 +5,8 @@ mod cuda;
 
 use std::fmt;
 
+pub use cuda::{cuda_stream_device, current_cuda_device, set_current_cuda_device};
+
 use crate::error::{Result, ensure};
 
 /// A family of devices.

@@ -11,6 +11,12 @@ from . import conv
 from ._buffer import Buffer
 from ._context import Context
 from ._csr import Csr
+from ._current_device import (
+    cuda_current_device,
+    cuda_device_count,
+    cuda_set_current_device,
+    cuda_stream_device,
+)
 from ._custom import CustomOperator, TensorType
 from ._errors import (
     CallbackError,
@@ -100,6 +106,10 @@ __all__ = [
     "__version__",
     "buffer_policy",
     "conv",
+    "cuda_current_device",
+    "cuda_device_count",
+    "cuda_set_current_device",
+    "cuda_stream_device",
     "devices",
     "gather",
     "isas",

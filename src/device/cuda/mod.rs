@@ -1,6 +1,9 @@
 //! Questions to the CUDA driver, which is loaded only when one is asked.
 
+mod current;
+
 use cudarc::driver::{DriverError, result, sys};
+pub use current::{cuda_stream_device, current_cuda_device, set_current_cuda_device};
 
 use crate::error::{Error, Result, error};
 

@@ -14,15 +14,15 @@ use super::{
 use crate::context::Context;
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, error};
-use crate::gemm::{Activate, Setup, Sums, Unpacked};
-use crate::memory::{Buffer, Region, Scratch};
+use crate::gemm::{Activate, Blocks, Setup, Storage, Stored, Sums, Unpacked};
+use crate::memory::{Region, Scratch};
 use crate::tensor::{Layout, Tensor};
 
 #[derive(Debug)]
 pub enum TransposedFilter {
-    Phases(Vec<([Taps; 2], Arc<Buffer>)>),
+    Phases(Vec<([Taps; 2], Arc<Stored>)>),
     /// A matrix with a column for each tap and output channel.
-    Blocks(Arc<Buffer>),
+    Blocks(Arc<Stored>),
 }
 
 impl TransposedFilter {
@@ -33,6 +33,7 @@ impl TransposedFilter {
         (weights, groups): (&Tensor, usize),
         windows: [Window; 2],
         is_exact: bool,
+        wants_half: bool,
     ) -> Result<Self> {
         let shape = FilterShape::new(weights.shape(), groups);
         let layout = Filter::by_group(weights.layout(), groups);
@@ -42,14 +43,17 @@ impl TransposedFilter {
                 weights.view(layout.select(&[0, 3, 4, 2, 1]), 0).to_contiguous(context)?;
             let merged = merged(shape);
             let matrix = Unpacked::of(&Layout::row_major(&[1, merged.filters, merged.channels]));
-            return Ok(Self::Blocks(pack(context, merged, &by_column, (matrix, 0))?));
+            return Ok(Self::Blocks(pack(context, merged, &by_column, (matrix, 0), wants_half)?));
         }
         // With no padding, and images without end, no phase is left out.
         let windows = windows.map(|window| Window { padding: [0; 2], ..window });
         let sweep = Sweep { batch: 1, input: [usize::MAX; 2], output: [usize::MAX; 2], windows };
         let swapped = layout.select(&[0, 2, 3, 4, 1]);
         let packed = Phases::of_dgrad(shape, sweep)?.list.into_iter().map(|phase| {
-            Ok((phase.taps, pack(context, phase.shape, weights, select_taps(&swapped, &phase))?))
+            Ok((
+                phase.taps,
+                pack(context, phase.shape, weights, select_taps(&swapped, &phase), wants_half)?,
+            ))
         });
         Ok(Self::Phases(packed.collect::<Result<_>>()?))
     }
@@ -57,8 +61,19 @@ impl TransposedFilter {
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Phases(phases) => phases.iter().map(|(_, packed)| packed.size()).sum(),
-            Self::Blocks(packed) => packed.size(),
+            Self::Phases(phases) => phases.iter().map(|(_, packed)| packed.bytes()).sum(),
+            Self::Blocks(packed) => packed.bytes(),
+        }
+    }
+
+    /// That of its parts, or of one that is not `f16` if they differ.
+    pub fn storage(&self) -> Storage {
+        match self {
+            Self::Phases(phases) => {
+                let mut all = phases.iter().map(|(_, packed)| packed.storage());
+                all.find(|&storage| storage != Storage::Half).unwrap_or(Storage::Half)
+            }
+            Self::Blocks(packed) => packed.storage(),
         }
     }
 }
@@ -69,14 +84,15 @@ fn pack(
     shape: FilterShape,
     weights: &Tensor,
     (source, offset): (Unpacked, isize),
-) -> Result<Arc<Buffer>> {
+    wants_half: bool,
+) -> Result<Arc<Stored>> {
     let form = if shape.is_depthwise() { Form::Depthwise } else { Form::Panels };
     let packing = Packing::new(context.cpu(), form, shape)?;
     let buffer = context.allocate(packing.bytes())?;
     let data = weights.as_ptr().cast::<f32>().wrapping_offset(offset);
     // SAFETY: the source describes part of the weights, and the buffer has its packed size.
     unsafe { packing.pack(context, &source, data, buffer.as_ptr().cast()) }?;
-    Ok(Arc::new(buffer))
+    Ok(Arc::new(Stored::new(context, buffer, wants_half && form == Form::Panels)?))
 }
 
 /// The pointwise filter that does all taps of a convolution's transpose.
@@ -89,8 +105,8 @@ fn merged(shape: FilterShape) -> FilterShape {
 #[derive(Debug)]
 #[allow(clippy::large_enum_variant, reason = "each is boxed with its kernel")]
 pub enum Transposed {
-    Phases { passes: Vec<(Phase, Forward, Arc<Buffer>)>, step: [usize; 2], gaps: Option<Gaps> },
-    Blocks { forward: Forward, packed: Arc<Buffer>, geometry: Geometry, bias: Region<f32> },
+    Phases { passes: Vec<(Phase, Forward, Arc<Stored>)>, step: [usize; 2], gaps: Option<Gaps> },
+    Blocks { forward: Forward, packed: Arc<Stored>, geometry: Geometry, bias: Region<f32> },
 }
 
 impl Transposed {
@@ -99,18 +115,20 @@ impl Transposed {
         context: &Context,
         geometry @ Geometry { shape, sweep }: Geometry,
         filter: &TransposedFilter,
+        blocks: Blocks,
         scratch: &mut Scratch,
     ) -> Result<Self> {
-        let plan = |shape, sweep, buffered, scratch: &mut Scratch| {
-            let (method, setup) =
-                (Method::direct(shape, sweep), Setup { buffered, ..Setup::PLAIN });
+        let plan = |(shape, sweep), packed: &Stored, buffered, scratch: &mut Scratch| {
+            let half_weights = packed.storage() == Storage::Half;
+            let setup = Setup { buffered, half_weights, blocks, ..Setup::PLAIN };
+            let method = Method::direct(shape, sweep);
             Forward::new(context, Spec { shape, sweep, method, setup }, scratch)
         };
         let packed = match filter {
             TransposedFilter::Phases(packed) => packed,
             TransposedFilter::Blocks(packed) => {
                 let pointwise = Sweep { input: sweep.output, windows: [Window::UNIT; 2], ..sweep };
-                let forward = plan(merged(shape), pointwise, true, scratch)?;
+                let forward = plan((merged(shape), pointwise), packed, true, scratch)?;
                 let bias = scratch.reserve(&[merged(shape).filters])?;
                 return Ok(Self::Blocks { forward, packed: packed.clone(), geometry, bias });
             }
@@ -118,12 +136,12 @@ impl Transposed {
         let Phases { list, step, gaps } = Phases::of_dgrad(shape, sweep)?;
         let (start, mut passes, mut packed) = (*scratch, Vec::new(), packed.iter());
         for phase in list {
-            // Passes run one after another, so they share their part of the workspace.
-            let mut own = start;
-            let forward = plan(phase.shape, phase.sweep, step != [1, 1], &mut own)?;
-            scratch.cover(own);
             let found = packed.find(|(taps, _)| *taps == phase.taps);
             let (_, weights) = found.ok_or_else(|| error!(Internal, "a phase was not packed"))?;
+            // Passes run one after another, so they share their part of the workspace.
+            let mut own = start;
+            let forward = plan((phase.shape, phase.sweep), weights, step != [1, 1], &mut own)?;
+            scratch.cover(own);
             passes.push((phase, forward, weights.clone()));
         }
         Ok(Self::Phases { passes, step, gaps })
@@ -153,7 +171,7 @@ impl Transposed {
                 for (phase, forward, packed) in passes {
                     let source = input.sample(phase.input_origin, [1, 1]).into();
                     let sink = Sink::Target(target.sample(phase.output_origin, *step));
-                    forward.run(context, source, packed.as_ptr().cast(), sink, workspace)?;
+                    forward.run(context, source, packed.as_ptr(), sink, workspace)?;
                 }
                 gaps.as_ref().map_or(Ok(()), |gaps| gaps.fill(context, target))
             },
@@ -167,7 +185,7 @@ impl Transposed {
                     }
                 }
                 let scatter = |sums| context.cpu().run(Scatter { geometry, target, bias, sums });
-                let weights = packed.as_ptr().cast();
+                let weights = packed.as_ptr();
                 forward.run(context, input.into(), weights, Sink::Function(&scatter), workspace)
             },
         }

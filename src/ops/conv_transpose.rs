@@ -12,7 +12,7 @@ use crate::conv::{
     TransposedFilter,
 };
 use crate::error::{Result, ensure};
-use crate::gemm::{Activation, Epilogue};
+use crate::gemm::{Activation, Blocks, Epilogue, Storage};
 use crate::memory::Scratch;
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -121,7 +121,13 @@ impl Operator for ConvTranspose {
         let is_exact = self.output_shape.is_empty()
             && self.output_padding.iter().all(|&extra| extra == 0)
             && windows.iter().all(|window| window.padding == [0; 2]);
-        let filter = TransposedFilter::new(context, (weights, self.groups), windows, is_exact)?;
+        let filter = TransposedFilter::new(
+            context,
+            (weights, self.groups),
+            windows,
+            is_exact,
+            tuning.half_storage,
+        )?;
         let packed = Some((Arc::new(filter), weights.shape().to_vec()));
         let operator = Arc::new(Self { packed, ..self.clone() });
         Ok(Some(Prepared { operator, absorbed: &[WEIGHTS] }))
@@ -129,6 +135,10 @@ impl Operator for ConvTranspose {
 
     fn weight_bytes(&self) -> usize {
         self.packed.as_ref().map_or(0, |(filter, _)| filter.bytes())
+    }
+
+    fn storage(&self) -> Storage {
+        self.packed.as_ref().map_or(Storage::Single, |(filter, _)| filter.storage())
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
@@ -184,7 +194,13 @@ impl Operator for ConvTranspose {
         let geometry = Geometry { shape, sweep: image::sweep_of(inputs[0].shape()[0], &slides) };
         let pass = match &self.packed {
             Some((filter, _)) => {
-                Pass::Packed(Transposed::new(site.context, geometry, filter, &mut scratch)?)
+                let plans = Blocks::BY_SPEED.iter().map(|&blocks| {
+                    let mut own = Scratch::default();
+                    Ok((Transposed::new(site.context, geometry, filter, blocks, &mut own)?, own))
+                });
+                let (pass, own) = site.tuning.first_that_fits(plans, |(_, own)| own.bytes())?;
+                scratch.cover(own);
+                Pass::Packed(pass)
             }
             None => {
                 let weights = (inputs[WEIGHTS].layout, site.budget.freedom(true));

@@ -912,6 +912,13 @@ tenon_status tenon_node_set_floats(tenon_node *node,
 TENON_NODISCARD
 tenon_status tenon_node_set_string(tenon_node *node, const char *name, const char *value);
 
+/// Sets an attribute to a list of strings.
+TENON_NODISCARD
+tenon_status tenon_node_set_strings(tenon_node *node,
+                                    const char *name,
+                                    const char *const *values,
+                                    size_t count);
+
 /// Sets an attribute to a tensor. The node shares its memory.
 TENON_NODISCARD
 tenon_status tenon_node_set_tensor(tenon_node *node, const char *name, const tenon_tensor *value);

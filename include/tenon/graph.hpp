@@ -48,6 +48,10 @@ public:
         return set(tenon_node_set_string, name, detail::c_str(value));
     }
 
+    Node &set_strings(const std::string &name, const std::vector<std::string> &values) {
+        return set(tenon_node_set_strings, name, detail::c_strs(values).data(), values.size());
+    }
+
     Node &set_tensor(const std::string &name, const Tensor &value) {
         return set(tenon_node_set_tensor, name, value.handle());
     }

@@ -128,6 +128,18 @@ pub unsafe extern "C" fn tenon_node_set_string(
     guard(|| unsafe { set(node, name, Attribute::String(ffi::text(value, "value")?.to_owned())) })
 }
 
+/// Sets an attribute to a list of strings.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_node_set_strings(
+    node: *mut tenon_node,
+    name: *const c_char,
+    values: *const *const c_char,
+    count: usize,
+) -> tenon_status {
+    // SAFETY: the caller keeps the header's rules.
+    guard(|| unsafe { set(node, name, Attribute::Strings(ffi::texts(values, count, "values")?)) })
+}
+
 /// Sets an attribute to a tensor. The node shares its memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_node_set_tensor(

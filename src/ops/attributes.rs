@@ -16,6 +16,7 @@ pub enum Attribute {
     Floats(Vec<f32>),
     String(String),
     Tensor(Tensor),
+    Strings(Vec<String>),
 }
 
 /// A node's settings, as an operator reads them.
@@ -49,6 +50,7 @@ impl<'a> Attributes<'a> {
         float -> f32, "a float", Attribute::Float(value) => *value;
         floats -> &'a [f32], "a list of floats", Attribute::Floats(values) => values;
         string -> &'a str, "a string", Attribute::String(text) => text;
+        strings -> &'a [String], "a list of strings", Attribute::Strings(texts) => texts;
         tensor -> &'a Tensor, "a tensor", Attribute::Tensor(tensor) => tensor;
     }
 

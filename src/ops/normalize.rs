@@ -1,116 +1,238 @@
-//! Softmax and layer normalisation: each row of a tensor is scaled by statistics of its own.
+//! Softmax and the normalisations that scale each row of a tensor by statistics of its own.
 
 use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients};
-use super::inputs::ensure_fits;
+use super::inputs::{checked_axes, ensure_fits};
 use super::normalize_gradient::NormalizeGradient;
-use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::normalize_rows::NormalizeKernel;
+use super::operator::{Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
-use crate::device::cpu::simd::{Routine, Simd, Vector, math};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
 // `stash_type` asks for statistics in at least some precision, and they are always `f32`.
+const LAYER_ATTRIBUTES: &[&str] = &["axis", "epsilon", "stash_type"];
+
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("LayerNormalization", 2..=3, layer_norm).attributes(&[
-        "axis",
-        "epsilon",
-        "stash_type",
-    ]),
+    Definition::new("LayerNormalization", 2..=3, layer_norm)
+        .attributes(LAYER_ATTRIBUTES)
+        .outputs(3)
+        .gradient("of `Y`"),
     Definition::new("LogSoftmax", 1..=1, |spec| softmax(spec, Function::LogSoftmax))
-        .attributes(&["axis"]),
+        .attributes(&["axis"])
+        .differentiable(),
+    Definition::new("LpNormalization", 1..=1, lp_norm).attributes(&["axis", "p"]).differentiable(),
+    Definition::new("MeanVarianceNormalization", 1..=1, mean_variance)
+        .attributes(&["axes", "epsilon"])
+        .differentiable(),
+    Definition::new("RMSNormalization", 2..=2, rms_norm)
+        .attributes(LAYER_ATTRIBUTES)
+        .differentiable(),
     Definition::new("Softmax", 1..=1, |spec| softmax(spec, Function::Softmax))
-        .attributes(&["axis"]),
+        .attributes(&["axis"])
+        .differentiable(),
 ];
+
+pub const SCALE: usize = 1;
+pub const BIAS: usize = 2;
 
 /// Values that are worth a task: a few microseconds.
 pub const GRAIN: usize = 4096;
 
+fn epsilon(spec: &NodeSpec, default: f32) -> Result<f32> {
+    Ok(spec.attributes.float("epsilon")?.unwrap_or(default))
+}
+
+fn trailing_axes(spec: &NodeSpec) -> Result<Axes> {
+    Ok(Axes::From(spec.attributes.int("axis")?.unwrap_or(-1)))
+}
+
 fn layer_norm(spec: &NodeSpec) -> Built {
-    let function =
-        Function::LayerNorm { epsilon: spec.attributes.float("epsilon")?.unwrap_or(1e-5) };
-    built(Normalize {
-        function,
-        axis: spec.attributes.int("axis")?.unwrap_or(-1),
-        to_last_axis: true,
-    })
+    let function = Function::LayerNorm { epsilon: epsilon(spec, 1e-5)? };
+    let gives_statistics = spec.used_outputs > 1;
+    let stash_type = spec.attributes.int("stash_type")?.unwrap_or(DType::F32 as i64);
+    ensure!(
+        !gives_statistics || stash_type == DType::F32 as i64,
+        Unsupported,
+        "stash_type is {stash_type}; the statistics can only be float32"
+    );
+    built(Normalize { gives_statistics, ..Normalize::new(function, trailing_axes(spec)?) })
+}
+
+fn rms_norm(spec: &NodeSpec) -> Built {
+    built(Normalize::new(Function::RmsNorm { epsilon: epsilon(spec, 1e-5)? }, trailing_axes(spec)?))
+}
+
+fn lp_norm(spec: &NodeSpec) -> Built {
+    let function = match spec.attributes.int("p")?.unwrap_or(2) {
+        1 => Function::L1,
+        2 => Function::L2,
+        other => bail!(InvalidArgument, "p is {other}; expected 1 or 2"),
+    };
+    built(Normalize::new(function, Axes::One(spec.attributes.int("axis")?.unwrap_or(-1))))
+}
+
+fn mean_variance(spec: &NodeSpec) -> Built {
+    let axes = Axes::List(spec.attributes.ints("axes")?.unwrap_or(&[0, 2, 3]).to_vec());
+    built(Normalize::new(Function::MeanVariance { epsilon: epsilon(spec, 1e-9)? }, axes))
 }
 
 /// Before opset 13, a softmax spans every axis from the given one on.
 fn softmax(spec: &NodeSpec, function: Function) -> Built {
-    let to_last_axis = spec.attributes.opset < 13;
-    let axis = spec.attributes.int("axis")?.unwrap_or(if to_last_axis { 1 } else { -1 });
-    built(Normalize { function, axis, to_last_axis })
+    let axis = spec.attributes.int("axis")?;
+    let axes = match spec.attributes.opset {
+        ..13 => Axes::From(axis.unwrap_or(1)),
+        _ => Axes::One(axis.unwrap_or(-1)),
+    };
+    built(Normalize::new(function, axes))
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Function {
     Softmax,
     LogSoftmax,
-    LayerNorm { epsilon: f32 },
+    /// `(x - mean) / sqrt(variance + epsilon)`.
+    LayerNorm {
+        epsilon: f32,
+    },
+    /// `x / sqrt(mean(x^2) + epsilon)`.
+    RmsNorm {
+        epsilon: f32,
+    },
+    /// `(x - mean) / (sqrt(variance) + epsilon)`.
+    MeanVariance {
+        epsilon: f32,
+    },
+    /// These divide by a norm, and leave a row of zeros as it is.
+    L1,
+    L2,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The axes that make up a row.
+#[derive(Clone, Debug)]
+pub enum Axes {
+    One(i64),
+    /// This one and all after it.
+    From(i64),
+    /// An empty list means all.
+    List(Vec<i64>),
+}
+
+/// Layer and RMS normalisation may go on to apply a [`SCALE`] and a [`BIAS`].
+#[derive(Clone, Debug)]
 pub struct Normalize {
     pub function: Function,
-    axis: i64,
-    to_last_axis: bool,
+    axes: Axes,
+    /// Whether each row's mean and the reciprocal of its deviation are outputs too.
+    gives_statistics: bool,
 }
 
 impl Normalize {
     /// Over the classes of a tensor `[N, C, ...]`.
-    pub const LOG_PROBABILITIES: Self =
-        Self { function: Function::LogSoftmax, axis: 1, to_last_axis: false };
+    pub const LOG_PROBABILITIES: Self = Self::new(Function::LogSoftmax, Axes::One(1));
 
-    /// The axes that make up a row.
-    pub fn axes(&self, inputs: &Inputs) -> Result<std::ops::Range<usize>> {
-        let first = inputs[0].axis(self.axis)?;
-        Ok(first..if self.to_last_axis { inputs[0].rank() } else { first + 1 })
+    pub const fn new(function: Function, axes: Axes) -> Self {
+        Self { function, axes, gives_statistics: false }
+    }
+
+    pub fn axes(&self, inputs: &Inputs) -> Result<Vec<usize>> {
+        let input = inputs[0];
+        match &self.axes {
+            Axes::One(axis) => Ok(vec![input.axis(*axis)?]),
+            Axes::From(axis) => Ok((input.axis(*axis)?..input.rank()).collect()),
+            Axes::List(axes) if axes.is_empty() => Ok((0..input.rank()).collect()),
+            Axes::List(axes) => checked_axes(axes, input.rank()),
+        }
+    }
+
+    pub fn row_length(&self, inputs: &Inputs) -> Result<usize> {
+        Ok(self.axes(inputs)?.into_iter().map(|axis| inputs[0].shape()[axis]).product())
+    }
+
+    /// The input's order of axes, but with those of a row innermost.
+    fn order(&self, inputs: &Inputs) -> Result<Vec<usize>> {
+        let (mut order, axes) = (inputs[0].layout.order(), self.axes(inputs)?);
+        order.sort_by_key(|axis| axes.contains(axis));
+        Ok(order)
     }
 
     /// The input's layout, but with rows contiguous and no gaps.
     pub fn layout(&self, inputs: &Inputs) -> Result<Layout> {
-        let (input, axes) = (inputs[0].layout, self.axes(inputs)?);
-        let others = input.order().into_iter().filter(|axis| !axes.contains(axis));
-        Ok(Layout::dense(&input.shape, &Vec::from_iter(others.chain(axes.clone()))))
+        Ok(Layout::dense(inputs[0].shape(), &self.order(inputs)?))
+    }
+
+    /// Whether a scale or a bias of this shape is the same for all rows.
+    pub fn is_shared_by_rows(&self, inputs: &Inputs, shape: &[usize]) -> Result<bool> {
+        let (axes, first) = (self.axes(inputs)?, inputs[0].rank() - shape.len());
+        Ok(shape.iter().zip(first..).all(|(&size, axis)| size == 1 || axes.contains(&axis)))
+    }
+
+    /// What a scale or a bias must be copied to, if anything: one row, or else every row.
+    pub fn required_for_parameter(&self, inputs: &Inputs, index: usize) -> Option<Layout> {
+        let (parameter, mut shape) = (inputs[index].layout, inputs[0].shape().to_vec());
+        if self.is_shared_by_rows(inputs, &parameter.shape).ok()? {
+            let axes = self.axes(inputs).ok()?;
+            (0..shape.len()).filter(|axis| !axes.contains(axis)).for_each(|axis| shape[axis] = 1);
+        }
+        let wanted = Layout::dense(&shape, &self.order(inputs).ok()?);
+        (!parameter.broadcast_to(&shape).matches(&wanted)).then_some(wanted)
+    }
+
+    fn statistics_shape(&self, inputs: &Inputs) -> Result<Vec<usize>> {
+        let mut shape = inputs[0].shape().to_vec();
+        self.axes(inputs)?.into_iter().for_each(|axis| shape[axis] = 1);
+        Ok(shape)
     }
 }
 
 impl Operator for Normalize {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         inputs.ensure_f32()?;
-        let row = &inputs[0].shape()[self.axes(inputs)?];
-        for (name, input) in ["the scale", "the bias"].into_iter().zip(inputs.present().skip(1)) {
-            ensure_fits(name, input.shape(), inputs[0].shape())?;
-            let is_row = input.rank() <= row.len();
-            ensure!(is_row, Unsupported, "{name} has more axes than are normalised");
+        let statistics = TensorType { dtype: DType::F32, shape: self.statistics_shape(inputs)? };
+        for (index, name) in [(SCALE, "the scale"), (BIAS, "the bias")] {
+            if let Some(parameter) = inputs.get(index) {
+                ensure_fits(name, parameter.shape(), inputs[0].shape())?;
+            }
         }
-        TensorType::single(DType::F32, inputs[0].shape())
+        let mut outputs = vec![inputs[0].tensor_type()];
+        outputs.resize(if self.gives_statistics { 3 } else { 1 }, statistics);
+        Ok(outputs)
+    }
+
+    fn stays_float32(&self, output: usize) -> bool {
+        output > 0
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
-        let (operator, gradient) = (NormalizeGradient(*self), backward.gradient(0)?);
-        let Function::LayerNorm { .. } = self.function else {
+        let is_through_statistics = backward.output_gradients[1..].iter().any(Option::is_some);
+        ensure!(!is_through_statistics, Unsupported, "its statistics have no gradient");
+        let (operator, gradient) = (NormalizeGradient(self.clone()), backward.gradient(0)?);
+        if let Function::Softmax | Function::LogSoftmax = self.function {
             let values = [backward.outputs[0], gradient];
             return Ok(vec![Some(backward.apply("SoftmaxGrad", operator, &values)?)]);
-        };
-        let values = [backward.input(0), gradient, backward.input(1)].map(Some).to_vec();
+        }
+        let mut values = vec![Some(backward.input(0)), Some(gradient)];
+        values.extend(backward.inputs.get(SCALE));
         let found = backward.builder.add("LayerNormalizationGrad", Arc::new(operator), values)?;
-        backward.for_each_input(&|_, index| Ok([found[0], found[1], gradient][index]))
+        backward.for_each_input(&|_, index| Ok(if index == BIAS { gradient } else { found[index] }))
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        let wanted = match index {
-            0 => self.layout(inputs).ok()?,
-            _ => Layout::row_major(&inputs[0].shape()[self.axes(inputs).ok()?]),
-        };
-        (!inputs[index].layout.matches(&wanted)).then_some(wanted)
+        match index {
+            0 => self.layout(inputs).ok().filter(|wanted| !inputs[0].layout.matches(wanted)),
+            _ => self.required_for_parameter(inputs, index),
+        }
     }
 
     fn placement(&self, inputs: &Inputs, _: &TensorType) -> Result<Placement> {
-        self.layout(inputs).map(Placement::Fresh)
+        let layout = self.layout(inputs)?;
+        if !self.gives_statistics {
+            return Ok(Placement::Fresh(layout));
+        }
+        let statistics = Layout::dense(&self.statistics_shape(inputs)?, &self.order(inputs)?);
+        Ok(Placement::Several(vec![layout, statistics.clone(), statistics]))
     }
 
     fn can_overwrite(&self, index: usize) -> bool {
@@ -118,184 +240,17 @@ impl Operator for Normalize {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let length = site.output.shape[self.axes(site.inputs)?].iter().product();
+        let (inputs, length) = (site.inputs, self.row_length(site.inputs)?);
+        let stride = |index| match inputs.get(index) {
+            Some(parameter) if parameter.layout.count() > length => length,
+            _ => 0,
+        };
         Ok(Box::new(NormalizeKernel {
             function: self.function,
-            rows: site.output.count() / length,
+            rows: self.statistics_shape(inputs)?.iter().product(),
             length,
+            parameter_strides: [stride(SCALE), stride(BIAS)],
+            gives_statistics: self.gives_statistics,
         }))
-    }
-}
-
-struct NormalizeKernel {
-    function: Function,
-    rows: usize,
-    length: usize,
-}
-
-impl Kernel for NormalizeKernel {
-    fn name(&self) -> &'static str {
-        "normalize"
-    }
-
-    unsafe fn run(&self, io: Io) -> Result<()> {
-        io.context.pool().for_ranges(self.rows, GRAIN / self.length, |rows, _| {
-            for start in rows.map(|row| row * self.length) {
-                // SAFETY: both tensors are `rows` contiguous rows, and tasks take separate ones.
-                unsafe { io.context.cpu().run(Row { kernel: self, io, start }) }
-            }
-        })
-    }
-}
-
-struct Row<'a> {
-    kernel: &'a NormalizeKernel,
-    io: Io<'a>,
-    start: usize,
-}
-
-impl Routine for Row<'_> {
-    #[inline(always)]
-    unsafe fn run<S: Simd>(self, simd: S) {
-        // SAFETY: the caller vouches for the row, and a scale or bias is as long as one.
-        unsafe {
-            match self.kernel.function {
-                Function::Softmax => self.softmax(simd),
-                Function::LogSoftmax => self.log_softmax(simd),
-                Function::LayerNorm { epsilon } => self.layer_norm(simd, epsilon),
-            }
-        }
-    }
-}
-
-/// The input and output may be the same memory, so no slice of either is kept across a write.
-impl Row<'_> {
-    #[inline(always)]
-    unsafe fn values(&self, tensor: *const f32) -> &[f32] {
-        // SAFETY: the caller gives the input or the output, which both have this row.
-        unsafe { std::slice::from_raw_parts(tensor.add(self.start), self.kernel.length) }
-    }
-
-    /// Writes `function(values, position)` for each vector of the row in `tensor`.
-    #[inline(always)]
-    unsafe fn map<S: Simd>(
-        &self,
-        simd: S,
-        tensor: *const f32,
-        function: impl Fn(S::Vector, usize) -> S::Vector,
-    ) {
-        for position in (0..self.kernel.length).step_by(S::LANES) {
-            let (offset, left) = (self.start + position, self.kernel.length - position);
-            // SAFETY: as for `values`; no access passes the row's end.
-            unsafe {
-                let values = simd.load_up_to(tensor.add(offset), left);
-                function(values, position).store_up_to(self.io.output::<f32>().add(offset), left);
-            }
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn greatest<S: Simd>(&self, simd: S) -> S::Vector {
-        // SAFETY: the input has this row.
-        let values = unsafe { self.values(self.io.input(0)) };
-        simd.splat(simd.greatest(simd.fold(
-            values,
-            f32::NEG_INFINITY,
-            #[inline(always)]
-            |most, x| most.maximum(x),
-        )))
-    }
-
-    #[inline(always)]
-    unsafe fn softmax<S: Simd>(&self, simd: S) {
-        let (input, output) = (self.io.input(0), self.io.output::<f32>());
-        // SAFETY: these are the input and the output.
-        unsafe {
-            let most = self.greatest(simd);
-            self.map(
-                simd,
-                input,
-                #[inline(always)]
-                |x, _| math::exp_early_overflow(simd, x - most),
-            );
-            let total = simd
-                .fold(
-                    self.values(output),
-                    0.0,
-                    #[inline(always)]
-                    |sum, x| sum + x,
-                )
-                .sum();
-            let scale = simd.splat(1.0 / total);
-            self.map(
-                simd,
-                output,
-                #[inline(always)]
-                |x, _| x * scale,
-            );
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn log_softmax<S: Simd>(&self, simd: S) {
-        let input = self.io.input(0);
-        // SAFETY: this is the input.
-        unsafe {
-            let most = self.greatest(simd);
-            let total = simd.fold(
-                self.values(input),
-                0.0,
-                #[inline(always)]
-                |sum, x| sum + math::exp_early_overflow(simd, x - most),
-            );
-            let log_total = simd.splat(total.sum().ln());
-            self.map(
-                simd,
-                input,
-                #[inline(always)]
-                |x, _| x - most - log_total,
-            );
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn layer_norm<S: Simd>(&self, simd: S, epsilon: f32) {
-        let (input, length) = (self.io.input(0), self.kernel.length);
-        let (scale, bias) = (self.io.input::<f32>(1), self.io.optional_input::<f32>(2));
-        // SAFETY: this is the input, and the scale and bias have a value for each position.
-        unsafe {
-            let total = simd
-                .fold(
-                    self.values(input),
-                    0.0,
-                    #[inline(always)]
-                    |sum, x| sum + x,
-                )
-                .sum();
-            let mean = simd.splat(total / length as f32);
-            let squares = simd.fold(
-                self.values(input),
-                0.0,
-                #[inline(always)]
-                |sum, x| (x - mean).mul_add(x - mean, sum),
-            );
-            let factor = simd.splat(1.0 / (squares.sum() / length as f32 + epsilon).sqrt());
-            self.map(
-                simd,
-                input,
-                #[inline(always)]
-                |x, position| {
-                    let scaled = (x - mean)
-                        * factor
-                        * simd.load_up_to(scale.add(position), length - position);
-                    match bias {
-                        Some(bias) => {
-                            scaled + simd.load_up_to(bias.add(position), length - position)
-                        }
-                        None => scaled,
-                    }
-                },
-            );
-        }
     }
 }

@@ -1,6 +1,7 @@
-//! The gradients of softmax and layer normalisation, a row at a time.
+//! The gradients of softmax and the normalisations, a row at a time.
 
 use super::normalize::{Function, GRAIN, Normalize};
+use super::normalize_rows::Statistics;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector, math};
@@ -11,8 +12,8 @@ const SAVED: usize = 0;
 const GRADIENT: usize = 1;
 const SCALE: usize = 2;
 
-/// For a softmax it takes the output and its gradient. For layer normalisation it takes the input,
-/// the output's gradient and the scale, and also gives each row's part of the scale's gradient.
+/// For a softmax it takes the output and its gradient. For a normalisation it takes the input and
+/// the output's gradient. Given a scale too, it also gives each row's part of the scale's gradient.
 #[derive(Debug)]
 pub struct NormalizeGradient(pub Normalize);
 
@@ -22,11 +23,10 @@ impl Operator for NormalizeGradient {
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        let wanted = match index {
-            SCALE => Layout::row_major(&inputs[SAVED].shape()[self.0.axes(inputs).ok()?]),
-            _ => self.0.layout(inputs).ok()?,
-        };
-        (!inputs[index].layout.matches(&wanted)).then_some(wanted)
+        match index {
+            SCALE => self.0.required_for_parameter(inputs, index),
+            _ => self.0.layout(inputs).ok().filter(|wanted| !inputs[index].layout.matches(wanted)),
+        }
     }
 
     fn placement(&self, inputs: &Inputs, _: &TensorType) -> Result<Placement> {
@@ -42,9 +42,11 @@ impl Operator for NormalizeGradient {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let length: usize = site.output.shape[self.0.axes(site.inputs)?].iter().product();
+        let length = self.0.row_length(site.inputs)?;
+        let scale_varies =
+            site.inputs.get(SCALE).is_some_and(|scale| scale.layout.count() > length);
         let rows = site.output.count() / length;
-        Ok(Box::new(RowsKernel { function: self.0.function, rows, length }))
+        Ok(Box::new(RowsKernel { function: self.0.function, rows, length, scale_varies }))
     }
 }
 
@@ -52,6 +54,8 @@ struct RowsKernel {
     function: Function,
     rows: usize,
     length: usize,
+    /// Whether each row has a scale of its own.
+    scale_varies: bool,
 }
 
 impl Kernel for RowsKernel {
@@ -60,11 +64,12 @@ impl Kernel for RowsKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        let Self { function, rows, length } = *self;
+        let Self { function, rows, length, scale_varies } = *self;
         io.context.pool().for_ranges(rows, GRAIN / length, |rows, _| {
             for start in rows.map(|row| row * length) {
+                let scale_start = if scale_varies { start } else { 0 };
                 // SAFETY: the tensors are `rows` contiguous rows, and tasks take separate ones.
-                unsafe { io.context.cpu().run(Row { function, io, start, length }) }
+                unsafe { io.context.cpu().run(Row { function, io, start, scale_start, length }) }
             }
         })
     }
@@ -74,6 +79,7 @@ struct Row<'a> {
     function: Function,
     io: Io<'a>,
     start: usize,
+    scale_start: usize,
     length: usize,
 }
 
@@ -85,7 +91,7 @@ impl Routine for Row<'_> {
             match self.function {
                 Function::Softmax => self.softmax(simd),
                 Function::LogSoftmax => self.log_softmax(simd),
-                Function::LayerNorm { epsilon } => self.layer_norm(simd, epsilon),
+                _ => self.normalization(simd),
             }
         }
     }
@@ -97,7 +103,7 @@ impl Row<'_> {
     /// Lanes past the row's end are zero, so they add nothing to a sum of products.
     #[inline(always)]
     unsafe fn load<S: Simd>(&self, simd: S, input: usize, position: usize) -> S::Vector {
-        let offset = position + if input == SCALE { 0 } else { self.start };
+        let offset = position + if input == SCALE { self.scale_start } else { self.start };
         // SAFETY: the caller gives a position in the row.
         unsafe { simd.load_up_to(self.io.input::<f32>(input).add(offset), self.length - position) }
     }
@@ -143,49 +149,69 @@ impl Row<'_> {
         }
     }
 
-    /// The input's mean, and the reciprocal of its deviation, which cost less to find than to keep.
+    /// The output's gradient times the scale, if there is one.
     #[inline(always)]
-    unsafe fn statistics<S: Simd>(&self, simd: S, epsilon: f32) -> [S::Vector; 2] {
-        // SAFETY: the input has this row, and nothing is written while the slice lives.
-        let values = unsafe {
-            std::slice::from_raw_parts(self.io.input::<f32>(SAVED).add(self.start), self.length)
-        };
-        let total = simd.fold(
-            values,
-            0.0,
-            #[inline(always)]
-            |sum, x| sum + x,
-        );
-        let mean = simd.splat(total.sum() / self.length as f32);
-        let squares = simd.fold(
-            values,
-            0.0,
-            #[inline(always)]
-            |sum, x| (x - mean).mul_add(x - mean, sum),
-        );
-        [mean, simd.splat(1.0 / (squares.sum() / self.length as f32 + epsilon).sqrt())]
+    unsafe fn scaled_gradient<S: Simd>(&self, simd: S, position: usize) -> S::Vector {
+        // SAFETY: the caller gives a position in the row.
+        unsafe {
+            let gradient = self.load(simd, GRADIENT, position);
+            if self.has_scale() { gradient * self.load(simd, SCALE, position) } else { gradient }
+        }
     }
 
     #[inline(always)]
-    unsafe fn layer_norm<S: Simd>(&self, simd: S, epsilon: f32) {
-        let positions = (0..self.length).step_by(S::LANES);
-        let (mut sums, mut products) = (simd.splat(0.0), simd.splat(0.0));
-        // SAFETY: the positions are in the row, and there is a scale and a second output.
+    fn has_scale(&self) -> bool {
+        self.io.inputs.len() > SCALE
+    }
+
+    /// The weights of the gradient's sum and of its product with the output, in what is taken off.
+    #[inline(always)]
+    fn weights(&self, factor: f32) -> [f32; 2] {
+        let share = 1.0 / self.length as f32;
+        match self.function {
+            Function::LayerNorm { .. } => [share, share],
+            Function::RmsNorm { .. } => [0.0, share],
+            Function::MeanVariance { epsilon } => {
+                [share, share / (1.0 - epsilon * factor).max(f32::EPSILON)]
+            }
+            _ => [0.0, 1.0],
+        }
+    }
+
+    /// The statistics cost less to find again than to keep.
+    #[inline(always)]
+    unsafe fn normalization<S: Simd>(&self, simd: S) {
+        let (positions, zero) = ((0..self.length).step_by(S::LANES), simd.splat(0.0));
+        let (mut sums, mut products) = (zero, zero);
+        // SAFETY: the positions are in the row, and with a scale there is a second output.
         unsafe {
-            let [mean, factor] = self.statistics(simd, epsilon);
+            let first = self.io.input::<f32>(SAVED).add(self.start);
+            let Statistics { mean, factor } =
+                Statistics::of(simd, self.function, std::slice::from_raw_parts(first, self.length));
+            let weights = self.weights(factor);
+            let (mean, factor) = (simd.splat(mean), simd.splat(factor));
             for at in positions.clone() {
-                let scaled = self.load(simd, GRADIENT, at) * self.load(simd, SCALE, at);
+                let scaled = self.scaled_gradient(simd, at);
                 sums = sums + scaled;
                 products = scaled.mul_add((self.load(simd, SAVED, at) - mean) * factor, products);
             }
-            let shift = simd.splat(sums.sum() / self.length as f32);
-            let tilt = simd.splat(products.sum() / self.length as f32);
+            let shift = simd.splat(sums.sum() * weights[0]);
+            let tilt = simd.splat(products.sum() * weights[1]);
             for at in positions {
                 let normal = (self.load(simd, SAVED, at) - mean) * factor;
-                let gradient = self.load(simd, GRADIENT, at);
-                let scaled = gradient * self.load(simd, SCALE, at);
-                self.store(0, at, (scaled - normal.mul_add(tilt, shift)) * factor);
-                self.store(1, at, gradient * normal);
+                let slope = match self.function {
+                    Function::L1 => {
+                        let above = zero.if_less(normal, simd.splat(1.0), zero);
+                        normal.if_less(zero, simd.splat(-1.0), above)
+                    }
+                    _ => normal,
+                };
+                let (gradient, scaled) =
+                    (self.load(simd, GRADIENT, at), self.scaled_gradient(simd, at));
+                self.store(0, at, (scaled - slope.mul_add(tilt, shift)) * factor);
+                if self.has_scale() {
+                    self.store(1, at, gradient * normal);
+                }
             }
         }
     }

@@ -155,6 +155,9 @@ static void nodes_refuse_null(void) {
     REFUSES(tenon_node_set_string(NULL, "a", "v"), "node");
     REFUSES(tenon_node_set_string(node, NULL, "v"), "name");
     REFUSES(tenon_node_set_string(node, "a", NULL), "value");
+    REFUSES(tenon_node_set_strings(NULL, "a", NULL, 0), "node");
+    REFUSES(tenon_node_set_strings(node, NULL, NULL, 0), "name");
+    REFUSES(tenon_node_set_strings(node, "a", NULL, 1), "values");
     REFUSES(tenon_node_set_tensor(NULL, "a", tensor), "node");
     REFUSES(tenon_node_set_tensor(node, NULL, tensor), "name");
     REFUSES(tenon_node_set_tensor(node, "a", NULL), "value");

@@ -127,6 +127,13 @@ REDUCTIONS = [
     Case("LayerNormalization", (3, 19), (19,), (19,)),
     Case("LayerNormalization", IMAGE, (2, 1), axis=2, epsilon=0.5),
     Case("LayerNormalization", (0, 3), (3,), ()),
+    Case("LayerNormalization", IMAGE, (3, 1, 5), (2, 1, 1, 1)),
+    Case("RMSNormalization", (3, 19), (19,)),
+    Case("LpNormalization", IMAGE, axis=1),
+    Case("LpNormalization", IMAGE, p=1),
+    Case("MeanVarianceNormalization", IMAGE),
+    Case("InstanceNormalization", IMAGE, (3,), (3,)),
+    Case("GroupNormalization", (2, 4, 5), (4,), (4,), num_groups=2),
 ]
 
 SHAPES = [

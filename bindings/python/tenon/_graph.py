@@ -159,8 +159,10 @@ def _set_attribute(node: NodeHandle, key: str, value: object) -> None:
         node.keeps.append(lasting_handle(value, what))
         _library.node_set_tensor(node, name, node.keeps[-1])
     elif not isinstance(value, Sequence):
-        raise _arguments.wrong_type(value, what, "a number, a str, a list of numbers or a tensor")
+        raise _arguments.wrong_type(value, what, "a number, a str, a list of either, or a tensor")
     elif all(isinstance(item, numbers.Integral) for item in value):
         _library.node_set_ints(node, name, _arguments.int64s(value, what), len(value))
+    elif all(isinstance(item, str) for item in value):
+        _library.node_set_strings(node, name, _arguments.texts(value, what), len(value))
     else:
         _library.node_set_floats(node, name, _arguments.floats(value, what), len(value))

@@ -282,6 +282,7 @@ node_set_ints = _quick("node_set_ints", NodeHandle, c_char_p, Ptr(c_int64), c_si
 node_set_float = _quick("node_set_float", NodeHandle, c_char_p, c_float)
 node_set_floats = _quick("node_set_floats", NodeHandle, c_char_p, Ptr(c_float), c_size_t)
 node_set_string = _quick("node_set_string", NodeHandle, c_char_p, c_char_p)
+node_set_strings = _quick("node_set_strings", NodeHandle, c_char_p, Ptr(c_char_p), c_size_t)
 node_set_tensor = _quick("node_set_tensor", NodeHandle, c_char_p, TensorHandle)
 
 graph_create = _quick("graph_create", c_int64, Ptr(GraphHandle))

@@ -121,6 +121,9 @@ fn read_attribute(source: proto::Attribute, tensors: &mut TensorReader<'_>) -> R
         attribute_type::INT => Attribute::Int(source.int),
         attribute_type::INTS => Attribute::Ints(source.ints),
         attribute_type::STRING => Attribute::String(String::from_utf8_lossy(&source.string).into()),
+        attribute_type::STRINGS => Attribute::Strings(
+            source.strings.iter().map(|text| String::from_utf8_lossy(text).into()).collect(),
+        ),
         attribute_type::TENSOR => {
             let tensor = source.tensor.ok_or_else(|| error!(InvalidData, "it has no value"))?;
             Attribute::Tensor(tensors.read(&tensor)?)
@@ -129,11 +132,10 @@ fn read_attribute(source: proto::Attribute, tensors: &mut TensorReader<'_>) -> R
         other => {
             let found = match other {
                 attribute_type::GRAPH => "a graph".to_owned(),
-                attribute_type::STRINGS => "a list of strings".to_owned(),
                 attribute_type::SPARSE_TENSOR => "a sparse tensor".to_owned(),
                 _ => format!("of ONNX's attribute type {other}"),
             };
-            bail!(Unsupported, "it is {found}; expected numbers, a string or a dense tensor");
+            bail!(Unsupported, "it is {found}; expected numbers, strings or a dense tensor");
         }
     })
 }

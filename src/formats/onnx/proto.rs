@@ -70,6 +70,8 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     /// Which of the fields holds the value: one of [`attribute_type`].
     #[prost(int32, tag = "20")]
     pub value_type: i32,

@@ -123,6 +123,18 @@ pub trait Simd: Copy {
         }
     }
 
+    /// `first` in the first `count` lanes, and `rest` in the others.
+    #[inline(always)]
+    fn first_lanes(self, count: usize, first: Self::Vector, rest: Self::Vector) -> Self::Vector {
+        const LANE_NUMBERS: [f32; MAX_LANES] =
+            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
+        if count >= Self::LANES {
+            return first;
+        }
+        // SAFETY: the array holds any vector.
+        unsafe { self.load(LANE_NUMBERS.as_ptr()) }.if_less(self.splat(count as f32), first, rest)
+    }
+
     /// Folds `values` into one vector, each of whose lanes begins as `start`.
     #[inline(always)]
     fn fold(
@@ -131,8 +143,6 @@ pub trait Simd: Copy {
         start: f32,
         step: impl Fn(Self::Vector, Self::Vector) -> Self::Vector,
     ) -> Self::Vector {
-        const LANE_NUMBERS: [f32; MAX_LANES] =
-            [0., 1., 2., 3., 4., 5., 6., 7., 8., 9., 10., 11., 12., 13., 14., 15.];
         let (mut result, whole) = (self.splat(start), values.chunks_exact(Self::LANES));
         let rest = whole.remainder();
         // SAFETY: each load reads no more than its slice holds.
@@ -142,11 +152,7 @@ pub trait Simd: Copy {
             }
             if !rest.is_empty() {
                 let stepped = step(result, self.load_partial(rest.as_ptr(), rest.len()));
-                result = self.load(LANE_NUMBERS.as_ptr()).if_less(
-                    self.splat(rest.len() as f32),
-                    stepped,
-                    result,
-                );
+                result = self.first_lanes(rest.len(), stepped, result);
             }
         }
         result
@@ -226,7 +232,20 @@ pub trait Vector:
 
     #[inline(always)]
     fn sum(self) -> f32 {
-        self.lanes()[..Self::LANES].iter().sum()
+        self.reduce(|x, y| x + y)
+    }
+
+    /// Combines the lanes by halves, which takes a few shuffles and no long chain.
+    #[inline(always)]
+    fn reduce(self, combine: impl Fn(f32, f32) -> f32) -> f32 {
+        let (mut lanes, mut half) = (self.lanes(), Self::LANES / 2);
+        while half > 0 {
+            for lane in 0..half {
+                lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+            }
+            half /= 2;
+        }
+        lanes[0]
     }
 
     /// The lanes, followed by zeros.

@@ -118,6 +118,8 @@ typedef int32_t tenon_status;
 #define TENON_INTERRUPTED 9
 /// A callback of yours failed, for a reason that no other status fits.
 #define TENON_CALLBACK_ERROR 10
+/// The work was stopped through its cancel token.
+#define TENON_CANCELLED 11
 
 /// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
 /// string is never freed.
@@ -952,6 +954,11 @@ tenon_status tenon_graph_load_onnx_bytes(const tenon_context *context,
                                          size_t size,
                                          tenon_graph **out_graph);
 
+/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
+/// graph may read the values of the graphs around it by name.
+TENON_NODISCARD
+tenon_status tenon_node_set_graph(tenon_node *node, const char *name, const tenon_graph *value);
+
 /// Frees a graph.
 void tenon_graph_destroy(tenon_graph *graph);
 
@@ -984,13 +991,10 @@ TENON_NODISCARD
 tenon_status tenon_graph_replace_constants(tenon_graph *graph, const tenon_tensor_map *tensors);
 
 // -------------------------------------------------------------------------------------------------
-// Sessions
+// A session's options
 // -------------------------------------------------------------------------------------------------
 
-/// A graph made ready to run: optimised, with its weights packed. Many threads may run it at once.
-typedef struct tenon_session tenon_session;
-
-/// How a session works.
+/// How a session works. Its switches are on if not 0; only `reuse_memory` starts on.
 typedef struct {
     size_t struct_size;
     /// Each set of input shapes needs a plan. This many are kept, at least 1 and by default 16; the
@@ -999,8 +1003,41 @@ typedef struct {
     /// The most memory that may go to filters transformed for Winograd convolution, which is faster
     /// and rounds more. The default is 128 MiB, and 0 forbids Winograd.
     size_t winograd_budget_bytes;
+    /// A run that needs more for its arenas, workspace and new outputs fails with
+    /// TENON_OUT_OF_MEMORY. With 0 there is no limit.
+    size_t memory_limit_bytes;
+    /// If not NULL, it is copied and takes the place of the context's.
+    const tenon_buffer_policy *buffer_policy;
+    /// If not NULL, a file from tenon_session_save_shape_ranges, to plan for and size the arena from.
+    const char *shape_ranges_path;
+    /// If not 0, a batch runs this many rows at a time. Its rows lie along the first axis of every
+    /// input and output, and must not depend on each other.
+    size_t micro_batch_size;
+    /// How many groups of threads each take a share of a batch's rows, at least 1.
+    size_t replicas;
+    /// How many groups of threads each take a share of a replica's steps, at least 1.
+    size_t stages;
+    /// How many micro-batches a replica's stages work on at once. With 0, one for each stage.
+    size_t micro_batches_in_flight;
+    /// Values share the arena's memory over time. Without it, tenon_session_intermediates works.
+    int32_t reuse_memory;
+    /// The shapes of the first run that succeeds are the only ones allowed. A later run whose
+    /// outputs are bound allocates nothing.
+    int32_t fixed_size;
+    /// The inputs' shapes are recorded, for tenon_session_save_shape_ranges.
+    int32_t collect_shape_ranges;
+    /// Its passes, kernels and memory are logged whatever the log's level, and to standard error if
+    /// there is no log callback.
+    int32_t verbose;
 } tenon_session_options;
 void tenon_session_options_init(tenon_session_options *options, size_t struct_size);
+
+// -------------------------------------------------------------------------------------------------
+// Sessions
+// -------------------------------------------------------------------------------------------------
+
+/// A graph made ready to run: optimised, with its weights packed. Many threads may run it at once.
+typedef struct tenon_session tenon_session;
 
 /// Makes a session. It keeps nothing of the graph or of its tensors, so destroy those to get their
 /// memory back.
@@ -1012,13 +1049,6 @@ tenon_status tenon_session_create(const tenon_context *context,
 
 /// Frees a session. The outputs of its runs stay valid.
 void tenon_session_destroy(tenon_session *session);
-
-/// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
-/// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
-TENON_NODISCARD
-tenon_status tenon_session_run(const tenon_session *session,
-                               const tenon_tensor_map *inputs,
-                               tenon_tensor_map **out_outputs);
 
 /// What is known of an input or output before a run.
 typedef struct {
@@ -1074,6 +1104,110 @@ TENON_NODISCARD
 tenon_status tenon_session_memory_plan(const tenon_session *session, tenon_memory_plan *out_plan);
 
 // -------------------------------------------------------------------------------------------------
+// Running a session
+// -------------------------------------------------------------------------------------------------
+
+/// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
+/// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
+TENON_NODISCARD
+tenon_status tenon_session_run(const tenon_session *session,
+                               const tenon_tensor_map *inputs,
+                               tenon_tensor_map **out_outputs);
+
+/// A switch that any thread can throw to stop the runs that were given it.
+typedef struct tenon_cancel_token tenon_cancel_token;
+
+/// Makes a token that is not cancelled.
+TENON_NODISCARD
+tenon_status tenon_cancel_token_create(tenon_cancel_token **out_token);
+
+/// Frees a token.
+void tenon_cancel_token_destroy(tenon_cancel_token *token);
+
+/// Has the runs that were given it, and any that are given it later, fail with TENON_CANCELLED
+/// before their next step. It does not wait for them.
+TENON_NODISCARD
+tenon_status tenon_cancel_token_cancel(const tenon_cancel_token *token);
+
+/// Lets later runs go on.
+TENON_NODISCARD
+tenon_status tenon_cancel_token_reset(const tenon_cancel_token *token);
+
+/// How one run goes. Either field may be NULL.
+typedef struct {
+    size_t struct_size;
+    /// Your own tensors, for some or all of the outputs to be written to. Each must be writable,
+    /// contiguous and of the output's dtype and shape, and share no memory with another or with an
+    /// input. A run that fails in the middle may leave them half written.
+    const tenon_tensor_map *outputs;
+    const tenon_cancel_token *cancel_token;
+} tenon_run_options;
+void tenon_run_options_init(tenon_run_options *options, size_t struct_size);
+
+/// As tenon_session_run, but gives only the outputs that `options` does not bind. If it binds all
+/// of them, `out_outputs` may be NULL, which saves allocating the empty map.
+TENON_NODISCARD
+tenon_status tenon_session_run_with(const tenon_session *session,
+                                    const tenon_tensor_map *inputs,
+                                    const tenon_run_options *options,
+                                    tenon_tensor_map **out_outputs);
+
+/// Plans for such inputs, and gives new tensors of the outputs' types to bind, without running. It
+/// fails if those types are known only after a run.
+TENON_NODISCARD
+tenon_status tenon_session_allocate_outputs(const tenon_session *session,
+                                            const tenon_tensor_map *inputs,
+                                            tenon_tensor_map **out_outputs);
+
+/// Runs the network, and gives a copy of each value that it computes, by name. That leaves out
+/// constants, and values within fused steps. The session's `reuse_memory` must be off.
+TENON_NODISCARD
+tenon_status tenon_session_intermediates(const tenon_session *session,
+                                         const tenon_tensor_map *inputs,
+                                         tenon_tensor_map **out_values);
+
+// -------------------------------------------------------------------------------------------------
+// What a session has run, and the memory that it holds
+// -------------------------------------------------------------------------------------------------
+
+/// Counts of a session's work.
+typedef struct {
+    size_t struct_size;
+    /// The runs that have succeeded.
+    uint64_t runs;
+    /// It stands still while every run finds its plans in the cache.
+    uint64_t plans_made;
+    /// How many are in the cache now.
+    size_t plans_kept;
+} tenon_session_counts;
+void tenon_session_counts_init(tenon_session_counts *counts, size_t struct_size);
+
+/// Counts a session's runs and plans.
+TENON_NODISCARD
+tenon_status tenon_session_statistics(const tenon_session *session,
+                                      tenon_session_counts *out_counts);
+
+/// Gives a session's use of one kind of memory: its weights, its arenas and its live outputs.
+TENON_NODISCARD
+tenon_status tenon_session_memory_statistics(const tenon_session *session,
+                                             tenon_memory_kind kind,
+                                             tenon_memory_statistics *out_statistics);
+
+/// Lowers a session's peaks to the present levels.
+TENON_NODISCARD
+tenon_status tenon_session_reset_memory_peaks(const tenon_session *session);
+
+/// Frees the arenas that no run is using. The weights and the plans stay.
+TENON_NODISCARD
+tenon_status tenon_session_release_unused_memory(const tenon_session *session);
+
+/// Writes the least, commonest and greatest shapes of the runs so far, with any that the session was
+/// loaded with, as JSON. Its `collect_shape_ranges` must be on.
+TENON_NODISCARD
+tenon_status tenon_session_save_shape_ranges(const tenon_session *session,
+                                             const char *path);
+
+// -------------------------------------------------------------------------------------------------
 // Profiles
 // -------------------------------------------------------------------------------------------------
 
@@ -1101,6 +1235,12 @@ typedef struct {
     /// Two for each multiply-add of a convolution or matrix product, and else 0.
     uint64_t flops;
     double seconds;
+    /// When it began, from the start of the run.
+    double start_seconds;
+    /// The part of the batch that it worked on, and the group of threads that did. All count from 0.
+    size_t micro_batch;
+    size_t replica;
+    size_t stage;
 } tenon_step_info;
 void tenon_step_info_init(tenon_step_info *info, size_t struct_size);
 

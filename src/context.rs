@@ -174,8 +174,13 @@ impl Context {
 
     /// A context with the same memory, whose work stays on the calling thread.
     pub(crate) fn on_one_thread(&self) -> Result<Self> {
+        self.with_threads(1)
+    }
+
+    /// A context with the same memory, and threads of its own.
+    pub(crate) fn with_threads(&self, threads: usize) -> Result<Self> {
         let options =
-            ContextOptions { device: self.device(), threads: Some(1), ..Default::default() };
+            ContextOptions { device: self.device(), threads: Some(threads), ..Default::default() };
         Self::with_heap(self.cpu(), self.heap().for_handle(), options)
     }
 

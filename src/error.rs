@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Interrupted,
     /// The host's own code failed, for a reason that no other kind fits.
     Callback,
+    /// The work was stopped through its cancel token.
+    Cancelled,
 }
 
 /// A failure: its kind, and a message that names the thing, its value and what was expected.

@@ -49,9 +49,11 @@ mod testing;
 pub use context::{Context, ContextOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Graph, Node, ValueInfo, passes};
-pub use ops::{Attribute, Buffers, CustomOperator, Kernels, Saved, TensorType, operators};
+pub use ops::{
+    Attribute, Buffers, CustomOperator, Kernels, Saved, Subgraph, TensorType, operators,
+};
 pub use queue::SampleQueue;
 pub use schedule::{PackerOptions, Packing, Scheduler, SchedulerOptions, plan_memory};
-pub use session::{Session, SessionOptions};
+pub use session::{CancelToken, RunOptions, Session, SessionOptions};
 pub use tensor::{DType, Tensor, TensorMap};
 pub use train::Optimizer;

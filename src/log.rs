@@ -1,6 +1,8 @@
-//! Messages for the host. Nothing is printed: without a sink they are dropped.
+//! Messages for the host. Without a sink they are dropped, unless a session was told to be verbose.
 
+use std::cell::Cell;
 use std::fmt;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use crate::fork::Lock;
@@ -30,15 +32,39 @@ pub fn set_sink(level: Level, sink: Option<Sink>) {
     drop(previous);
 }
 
+thread_local! {
+    static IS_VERBOSE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `body`, and if `is_verbose`, lets none of its messages on this thread be dropped.
+pub(crate) fn verbose_if<T>(is_verbose: bool, body: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IS_VERBOSE.set(self.0);
+        }
+    }
+    let _restore = Restore(IS_VERBOSE.replace(is_verbose));
+    body()
+}
+
 /// Whether a message of this level would reach the host, for one that is costly to make.
 pub(crate) fn is_wanted(level: Level) -> bool {
-    SINK.with(|current| current.as_ref().is_some_and(|(least, _)| level >= *least))
+    IS_VERBOSE.get()
+        || SINK.with(|current| current.as_ref().is_some_and(|(least, _)| level >= *least))
 }
 
 pub(crate) fn write(level: Level, message: fmt::Arguments<'_>) {
-    let wanted = |(least, sink): &(Level, Sink)| (level >= *least).then(|| sink.clone());
-    if let Some(sink) = SINK.with(|current| current.as_ref().and_then(wanted)) {
-        sink(level, &message.to_string());
+    let is_verbose = IS_VERBOSE.get();
+    let wanted =
+        |(least, sink): &(Level, Sink)| (is_verbose || level >= *least).then(|| sink.clone());
+    match SINK.with(|current| current.as_ref().and_then(wanted)) {
+        Some(sink) => sink(level, &message.to_string()),
+        // A closed stream is no reason to fail.
+        None if is_verbose => {
+            drop(io::stderr().write_all(format!("tenon: {message}\n").as_bytes()))
+        }
+        None => {}
     }
 }
 

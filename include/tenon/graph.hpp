@@ -14,6 +14,8 @@
 
 namespace tenon {
 
+class Graph;
+
 /// Its setters return it, so that they can be chained.
 class Node : public detail::Handle<tenon_node, tenon_node_destroy> {
 public:
@@ -55,6 +57,8 @@ public:
     Node &set_tensor(const std::string &name, const Tensor &value) {
         return set(tenon_node_set_tensor, name, value.handle());
     }
+
+    Node &set_graph(const std::string &name, const Graph &value);
 
     Node &set_custom_operator(CustomOperator callbacks) {
         auto given = detail::defaults(tenon_custom_operator_init);
@@ -112,6 +116,10 @@ public:
         check(tenon_graph_replace_constants(handle(), tensors.handle()));
     }
 };
+
+inline Node &Node::set_graph(const std::string &name, const Graph &value) {
+    return set(tenon_node_set_graph, name, value.handle());
+}
 
 }  // namespace tenon
 

@@ -32,6 +32,24 @@ struct StepInfo {
     std::string kernel;
     uint64_t flops;
     double seconds;
+    double start_seconds;
+    size_t micro_batch;
+    size_t replica;
+    size_t stage;
+};
+
+class CancelToken : public detail::Handle<tenon_cancel_token, tenon_cancel_token_destroy> {
+public:
+    using Handle::Handle;
+    CancelToken() : Handle(detail::result<tenon_cancel_token *>(tenon_cancel_token_create)) {}
+
+    void cancel() const { check(tenon_cancel_token_cancel(handle())); }
+    void reset() const { check(tenon_cancel_token_reset(handle())); }
+};
+
+struct RunOptions {
+    const TensorMap *outputs = nullptr;
+    const CancelToken *cancel_token = nullptr;
 };
 
 namespace detail {
@@ -48,6 +66,13 @@ std::vector<ValueInfo> values(const T *handle, Count count, At at) {
     return all;
 }
 
+inline tenon_run_options c_options(const RunOptions &options) {
+    auto given = defaults(tenon_run_options_init);
+    if (options.outputs) given.outputs = options.outputs->handle();
+    if (options.cancel_token) given.cancel_token = options.cancel_token->handle();
+    return given;
+}
+
 }  // namespace detail
 
 class Session : public detail::Handle<tenon_session, tenon_session_destroy> {
@@ -62,6 +87,49 @@ public:
     TensorMap run(const TensorMap &inputs) const {
         return TensorMap(
             detail::result<tenon_tensor_map *>(tenon_session_run, handle(), inputs.handle()));
+    }
+
+    /// Gives the outputs that `options` does not bind.
+    TensorMap run(const TensorMap &inputs, const RunOptions &options) const {
+        const auto given = detail::c_options(options);
+        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_run_with, handle(),
+                                                            inputs.handle(), &given));
+    }
+
+    /// Writes all outputs to your own tensors.
+    void run_into(const TensorMap &inputs, const TensorMap &outputs,
+                  const CancelToken *cancel_token = nullptr) const {
+        const auto given = detail::c_options({&outputs, cancel_token});
+        check(tenon_session_run_with(handle(), inputs.handle(), &given, nullptr));
+    }
+
+    TensorMap allocate_outputs(const TensorMap &inputs) const {
+        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_allocate_outputs,
+                                                            handle(), inputs.handle()));
+    }
+
+    TensorMap intermediates(const TensorMap &inputs) const {
+        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_intermediates, handle(),
+                                                            inputs.handle()));
+    }
+
+    tenon_session_counts statistics() const {
+        auto counts = detail::defaults(tenon_session_counts_init);
+        check(tenon_session_statistics(handle(), &counts));
+        return counts;
+    }
+
+    MemoryStatistics memory_statistics(tenon_memory_kind kind = TENON_MEMORY_HOST) const {
+        MemoryStatistics statistics;
+        check(tenon_session_memory_statistics(handle(), kind, &statistics));
+        return statistics;
+    }
+
+    void reset_memory_peaks() const { check(tenon_session_reset_memory_peaks(handle())); }
+    void release_unused_memory() const { check(tenon_session_release_unused_memory(handle())); }
+
+    void save_shape_ranges(const std::string &path) const {
+        check(tenon_session_save_shape_ranges(handle(), detail::c_str(path)));
     }
 
     std::vector<ValueInfo> inputs() const {
@@ -86,7 +154,8 @@ public:
         for (size_t i = 0; i < steps.size(); i++) {
             auto step = detail::defaults(tenon_step_info_init);
             check(tenon_profile_step_at(times.handle(), i, &step));
-            steps[i] = {step.name, step.op_type, step.kernel, step.flops, step.seconds};
+            steps[i] = {step.name, step.op_type, step.kernel, step.flops, step.seconds,
+                        step.start_seconds, step.micro_batch, step.replica, step.stage};
         }
         return steps;
     }

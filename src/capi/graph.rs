@@ -73,6 +73,21 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
     })
 }
 
+/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
+/// graph may read the values of the graphs around it by name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_node_set_graph(
+    node: *mut tenon_node,
+    name: *const c_char,
+    value: *const tenon_graph,
+) -> tenon_status {
+    // SAFETY: the caller keeps the header's rules.
+    guard(|| unsafe {
+        let graph = ffi::borrow(value, "value")?.0.clone();
+        super::node::set(node, name, crate::Attribute::Graph(std::sync::Arc::new(graph)))
+    })
+}
+
 /// Frees a graph.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_graph_destroy(graph: *mut tenon_graph) {

@@ -151,7 +151,11 @@ pub unsafe extern "C" fn tenon_node_set_tensor(
     guard(|| unsafe { set(node, name, Attribute::Tensor(ffi::borrow(value, "value")?.0.clone())) })
 }
 
-unsafe fn set(node: *mut tenon_node, name: *const c_char, value: Attribute) -> Result<()> {
+pub(super) unsafe fn set(
+    node: *mut tenon_node,
+    name: *const c_char,
+    value: Attribute,
+) -> Result<()> {
     // SAFETY: the caller vouches for the pointers.
     let (node, name) = unsafe { (ffi::borrow_mut(node, "node")?, ffi::text(name, "name")?) };
     node.0.attributes.insert(name.to_owned(), value);

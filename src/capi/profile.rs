@@ -7,7 +7,7 @@ use super::session::tenon_session;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::tensor_map::tenon_tensor_map;
-use crate::session::StepProfile;
+use crate::session::{StepProfile, Turn};
 
 /// The steps of one run, in order, with the time that each took.
 pub struct tenon_profile(Vec<Step>);
@@ -52,6 +52,12 @@ pub struct tenon_step_info {
     /// Two for each multiply-add of a convolution or matrix product, and else 0.
     pub flops: u64,
     pub seconds: f64,
+    /// When it began, from the start of the run.
+    pub start_seconds: f64,
+    /// The part of the batch that it worked on, and the group of threads that did. All count from 0.
+    pub micro_batch: usize,
+    pub replica: usize,
+    pub stage: usize,
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
@@ -101,6 +107,8 @@ struct Step {
     kernel: CString,
     flops: u64,
     seconds: f64,
+    start_seconds: f64,
+    turn: Turn,
 }
 
 impl Step {
@@ -111,6 +119,8 @@ impl Step {
             kernel: ffi::readable_string(&step.kernel),
             flops: step.flops,
             seconds: step.seconds,
+            start_seconds: step.start_seconds,
+            turn: step.turn,
         }
     }
 
@@ -121,6 +131,10 @@ impl Step {
             kernel: self.kernel.as_ptr(),
             flops: self.flops,
             seconds: self.seconds,
+            start_seconds: self.start_seconds,
+            micro_batch: self.turn.micro_batch,
+            replica: self.turn.replica,
+            stage: self.turn.stage,
             ..Default::default()
         }
     }

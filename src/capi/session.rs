@@ -7,50 +7,18 @@ use super::context::{self, tenon_context};
 use super::dtype::{TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::ffi;
 use super::graph::{TENON_ANY_SIZE, tenon_graph};
+use super::session_options::{self, tenon_session_options};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use super::tensor_map::tenon_tensor_map;
 use crate::error::Result;
 use crate::schedule::MemoryPlan;
-use crate::{Session, SessionOptions, ValueInfo};
+use crate::{Session, ValueInfo};
 
 /// A graph made ready to run: optimised, with its weights packed. Many threads may run it at once.
 pub struct tenon_session {
     pub(super) session: Session,
     inputs: Vec<Value>,
     outputs: Vec<Value>,
-}
-
-/// How a session works.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct tenon_session_options {
-    pub struct_size: usize,
-    /// Each set of input shapes needs a plan. This many are kept, at least 1 and by default 16; the
-    /// one that was used longest ago makes way.
-    pub plan_cache_size: usize,
-    /// The most memory that may go to filters transformed for Winograd convolution, which is faster
-    /// and rounds more. The default is 128 MiB, and 0 forbids Winograd.
-    pub winograd_budget_bytes: usize,
-}
-
-// SAFETY: it holds only integers, without padding.
-unsafe impl Growable for tenon_session_options {}
-
-impl Default for tenon_session_options {
-    fn default() -> Self {
-        let SessionOptions { plan_cache_size, winograd_budget_bytes } = SessionOptions::default();
-        Self { struct_size: size_of::<Self>(), plan_cache_size, winograd_budget_bytes }
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_session_options_init(
-    options: *mut tenon_session_options,
-    struct_size: usize,
-) {
-    // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(options, struct_size) }
 }
 
 /// Makes a session. It keeps nothing of the graph or of its tensors, so destroy those to get their
@@ -64,13 +32,11 @@ pub unsafe extern "C" fn tenon_session_create(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context, graph, given) = unsafe {
+        let (out, context, graph, options) = unsafe {
             let out = ffi::out_handle(out_session, "out_session")?;
-            let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::or_shared(context)?, ffi::borrow(graph, "graph")?, given)
+            let options = session_options::read(options)?;
+            (out, context::or_shared(context)?, ffi::borrow(graph, "graph")?, options)
         };
-        let tenon_session_options { plan_cache_size, winograd_budget_bytes, .. } = given;
-        let options = SessionOptions { plan_cache_size, winograd_budget_bytes };
         let session = Session::new(&context, &graph.0, &options)?;
         let inputs = session.inputs().iter().map(Value::new).collect::<Result<_>>()?;
         let outputs = session.outputs().iter().map(Value::new).collect::<Result<_>>()?;
@@ -84,25 +50,6 @@ pub unsafe extern "C" fn tenon_session_create(
 pub unsafe extern "C" fn tenon_session_destroy(session: *mut tenon_session) {
     // SAFETY: the caller keeps the header's rules.
     unsafe { ffi::destroy(session) }
-}
-
-/// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
-/// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_session_run(
-    session: *const tenon_session,
-    inputs: *const tenon_tensor_map,
-    out_outputs: *mut *mut tenon_tensor_map,
-) -> tenon_status {
-    guard(|| {
-        // SAFETY: the caller keeps the header's rules.
-        let (out, session, inputs) = unsafe {
-            let out = ffi::out_handle(out_outputs, "out_outputs")?;
-            (out, ffi::borrow(session, "session")?, ffi::borrow(inputs, "inputs")?)
-        };
-        out.give(tenon_tensor_map::new(session.session.run(&inputs.tensors)?)?);
-        Ok(())
-    })
 }
 
 /// What is known of an input or output before a run.

@@ -125,7 +125,10 @@ mod tests {
     use crate::capi::sampler::tenon_neighbor_sampler_options;
     use crate::capi::schedule::{tenon_allocation, tenon_entry, tenon_planned_step, tenon_timing};
     use crate::capi::scheduler_options::{tenon_forward_options, tenon_scheduler_options};
-    use crate::capi::session::{tenon_memory_plan, tenon_session_options, tenon_value_info};
+    use crate::capi::session::{tenon_memory_plan, tenon_value_info};
+    use crate::capi::session_options::tenon_session_options;
+    use crate::capi::session_run::tenon_run_options;
+    use crate::capi::session_usage::tenon_session_counts;
     use crate::capi::statistics::tenon_memory_statistics;
     use crate::capi::tensor::tenon_tensor_info;
 
@@ -159,7 +162,12 @@ mod tests {
             reserved 28);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
-        pin!(tenon_session_options, 24: plan_cache_size 8, winograd_budget_bytes 16);
+        pin!(tenon_session_options, 96: plan_cache_size 8, winograd_budget_bytes 16,
+            memory_limit_bytes 24, buffer_policy 32, shape_ranges_path 40, micro_batch_size 48,
+            replicas 56, stages 64, micro_batches_in_flight 72, reuse_memory 80, fixed_size 84,
+            collect_shape_ranges 88, verbose 92);
+        pin!(tenon_run_options, 24: outputs 8, cancel_token 16);
+        pin!(tenon_session_counts, 32: runs 8, plans_made 16, plans_kept 24);
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
             held 48, used_bytes 56);
         pin!(tenon_packer_options, 24: alignment 8, search_steps 16);
@@ -167,7 +175,8 @@ mod tests {
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);
-        pin!(tenon_step_info, 48: name 8, op_type 16, kernel 24, flops 32, seconds 40);
+        pin!(tenon_step_info, 80: name 8, op_type 16, kernel 24, flops 32, seconds 40,
+            start_seconds 48, micro_batch 56, replica 64, stage 72);
         pin!(tenon_conv_problem, 160: batch 8, height 16, width 24, channels 32, filters 40,
             filter_height 48, filter_width 56, pad_top 64, pad_bottom 72, pad_left 80, pad_right 88,
             stride_height 96, stride_width 104, dilation_height 112, dilation_width 120, groups 128,

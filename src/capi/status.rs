@@ -31,8 +31,10 @@ pub const TENON_TIMED_OUT: tenon_status = 8;
 pub const TENON_INTERRUPTED: tenon_status = 9;
 /// A callback of yours failed, for a reason that no other status fits.
 pub const TENON_CALLBACK_ERROR: tenon_status = 10;
+/// The work was stopped through its cancel token.
+pub const TENON_CANCELLED: tenon_status = 11;
 
-const FAILURES: [(ErrorKind, tenon_status); 10] = [
+const FAILURES: [(ErrorKind, tenon_status); 11] = [
     (ErrorKind::InvalidArgument, TENON_INVALID_ARGUMENT),
     (ErrorKind::Unsupported, TENON_UNSUPPORTED),
     (ErrorKind::OutOfMemory, TENON_OUT_OF_MEMORY),
@@ -43,6 +45,7 @@ const FAILURES: [(ErrorKind, tenon_status); 10] = [
     (ErrorKind::TimedOut, TENON_TIMED_OUT),
     (ErrorKind::Interrupted, TENON_INTERRUPTED),
     (ErrorKind::Callback, TENON_CALLBACK_ERROR),
+    (ErrorKind::Cancelled, TENON_CANCELLED),
 ];
 
 thread_local! {
@@ -109,6 +112,7 @@ pub extern "C" fn tenon_status_name(status: tenon_status) -> *const c_char {
             TENON_TIMED_OUT => c"TENON_TIMED_OUT".as_ptr(),
             TENON_INTERRUPTED => c"TENON_INTERRUPTED".as_ptr(),
             TENON_CALLBACK_ERROR => c"TENON_CALLBACK_ERROR".as_ptr(),
+            TENON_CANCELLED => c"TENON_CANCELLED".as_ptr(),
             _ => ptr::null(),
         })
     })

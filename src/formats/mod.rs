@@ -13,6 +13,7 @@ pub mod edges;
 pub mod npy;
 pub mod onnx;
 pub mod safetensors;
+pub(crate) mod shape_ranges;
 
 #[cfg(test)]
 mod testing;

@@ -12,6 +12,9 @@ use crate::tensor::{DType, Tensor, TensorMap, element_count};
 /// The versions of ONNX's default operator set that a graph may follow.
 pub const OPSETS: RangeInclusive<i64> = 7..=29;
 
+/// How deep graphs may lie within nodes. Each level takes some of the stack.
+const MAX_NESTING: usize = 32;
+
 /// What is known of a graph's input or output before it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -33,6 +36,14 @@ impl ValueInfo {
     /// Describes a value whose dtype and shape are both fixed.
     pub fn fixed(name: &str, dtype: DType, shape: &[usize]) -> Self {
         Self::new(name, Some(dtype), Some(shape.iter().copied().map(Some).collect()))
+    }
+
+    /// Whether it may have this shape.
+    pub(crate) fn admits(&self, shape: &[usize]) -> bool {
+        let size_fits = |(wanted, &size): (&Option<usize>, _)| wanted.is_none_or(|w| w == size);
+        let fits =
+            |sizes: &Vec<_>| sizes.len() == shape.len() && sizes.iter().zip(shape).all(size_fits);
+        self.shape.as_ref().is_none_or(fits)
     }
 
     /// Its shape, if no part of that may change.
@@ -101,6 +112,8 @@ pub struct Graph {
     pub(super) nodes: Vec<Node>,
     defined: HashSet<String>,
     output_names: HashSet<String>,
+    /// How many levels of graphs lie within it.
+    nesting: usize,
 }
 
 impl Graph {
@@ -112,14 +125,21 @@ impl Graph {
             Unsupported,
             "opset {opset} is not supported; expected {oldest} to {newest}"
         );
-        let (inputs, outputs, constants, nodes, defined, output_names) = Default::default();
-        Ok(Self { opset, inputs, outputs, constants, nodes, defined, output_names })
+        let (inputs, outputs, constants, nodes, defined, output_names, nesting) =
+            Default::default();
+        Ok(Self { opset, inputs, outputs, constants, nodes, defined, output_names, nesting })
     }
 
     /// Declares a value that each run supplies.
     pub fn add_input(&mut self, input: ValueInfo) -> Result<()> {
         let name = &input.name;
         ensure!(input.dtype.is_some(), InvalidArgument, "input {name:?} has no dtype");
+        self.add_body_input(input)
+    }
+
+    /// The same for a graph within a node, whose inputs need declare nothing.
+    pub(crate) fn add_body_input(&mut self, input: ValueInfo) -> Result<()> {
+        let name = &input.name;
         let least = input.shape.iter().flatten().map(|size| size.unwrap_or(1));
         element_count(&Vec::from_iter(least)).map_err(|e| e.about(format!("input {name:?}")))?;
         self.define(&[name])?;
@@ -137,8 +157,11 @@ impl Graph {
     /// Adds a node, which defines its outputs.
     pub fn add_node(&mut self, node: Node) -> Result<()> {
         ops::ensure_supported(node.custom.is_none().then_some(node.op_type.as_str()))?;
+        let nesting = node.graphs().map(|graph| graph.nesting + 1).fold(self.nesting, usize::max);
+        ensure!(nesting <= MAX_NESTING, Unsupported, "graphs are nested over {MAX_NESTING} deep");
         let named = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());
         self.define(&Vec::from_iter(named))?;
+        self.nesting = nesting;
         self.nodes.push(node);
         Ok(())
     }
@@ -164,6 +187,11 @@ impl Graph {
         Ok(())
     }
 
+    /// The version of ONNX's operator set that it follows.
+    pub fn opset(&self) -> i64 {
+        self.opset
+    }
+
     /// The values that each run supplies.
     pub fn inputs(&self) -> &[ValueInfo] {
         &self.inputs
@@ -182,6 +210,10 @@ impl Graph {
     /// The nodes, in the order they were added.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
+    }
+
+    pub(super) fn defines(&self, name: &str) -> bool {
+        self.defined.contains(name)
     }
 
     fn define(&mut self, names: &[&str]) -> Result<()> {

@@ -120,6 +120,11 @@ pub fn blame(op_type: &str, name: &str, error: Error) -> Error {
 }
 
 impl Program {
+    /// An empty program with the same settings.
+    pub fn without_contents(&self) -> Self {
+        Self { budget: self.budget.clone(), tuning: self.tuning.clone(), ..Self::default() }
+    }
+
     pub fn add_value(&mut self, name: &str, content: Content) -> ValueId {
         self.values.push(Value { name: name.into(), content });
         self.values.len() - 1

@@ -5,9 +5,9 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::program::{Content, Operation, Origin, Program, ValueId, blame};
-use super::{Graph, Node};
+use super::{Graph, Nested, Node};
 use crate::error::{Error, Result, ensure, error};
-use crate::ops::{self, Attributes, Custom, NodeSpec};
+use crate::ops::{self, Attributes, Control, Custom, NodeSpec};
 
 /// A refusal describes this many faulty nodes, and counts the rest.
 const FAULTS_LISTED: usize = 20;
@@ -50,7 +50,7 @@ struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     fn new(graph: &'a Graph) -> Self {
-        let read = graph.nodes.iter().flat_map(|node| &node.inputs);
+        let read = graph.nodes.iter().flat_map(|node| node.inputs.iter().chain(node.captured()));
         let read = read.chain(graph.outputs.iter().map(|output| &output.name));
         let read = read.filter(|name| !name.is_empty()).collect();
         let mut resolver =
@@ -115,12 +115,24 @@ impl<'a> Resolver<'a> {
             Some(&value) => value,
             None => self.program.add_value(name, Content::Unknown),
         };
-        Ok(Operation {
+        let operation = Operation {
             inputs,
             outputs: node.outputs.iter().map(output).collect(),
             origin: Some(Origin { node: index, run: 0 }),
             ..Operation::new(node.label(), &node.op_type, operator)
-        })
+        };
+        self.with_bodies(operation, node)
+    }
+
+    /// Gives an `If`, a `Loop` or a `Scan` its graphs, and the values that they capture as inputs.
+    fn with_bodies(&self, mut operation: Operation, node: &Node) -> Result<Operation> {
+        let Some(control) = operation.operator_as::<Control>() else { return Ok(operation) };
+        let constant = |name: &str| self.program.constant(*self.ids.get(name)?);
+        let (nested, captured) = Nested::new(control.clone(), node, constant)?;
+        for name in captured {
+            operation.inputs.push(Some(self.find("its graph's value", name)?));
+        }
+        Ok(Operation { operator: Arc::new(nested), ..operation })
     }
 }
 

@@ -30,6 +30,15 @@ impl Elastic {
         self.provide(heap, capacity, size)
     }
 
+    /// As [`Self::fit`], for a part of a use. It never counts as a low one.
+    pub fn lend(&mut self, heap: &Heap, size: usize) -> Result<*mut u8> {
+        if size > self.capacity() {
+            self.fit(heap, size)
+        } else {
+            self.provide(heap, self.capacity(), size)
+        }
+    }
+
     /// Grows to exactly `size` bytes, unless it has as many.
     pub fn reserve(&mut self, heap: &Heap, size: usize) -> Result<()> {
         self.sizing.forget_low_uses();

@@ -1,7 +1,9 @@
 //! A node's settings, and typed access to them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::Subgraph;
 use crate::error::{Result, error};
 use crate::tensor::Tensor;
 
@@ -17,6 +19,8 @@ pub enum Attribute {
     String(String),
     Tensor(Tensor),
     Strings(Vec<String>),
+    /// A [`crate::Graph`], which may read the values of the graphs around it by name.
+    Graph(Arc<dyn Subgraph>),
 }
 
 /// A node's settings, as an operator reads them.
@@ -52,6 +56,7 @@ impl<'a> Attributes<'a> {
         string -> &'a str, "a string", Attribute::String(text) => text;
         strings -> &'a [String], "a list of strings", Attribute::Strings(texts) => texts;
         tensor -> &'a Tensor, "a tensor", Attribute::Tensor(tensor) => tensor;
+        graph -> &'a dyn Subgraph, "a graph", Attribute::Graph(graph) => &**graph;
     }
 
     pub fn required_int(self, name: &str) -> Result<i64> {

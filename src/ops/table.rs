@@ -14,6 +14,7 @@ const FAMILIES: &[&[Definition]] = &[
     cast::DEFINITIONS,
     concat::DEFINITIONS,
     constant::DEFINITIONS,
+    control::DEFINITIONS,
     conv::DEFINITIONS,
     conv_transpose::DEFINITIONS,
     dropout::DEFINITIONS,

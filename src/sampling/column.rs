@@ -1,10 +1,8 @@
 //! A growing vector of int64 in a recycled buffer, which becomes a tensor without a copy.
 
-use std::sync::Arc;
-
 use crate::error::Result;
 use crate::memory::{Lease, Recycler};
-use crate::tensor::{DType, RawParts, Tensor, TensorMap};
+use crate::tensor::{DType, Tensor, TensorMap};
 
 pub struct Column {
     lease: Lease,
@@ -77,17 +75,8 @@ impl Column {
     }
 
     pub fn into_tensor(self) -> Result<Tensor> {
-        leased_tensor(self.lease, DType::I64, &[self.len])
+        Tensor::leased(self.lease, DType::I64, &[self.len])
     }
-}
-
-/// A row-major tensor whose buffer is recycled when the last view of it is gone.
-pub fn leased_tensor(lease: Lease, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    assert!(shape.iter().product::<usize>() * dtype.size() <= lease.buffer().size());
-    let data = lease.buffer().as_ptr();
-    let parts = RawParts { data, dtype, shape, strides: None, read_only: false };
-    // SAFETY: the elements lie in the buffer, which the lease keeps.
-    unsafe { Tensor::from_raw_parts(parts, Arc::new(lease)) }
 }
 
 /// A result made of the columns that are present.

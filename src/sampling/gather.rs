@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::column::leased_tensor;
 use super::ids::{Ids, id_array, with_ids};
 use super::support::{
     Parts, STREAM_GRAIN, elements_mut, expect_random_reads, prefetch, prefetch_address, try_ranges,
@@ -142,7 +141,7 @@ impl Table {
         let lease = recycler.take(element_count(&shape)? * self.dtype.size())?;
         // SAFETY: the lease is this call's alone, and has room for every row.
         unsafe { self.copy(context, Ids::of(&rows), lease.buffer().as_ptr()) }?;
-        leased_tensor(lease, self.dtype, &shape)
+        Tensor::leased(lease, self.dtype, &shape)
     }
 
     unsafe fn gather_into(&self, context: &Context, ids: &Tensor, out: &Tensor) -> Result<()> {

@@ -53,11 +53,6 @@ impl Arena {
         self.given.is_some()
     }
 
-    /// The bytes that it has allocated.
-    pub fn capacity(&self) -> usize {
-        self.own.as_ref().map_or(0, Elastic::capacity)
-    }
-
     /// Grows to exactly `bytes`, unless it has as many, and makes them resident. No frame may be
     /// using the arena.
     pub fn reserve_bytes(&mut self, context: &Context, bytes: usize) -> Result<()> {
@@ -80,9 +75,20 @@ impl Arena {
         let bytes = values
             .checked_add(plan.workspace_bytes)
             .ok_or_else(|| error!(OutOfMemory, "the arena's size overflows"))?;
-        let own = self.own_within_cap(&plan.context, bytes)?;
-        let own = own.fit(plan.context.heap(), bytes).map_err(|error| error.about("the arena"))?;
+        let own = self.fit(&plan.context, bytes)?;
         Ok([self.given.as_ref().map_or(own, Tensor::as_ptr), own.wrapping_add(values)])
+    }
+
+    /// Notes one run that needs `bytes` of its own memory, and gives their address.
+    pub(super) fn fit(&mut self, context: &Context, bytes: usize) -> Result<*mut u8> {
+        let own = self.own_within_cap(context, bytes)?;
+        own.fit(context.heap(), bytes).map_err(|error| error.about("the arena"))
+    }
+
+    /// The same for a part of a run, which never makes it shrink.
+    pub(super) fn lend(&mut self, context: &Context, bytes: usize) -> Result<*mut u8> {
+        let own = self.own_within_cap(context, bytes)?;
+        own.lend(context.heap(), bytes).map_err(|error| error.about("the arena"))
     }
 
     fn own_within_cap(&mut self, context: &Context, bytes: usize) -> Result<&mut Elastic> {

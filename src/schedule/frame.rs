@@ -1,16 +1,15 @@
 //! One run of a plan: the memory that it is bound to, and the sequential executor.
 
 use std::ops::Range;
-use std::ptr::{null_mut, with_exposed_provenance};
+use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::arena::Arena;
 use super::parallel;
-use super::plan::{Place, Plan};
+use super::plan::{Bindings, Place, Plan};
 use crate::error::Result;
-use crate::ops::Io;
 use crate::tensor::{DType, Layout, Tensor};
 
 /// A byte of which any float is NaN.
@@ -137,11 +136,6 @@ impl Frame {
         addresses: &mut Vec<*const u8>,
     ) -> Result<Option<Timing>> {
         let (plan, step) = (&*self.plan, &self.plan.steps[index]);
-        addresses.clear();
-        addresses.extend(plan.places[step.places.clone()].iter().map(|place| match place.base {
-            0 => with_exposed_provenance(place.byte_offset as usize),
-            base => self.bases[base].wrapping_offset(place.byte_offset).cast_const(),
-        }));
         let (context, workspace) = match plan.branches.as_ref().filter(|_| step.is_narrow) {
             Some(branches) => (
                 &branches.one_thread,
@@ -149,12 +143,11 @@ impl Frame {
             ),
             None => (&plan.context, self.workspace),
         };
-        let (inputs, outputs) = addresses.split_at(step.inputs);
-        let io = Io { context, inputs, outputs, workspace, seed: mix(self.seed, step.salt) };
+        let seed = mix(self.seed, step.salt);
+        let bindings = Bindings { context, bases: &self.bases, workspace, seed };
         let start = self.clock.map(|clock| clock.elapsed());
-        // SAFETY: every block has the size that the kernels were planned for, and the arena's
-        // layout keeps apart those that are live together.
-        unsafe { step.kernel.run(io) }.map_err(|error| plan.blame(index, error))?;
+        // SAFETY: the caller vouches for the frame and the step.
+        unsafe { plan.run_step(index, bindings, addresses) }?;
         let timing = start.zip(self.clock).map(|(start, clock)| Timing {
             step: index,
             thread,

@@ -16,6 +16,12 @@ pub fn in_order(
     declared.iter().map(|input| checked(input, given)?.to_contiguous(context)).collect()
 }
 
+/// Checks that the given tensors are just the declared ones.
+pub fn check_inputs(declared: &[ValueInfo], given: &TensorMap) -> Result<()> {
+    ensure_declared(declared, given)?;
+    declared.iter().try_for_each(|input| checked(input, given).map(drop))
+}
+
 /// The types of the given tensors, or of the declared ones where those are left out and fixed.
 pub fn types_in_order(declared: &[ValueInfo], given: &TensorMap) -> Result<Vec<TensorType>> {
     ensure_declared(declared, given)?;
@@ -55,19 +61,10 @@ fn checked<'a>(input: &ValueInfo, given: &'a TensorMap) -> Result<&'a Tensor> {
         bail!(InvalidArgument, "input {name:?} is missing; expected {input}");
     };
     ensure!(
-        fits(input, tensor),
+        input.dtype == Some(tensor.dtype()) && input.admits(tensor.shape()),
         InvalidArgument,
         "input {name:?} is {}; expected {input}",
         TensorType::of(tensor)
     );
     Ok(tensor)
-}
-
-fn fits(declared: &ValueInfo, tensor: &Tensor) -> bool {
-    let shape_fits = |sizes: &Vec<Option<usize>>| {
-        let size_fits =
-            |(wanted, &size): (&Option<usize>, &usize)| wanted.is_none_or(|wanted| wanted == size);
-        sizes.len() == tensor.shape().len() && sizes.iter().zip(tensor.shape()).all(size_fits)
-    };
-    declared.dtype == Some(tensor.dtype()) && declared.shape.as_ref().is_none_or(shape_fits)
 }

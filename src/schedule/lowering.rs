@@ -59,6 +59,8 @@ pub struct Lowered {
     /// How many of the tasks belong to forward. The rest belong to backward.
     pub forward_tasks: usize,
     pub outputs: Vec<(DType, Layout)>,
+    /// Where each of the program's values is.
+    pub slot_of: Vec<Option<SlotId>>,
 }
 
 impl Lowered {
@@ -95,7 +97,7 @@ impl Lowered {
         for (&value, layout) in backward.iter().zip(&options.backward_outputs) {
             lowering.deliver(value, layout.clone());
         }
-        Ok(lowering.lowered)
+        Ok(Self { slot_of: lowering.slot_of, ..lowering.lowered })
     }
 
     pub fn operand(&self, slot: SlotId) -> Operand<'_> {

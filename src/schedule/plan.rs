@@ -1,10 +1,11 @@
 //! A program made ready for one set of input shapes.
 
 use std::ops::Range;
+use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
 
 use super::lifetimes::ArenaLayout;
-use super::lowering::{Block, BlockId, Lowered, SlotId, Task};
+use super::lowering::{Block, BlockId, Lowered, Slot, SlotId, Task};
 use super::packer::Effort;
 use super::{dependencies, workspace};
 use crate::context::Context;
@@ -12,7 +13,7 @@ use crate::error::{Error, Result, error};
 use crate::graph::{Origin, Program, blame};
 use crate::log::log;
 use crate::memory::ALIGNMENT;
-use crate::ops::{Inputs, Kernel, Site, TensorType, Tuning};
+use crate::ops::{Inputs, Io, Kernel, Site, TensorType, Tuning};
 use crate::tensor::{DType, Layout, Tensor};
 
 /// Cycles of work for each thread, below which a step that has company is not worth sharing out.
@@ -106,6 +107,8 @@ pub struct Plan {
     pub(super) branches: Option<Branches>,
     /// If dead memory is to be poisoned, the blocks that each step reads and those that it writes.
     pub(super) blocks_used: Option<Vec<[Vec<BlockId>; 2]>>,
+    /// If no memory is reused, every value that a run leaves behind.
+    pub(super) readable: Vec<(Arc<str>, Place, (DType, Layout))>,
     /// This keeps the constants alive.
     blocks: Vec<Block>,
 }
@@ -126,6 +129,8 @@ pub(super) struct Step {
     pub salt: u64,
     /// Whether it was planned for [`Branches::one_thread`].
     pub is_narrow: bool,
+    /// Roughly when it would run on one thread, from the start of the plan.
+    pub cycles: Range<u64>,
 }
 
 /// An address, from one of a frame's bases: null, the arena, each input and then each output.
@@ -139,6 +144,21 @@ impl Place {
     pub const ARENA: usize = 1;
     pub const FIRST_INPUT: usize = 2;
     const NULL: Self = Self { base: 0, byte_offset: 0 };
+
+    pub fn address(self, bases: &[*mut u8]) -> *const u8 {
+        match self.base {
+            0 => with_exposed_provenance(self.byte_offset as usize),
+            base => bases[base].wrapping_offset(self.byte_offset).cast_const(),
+        }
+    }
+}
+
+/// What a step runs on.
+pub(super) struct Bindings<'a> {
+    pub context: &'a Context,
+    pub bases: &'a [*mut u8],
+    pub workspace: *mut u8,
+    pub seed: u64,
 }
 
 /// What a plan's kernels are made from.
@@ -202,6 +222,7 @@ impl Plan {
             outputs: lowered.outputs.clone(),
             branches: branches.transpose()?,
             blocks_used: options.poison.then(|| lowered.tasks.iter().map(used).collect()),
+            readable: Vec::new(),
             blocks: Vec::new(),
         };
         let tuning = &*workspace::aim(&program.tuning, |tuning| {
@@ -211,9 +232,26 @@ impl Plan {
         for (index, task) in lowered.tasks.iter().enumerate() {
             plan.add_step(source, index).map_err(|error| task.operation.blame(error))?;
         }
+        if !options.reuse_memory {
+            plan.note_readable(program, &lowered);
+        }
         plan.blocks = lowered.blocks;
-        log!(Info, "planned {} steps in an arena of {} bytes", plan.steps.len(), plan.arena.bytes);
+        let (steps, arena, workspace) = (plan.steps.len(), plan.arena.bytes, plan.workspace_bytes);
+        log!(
+            Info,
+            "planned {steps} steps in an arena of {arena} bytes and {workspace} of workspace"
+        );
         Ok(plan)
+    }
+
+    fn note_readable(&mut self, program: &Program, lowered: &Lowered) {
+        for &value in program.operations.iter().flat_map(|operation| &operation.outputs) {
+            if let Some(slot) = lowered.slot_of[value] {
+                let Slot { dtype, layout, .. } = lowered.slots[slot].clone();
+                let name = program.values[value].name.clone();
+                self.readable.push((name, self.place(lowered, slot), (dtype, layout)));
+            }
+        }
     }
 
     fn add_step(&mut self, source: Source, index: usize) -> Result<()> {
@@ -238,7 +276,9 @@ impl Plan {
         });
         let salt =
             operation.origin.map_or(0, |Origin { node, run }| (node as u64) << 32 | run as u64);
+        let began = self.steps.last().map_or(0, |last| last.cycles.end);
         self.steps.push(Step {
+            cycles: began..began.saturating_add(cycles(lowered, task, &*kernel)),
             kernel,
             places: start..self.places.len(),
             inputs: task.inputs.len(),
@@ -260,10 +300,7 @@ impl Plan {
         };
         let kernel = make(&self.context)?;
         let Some(branches) = &self.branches else { return Ok((kernel, false)) };
-        let slots = task.inputs.iter().flatten().chain(&task.outputs);
-        let elements =
-            slots.map(|&slot| lowered.operand(slot).layout.count()).fold(0, usize::saturating_add);
-        let cycles = kernel.flops() / 32 + elements as u64 / 2;
+        let cycles = cycles(lowered, task, &*kernel);
         let neighbours = [index.wrapping_sub(1), index + 1].map(|other| lowered.tasks.get(other));
         let has_company = neighbours.iter().flatten().any(|other| other.time == task.time);
         if !operation.operator.uses_threads()
@@ -300,6 +337,37 @@ impl Plan {
         &self.descriptions
     }
 
+    /// `addresses` is only room to work in.
+    ///
+    /// # Safety
+    /// The bindings must be valid for this plan, and the steps that this one waits for over.
+    #[inline]
+    pub(super) unsafe fn run_step(
+        &self,
+        index: usize,
+        bindings: Bindings,
+        addresses: &mut Vec<*const u8>,
+    ) -> Result<()> {
+        let (step, Bindings { context, bases, workspace, seed }) = (&self.steps[index], bindings);
+        addresses.clear();
+        addresses.extend(self.places[step.places.clone()].iter().map(|place| place.address(bases)));
+        let (inputs, outputs) = addresses.split_at(step.inputs);
+        // SAFETY: every block has the size that the kernels were planned for, and the arena's
+        // layout keeps apart those that are live together.
+        unsafe { step.kernel.run(Io { context, inputs, outputs, workspace, seed }) }
+            .map_err(|error| self.blame(index, error))
+    }
+
+    /// What a run needs for its values and its workspace together.
+    pub fn arena_bytes(&self) -> usize {
+        self.arena.bytes.saturating_add(self.workspace_bytes)
+    }
+
+    /// The dtype and shape of each output.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = (DType, &[usize])> {
+        self.outputs.iter().map(|(dtype, layout)| (*dtype, &layout.shape[..]))
+    }
+
     pub fn memory(&self, weight_bytes: usize) -> MemoryPlan {
         let (peak_bytes, lower_bound_bytes) = (self.arena.bytes, self.arena.lower_bound);
         MemoryPlan {
@@ -321,20 +389,8 @@ impl Plan {
         self.blocks.iter().enumerate().filter_map(allocation).collect()
     }
 
-    pub fn input_types(&self) -> impl Iterator<Item = TensorType> {
-        self.inputs.iter().map(type_of)
-    }
-
     pub fn output_types(&self) -> impl Iterator<Item = TensorType> {
         self.outputs.iter().map(type_of)
-    }
-
-    /// Whether its first inputs are tensors of these dtypes and shapes.
-    pub fn accepts(&self, inputs: &[Tensor]) -> bool {
-        let fits = |(input, (dtype, layout)): (&Tensor, &(DType, Layout))| {
-            input.dtype() == *dtype && input.shape() == layout.shape
-        };
-        inputs.iter().zip(&self.inputs).all(fits)
     }
 
     /// Allocates some of its outputs.
@@ -348,6 +404,13 @@ impl Plan {
     pub(super) fn blame(&self, step: usize, error: Error) -> Error {
         blame(&self.descriptions[step].op_type, &self.descriptions[step].name, error)
     }
+}
+
+/// A guess at a kernel's time on one thread, from its arithmetic and its traffic.
+fn cycles(lowered: &Lowered, task: &Task, kernel: &dyn Kernel) -> u64 {
+    let slots = task.inputs.iter().flatten().chain(&task.outputs);
+    let elements = slots.map(|&slot| lowered.slots[slot].layout.count() as u64);
+    kernel.flops() / 32 + elements.fold(0, u64::saturating_add) / 2
 }
 
 fn type_of((dtype, layout): &(DType, Layout)) -> TensorType {

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use super::signature::Signature;
 use crate::fork::Lock;
 use crate::schedule::Plan;
-use crate::tensor::Tensor;
 
 pub struct PlanCache {
     capacity: usize,
     /// The most recently used comes last.
-    plans: Lock<Vec<Arc<Plan>>>,
+    plans: Lock<Vec<(Signature, Arc<Plan>)>>,
 }
 
 impl PlanCache {
@@ -18,23 +18,28 @@ impl PlanCache {
     }
 
     /// The plan for such inputs, which becomes the most recently used.
-    pub fn find(&self, inputs: &[Tensor]) -> Option<Arc<Plan>> {
+    pub fn find(&self, inputs: &Signature) -> Option<Arc<Plan>> {
         self.plans.with(|plans| {
-            let position = plans.iter().rposition(|plan| plan.accepts(inputs))?;
+            let position = plans.iter().rposition(|(known, _)| known == inputs)?;
             plans[position..].rotate_left(1);
-            plans.last().cloned()
+            Some(plans.last()?.1.clone())
         })
     }
 
     pub fn latest(&self) -> Option<Arc<Plan>> {
-        self.plans.with(|plans| plans.last().cloned())
+        self.plans.with(|plans| Some(plans.last()?.1.clone()))
     }
 
-    pub fn insert(&self, plan: Arc<Plan>) {
+    pub fn count(&self) -> usize {
+        self.plans.with(|plans| plans.len())
+    }
+
+    pub fn insert(&self, inputs: &Signature, plan: Arc<Plan>) {
+        let entry = (inputs.compact(), plan);
         let evicted = self.plans.with(|plans| {
             // Two threads that meet a new shape together both plan it.
-            let twin = plans.iter().position(|other| other.input_types().eq(plan.input_types()));
-            plans.push(plan);
+            let twin = plans.iter().position(|(known, _)| known == inputs);
+            plans.push(entry);
             twin.or((plans.len() > self.capacity).then_some(0))
                 .map(|position| plans.remove(position))
         });

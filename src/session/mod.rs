@@ -1,94 +1,80 @@
 //! Inference sessions: a graph with its weights packed, and a plan for each shape of input.
 
 mod cache;
+mod execute;
+mod load;
+mod network;
+mod options;
+mod outputs;
+mod pipeline;
+mod planner;
+mod ranges;
+mod run;
+mod signature;
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
-use cache::PlanCache;
+use network::Network;
+pub use options::{CancelToken, RunOptions, SessionOptions};
+use outputs::Outputs;
+use pipeline::Pipeline;
+use planner::Planning;
+use ranges::Ranges;
+use run::{Room, Watch};
+pub use run::{StepProfile, Turn};
+use signature::Signature;
 
 use crate::context::Context;
-use crate::conv::WeightBudget;
 use crate::error::{Result, ensure, error};
 use crate::fork::Lock;
-use crate::graph::{Content, Graph, Program, Rewrites, ValueInfo};
+use crate::formats::shape_ranges;
+use crate::graph::{Graph, ValueInfo};
+use crate::log;
+use crate::memory::Idle;
 use crate::ops::TensorType;
 pub use crate::schedule::MemoryPlan;
-use crate::schedule::{self, Arena, Frame, Phase, Plan, PlanOptions, Timing};
-use crate::tensor::{Tensor, TensorMap};
+use crate::tensor::TensorMap;
 
-/// How a [`Session`] behaves. Start from `default()` and set fields.
-#[derive(Clone, Debug)]
+/// What a session has done so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct SessionOptions {
-    /// How many sets of input shapes keep their plans, at least 1. The least recently used goes.
-    pub plan_cache_size: usize,
-    /// The most memory for Winograd's transformed weights, which come on top of the direct ones and
-    /// are shared by all shapes. Layers get theirs in order until it is spent. 0 forbids Winograd.
-    pub winograd_budget_bytes: usize,
-}
-
-impl Default for SessionOptions {
-    fn default() -> Self {
-        Self { plan_cache_size: 16, winograd_budget_bytes: WeightBudget::USUAL_BYTES }
-    }
-}
-
-/// One step of a timed run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct StepProfile {
-    /// The name of its first node, or for a change of layout, of the value.
-    pub name: String,
-    /// The types of the nodes that it does the work of, as in `Conv+Add+Relu`, or `Copy`.
-    pub op_type: String,
-    /// The kernel that ran.
-    pub kernel: String,
-    /// Two for each multiply-add of a convolution or matrix product, and else 0.
-    pub flops: u64,
-    /// How long it took.
-    pub seconds: f64,
+pub struct SessionStatistics {
+    /// The runs that have succeeded.
+    pub runs: u64,
+    /// It stands still while every run finds its plans in the cache.
+    pub plans_made: u64,
+    /// How many are in the cache now.
+    pub plans_kept: usize,
 }
 
 /// A network that is ready to run, on any number of threads at once.
 pub struct Session {
     context: Context,
-    program: Program,
+    planning: Arc<Planning>,
+    network: Network,
+    pipeline: Pipeline,
     inputs: Vec<ValueInfo>,
-    outputs: Vec<ValueInfo>,
-    plans: PlanCache,
-    /// Those that no run is using. There are as many in all as have ever run at once.
-    arenas: Lock<Vec<Arena>>,
+    outputs: Outputs,
+    rooms: Idle<Room>,
+    /// With a fixed size, the types of the inputs of the first run that succeeded.
+    frozen: Lock<Option<Arc<[TensorType]>>>,
+    ranges: Lock<Ranges>,
+    runs: AtomicU64,
 }
 
 impl Session {
     /// Checks a graph and packs its weights, keeping no reference to it or to its tensors. If the
     /// inputs' shapes are fixed it also makes their plan; otherwise each new shape's first run does.
     pub fn new(context: &Context, graph: &Graph, options: &SessionOptions) -> Result<Self> {
-        ensure!(
-            options.plan_cache_size > 0,
-            InvalidArgument,
-            "plan_cache_size is 0; expected at least 1"
-        );
-        let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
-        let mut session = Self {
-            context: context.clone(),
-            program: Program { budget, ..Program::new(graph)?.prepare(context, Rewrites::ALL)? },
-            inputs: graph.inputs().to_vec(),
-            outputs: graph.outputs().to_vec(),
-            plans: PlanCache::new(options.plan_cache_size),
-            arenas: Lock::default(),
-        };
-        if let Some(types) = schedule::fixed_types(graph.inputs()) {
-            let plan = session.make_plan(&types)?;
-            for (output, inferred) in session.outputs.iter_mut().zip(plan.output_types()) {
-                *output = ValueInfo::fixed(&output.name, inferred.dtype, &inferred.shape);
-            }
-        }
-        Ok(session)
+        log::verbose_if(options.verbose, || Self::load(context, graph, options))
     }
 
-    /// The context that it runs in.
+    /// The context that it runs in. That has the threads and the allocator of the one that it was
+    /// given, but counts and releases only this session's memory.
     pub fn context(&self) -> &Context {
         &self.context
     }
@@ -98,85 +84,124 @@ impl Session {
         &self.inputs
     }
 
-    /// The tensors that each run gives: exactly, if the inputs' shapes are fixed, and otherwise as
-    /// the graph declares them.
+    /// The tensors that each run gives: exactly, if the inputs' fixed shapes decide them, and
+    /// otherwise as the graph declares them.
     pub fn outputs(&self) -> &[ValueInfo] {
-        &self.outputs
+        &self.outputs.declared
     }
 
     /// Computes the outputs, as new contiguous tensors in the graph's order. An input that is not
     /// contiguous is copied first.
     pub fn run(&self, inputs: &TensorMap) -> Result<TensorMap> {
-        let outputs = self.execute(inputs, false)?.outputs;
-        Ok(self.outputs.iter().map(|output| &output.name).zip(outputs).collect())
+        self.run_with(inputs, &RunOptions::default())
+    }
+
+    /// As [`Self::run`], with options.
+    pub fn run_with(&self, inputs: &TensorMap, options: &RunOptions) -> Result<TensorMap> {
+        // SAFETY: no output is bound.
+        unsafe { self.run_into(inputs, &TensorMap::new(), options) }
+    }
+
+    /// Writes some or all outputs into contiguous tensors of the caller's, and gives the others.
+    ///
+    /// # Safety
+    /// Nothing else may read or write the memory of `outputs` during the call.
+    pub unsafe fn run_into(
+        &self,
+        inputs: &TensorMap,
+        outputs: &TensorMap,
+        options: &RunOptions,
+    ) -> Result<TensorMap> {
+        let watch = Watch { cancel_token: options.cancel_token.as_ref(), ..Default::default() };
+        // SAFETY: the caller vouches for the outputs.
+        unsafe { self.execute(inputs, outputs, &watch) }
+    }
+
+    /// Plans for such inputs, and allocates outputs for [`Self::run_into`] without running.
+    pub fn allocate_outputs(&self, inputs: &TensorMap) -> Result<TensorMap> {
+        let is_known = self.network.is_one_segment();
+        ensure!(is_known, Unsupported, "the outputs' shapes are known only once the model has run");
+        let (inputs, planner) = (self.checked(inputs)?, self.network.last());
+        let mut signature = Signature::default();
+        signature.set(self.in_order(&inputs), &planner.is_deciding)?;
+        let job = self.pipeline.plan(planner, &mut signature)?;
+        self.outputs.allocate(&self.context, &job, &TensorMap::new())
     }
 
     /// Runs once, and times each step.
     pub fn profile(&self, inputs: &TensorMap) -> Result<Vec<StepProfile>> {
-        let Run { plan, timings, .. } = self.execute(inputs, true)?;
-        let steps = plan.steps().iter().zip(timings).map(|(step, timing)| StepProfile {
-            name: step.name.to_string(),
-            op_type: step.op_type.to_string(),
-            kernel: step.kernel.to_owned(),
-            flops: step.flops,
-            seconds: (timing.span.end - timing.span.start).as_secs_f64(),
-        });
-        Ok(steps.collect())
+        let watch =
+            Watch { profile: Some((Instant::now(), Lock::default())), ..Default::default() };
+        // SAFETY: no output is bound.
+        unsafe { self.execute(inputs, &TensorMap::new(), &watch) }?;
+        Ok(watch.profile.map(|(_, steps)| steps.into_inner()).unwrap_or_default())
+    }
+
+    /// Runs once, and gives a copy of each value that is computed. That leaves out constants, and
+    /// values within fused steps. It needs [`SessionOptions::reuse_memory`] off.
+    pub fn intermediates(&self, inputs: &TensorMap) -> Result<TensorMap> {
+        let is_kept = !self.options().reuse_memory;
+        ensure!(
+            is_kept,
+            InvalidArgument,
+            "reuse_memory is on, so later values overwrite earlier ones"
+        );
+        let is_whole = !self.pipeline.splits_batches();
+        ensure!(is_whole, Unsupported, "the values of a batch that is split are not kept");
+        let watch = Watch { values: Some(Lock::default()), ..Default::default() };
+        // SAFETY: no output is bound.
+        let outputs = unsafe { self.execute(inputs, &TensorMap::new(), &watch) }?;
+        outputs.iter().for_each(|(name, output)| watch.keep(name, output));
+        Ok(watch.values.map(Lock::into_inner).unwrap_or_default())
     }
 
     /// The memory for the shapes of the last run, or before any run, for the inputs' fixed shapes.
+    /// Where a run takes several plans, which share one arena, each figure is their greatest.
     pub fn memory_plan(&self) -> Result<MemoryPlan> {
-        let missing = || {
+        let planners = self.network.planners();
+        let plans = planners.iter().filter_map(|planner| planner.cache.latest());
+        let weight_bytes = self.network.weight_bytes();
+        let greatest = |first: MemoryPlan, second: MemoryPlan| MemoryPlan {
+            peak_bytes: first.peak_bytes.max(second.peak_bytes),
+            lower_bound_bytes: first.lower_bound_bytes.max(second.lower_bound_bytes),
+            workspace_bytes: first.workspace_bytes.max(second.workspace_bytes),
+            weight_bytes,
+        };
+        plans.map(|plan| plan.memory(weight_bytes)).reduce(greatest).ok_or_else(|| {
             error!(
                 InvalidArgument,
-                "there is no plan yet: the input shapes may change, so run once first"
+                "there is no plan yet: the shapes may change, so run once first"
             )
-        };
-        Ok(self.plans.latest().ok_or_else(missing)?.memory(self.program.weight_bytes()))
+        })
     }
 
-    fn execute(&self, inputs: &TensorMap, is_timed: bool) -> Result<Run> {
-        let inputs = schedule::in_order(&self.context, &self.inputs, inputs)?;
-        let plan = match self.plans.find(&inputs) {
-            Some(plan) => plan,
-            None => self.make_plan(&Vec::from_iter(inputs.iter().map(TensorType::of)))?,
-        };
-        let outputs = plan.new_outputs(0..self.outputs.len())?;
-        let mut arena = self.arenas.with(Vec::pop).unwrap_or_default();
-        let timings = Frame::new(plan.clone(), &mut arena, 0, is_timed).and_then(|mut frame| {
-            frame.bind_inputs(0, &inputs);
-            frame.bind_outputs(0, &outputs);
-            // SAFETY: the outputs are new, and no other run has this arena.
-            unsafe { frame.run(Phase::Forward) }
-        });
-        self.arenas.with(|arenas| arenas.push(arena));
-        Ok(Run { plan, outputs, timings: timings? })
+    /// Counts its runs and plans. Its [`Self::context`] counts its memory.
+    pub fn statistics(&self) -> SessionStatistics {
+        SessionStatistics {
+            runs: self.runs.load(Ordering::Relaxed),
+            plans_made: self.planning.plans_made.load(Ordering::Relaxed),
+            plans_kept: self.network.planners().iter().map(|planner| planner.cache.count()).sum(),
+        }
     }
 
-    fn make_plan(&self, input_types: &[TensorType]) -> Result<Arc<Plan>> {
-        let context = &self.context;
-        let mut program =
-            self.program.with_shapes(context, input_types.iter().map(Content::typed))?;
-        program.prune();
-        schedule::keep_memory_low(&mut program);
-        let program = program.simplify(context, Rewrites::ALL)?.fuse(context, Rewrites::ALL)?;
-        let plan = Arc::new(Plan::new(context, &program, &PlanOptions::default())?);
-        self.plans.insert(plan.clone());
-        Ok(plan)
+    /// Writes the least, commonest and greatest shapes of the runs so far, together with any that
+    /// it was loaded with. It needs [`SessionOptions::collect_shape_ranges`].
+    pub fn save_shape_ranges(&self, path: &Path) -> Result<()> {
+        let is_on = self.options().collect_shape_ranges;
+        ensure!(is_on, InvalidArgument, "there are no shapes to save: collect_shape_ranges is off");
+        shape_ranges::save(path, &self.ranges.with(|ranges| ranges.to_file(&self.inputs))?)
     }
-}
 
-struct Run {
-    plan: Arc<Plan>,
-    outputs: Vec<Tensor>,
-    timings: Vec<Timing>,
+    fn options(&self) -> &SessionOptions {
+        &self.planning.options
+    }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session")
-            .field("inputs", &self.inputs)
-            .field("outputs", &self.outputs)
+            .field("inputs", &self.inputs())
+            .field("outputs", &self.outputs())
             .finish_non_exhaustive()
     }
 }

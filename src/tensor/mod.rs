@@ -26,7 +26,7 @@ pub(crate) use walk::{Patch, Walk};
 use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Result, ensure, error};
-use crate::memory::{Buffer, MappedFile};
+use crate::memory::{Buffer, Lease, MappedFile};
 
 /// Whatever keeps a tensor's memory alive. It is dropped with the last tensor that uses it.
 pub type Owner = Arc<dyn Any + Send + Sync>;
@@ -107,6 +107,13 @@ impl Tensor {
     fn owning(buffer: Result<Buffer>, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = buffer.map_err(|e| e.about(format_args!("{dtype} {:?}", layout.shape)))?;
         Ok(Self { data: buffer.as_ptr(), dtype, layout, read_only: false, owner: Arc::new(buffer) })
+    }
+
+    /// A row-major tensor whose buffer is recycled when the last view of it is gone.
+    pub(crate) fn leased(lease: Lease, dtype: DType, shape: &[usize]) -> Result<Self> {
+        let (layout, data) = (Layout::checked(shape, None)?, lease.buffer().as_ptr());
+        assert!(layout.count() * dtype.size() <= lease.buffer().size());
+        Ok(Self { data, dtype, layout, read_only: false, owner: Arc::new(lease) })
     }
 
     /// Makes a row-major tensor of `values`, without a copy.

@@ -20,6 +20,7 @@ from ._current_device import (
 from ._custom import CustomOperator, TensorType
 from ._errors import (
     CallbackError,
+    CancelledError,
     DeviceError,
     Error,
     FileError,
@@ -46,7 +47,7 @@ from ._sampler import HeteroNeighborSampler, NeighborSampler
 from ._samples import Batch, Draws, HeteroBatch, Subgraph
 from ._schedule import Allocation, Entry, PlannedStep, Timing
 from ._scheduler import Scheduler
-from ._session import MemoryPlan, Session, StepInfo, ValueInfo
+from ._session import CancelToken, MemoryPlan, Session, SessionStatistics, StepInfo, ValueInfo
 from ._statistics import (
     MemoryStatistics,
     memory_statistics,
@@ -63,6 +64,8 @@ __all__ = [
     "Buffer",
     "BufferPolicy",
     "CallbackError",
+    "CancelToken",
+    "CancelledError",
     "Context",
     "Csr",
     "CustomOperator",
@@ -93,6 +96,7 @@ __all__ = [
     "SampleQueue",
     "Scheduler",
     "Session",
+    "SessionStatistics",
     "Sgd",
     "StepInfo",
     "Subgraph",

@@ -54,6 +54,13 @@ def integer(value: Any, c_type: Any, what: str) -> int:
     return number
 
 
+def flag(value: Any, what: str) -> bool:
+    # A string such as "false" would count as true.
+    if getattr(value, "ndim", 0) or value not in (False, True):
+        raise wrong_type(value, what, "a bool")
+    return bool(value)
+
+
 def real(value: Any, what: str) -> float:
     if not isinstance(value, numbers.Real):
         raise wrong_type(value, what, "a number")

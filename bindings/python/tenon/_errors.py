@@ -51,6 +51,10 @@ class InterruptedCallError(Error, InterruptedError):
     """A signal or a callback cut a call short. The package deals with this itself."""
 
 
+class CancelledError(Error, RuntimeError):
+    """A run was stopped through its `CancelToken`."""
+
+
 class InternalError(Error, RuntimeError):
     """A bug in Tenon."""
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Model = Union[str, "os.PathLike[str]", "os.PathLike[bytes]", bytes, bytearray, memoryview]
-Attribute = Union[int, float, str, Sequence[int], Sequence[float], TensorLike]
+Attribute = Union[int, float, str, Sequence[int], Sequence[float], TensorLike, "Graph"]
 
 
 class Graph:
@@ -90,6 +90,8 @@ class Graph:
         with self._editing():
             _library.graph_add_node(self._handle, node)
             self._handle.keeps.update((id(tensor), tensor) for tensor in node.keeps)
+            for body in attributes.values():
+                self._operators.extend(body._operators if isinstance(body, Graph) else ())
 
     def add_custom_node(
         self,
@@ -155,11 +157,15 @@ def _set_attribute(node: NodeHandle, key: str, value: object) -> None:
         _library.node_set_float(node, name, _arguments.real(value, what))
     elif isinstance(value, str):
         _library.node_set_string(node, name, _arguments.text(value, what))
+    elif isinstance(value, Graph):
+        with value._lock:
+            node.keeps.extend(value._handle.keeps.values())
+            _library.node_set_graph(node, name, value._handle)
     elif hasattr(value, "__dlpack__"):
         node.keeps.append(lasting_handle(value, what))
         _library.node_set_tensor(node, name, node.keeps[-1])
     elif not isinstance(value, Sequence):
-        raise _arguments.wrong_type(value, what, "a number, a str, a list of either, or a tensor")
+        raise _arguments.wrong_type(value, what, "a number, a str, a list, a tensor or a Graph")
     elif all(isinstance(item, numbers.Integral) for item in value):
         _library.node_set_ints(node, name, _arguments.int64s(value, what), len(value))
     elif all(isinstance(item, str) for item in value):

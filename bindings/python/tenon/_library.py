@@ -64,6 +64,7 @@ _ERRORS: dict[int, type[_errors.Error]] = {
     _types.TENON_INTERNAL_ERROR: _errors.InternalError,
     _types.TENON_TIMED_OUT: _errors.TimedOutError,
     _types.TENON_INTERRUPTED: _errors.InterruptedCallError,
+    _types.TENON_CANCELLED: _errors.CancelledError,
 }
 
 
@@ -133,6 +134,7 @@ for _library, _name, _handle in (
     (_holding, "node", NodeHandle),
     (_releasing, "graph", GraphHandle),
     (_releasing, "session", SessionHandle),
+    (_holding, "cancel_token", _types.CancelTokenHandle),
     (_holding, "profile", ProfileHandle),
     (_releasing, "scheduler", _types.SchedulerHandle),
     (_releasing, "optimizer", _types.OptimizerHandle),
@@ -161,6 +163,8 @@ for _name, _struct in (
     ("sample_queue_info", _types.SampleQueueInfo),
     ("packed_info", _types.PackedInfo),
     ("session_options", SessionOptions),
+    ("run_options", _types.RunOptions),
+    ("session_counts", _types.SessionCounts),
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
     ("step_info", StepInfo),
@@ -283,6 +287,7 @@ node_set_float = _quick("node_set_float", NodeHandle, c_char_p, c_float)
 node_set_floats = _quick("node_set_floats", NodeHandle, c_char_p, Ptr(c_float), c_size_t)
 node_set_string = _quick("node_set_string", NodeHandle, c_char_p, c_char_p)
 node_set_strings = _quick("node_set_strings", NodeHandle, c_char_p, Ptr(c_char_p), c_size_t)
+node_set_graph = _quick("node_set_graph", NodeHandle, c_char_p, GraphHandle)
 node_set_tensor = _quick("node_set_tensor", NodeHandle, c_char_p, TensorHandle)
 
 graph_create = _quick("graph_create", c_int64, Ptr(GraphHandle))
@@ -300,6 +305,19 @@ session_create = _work(
     "session_create", ContextHandle, GraphHandle, Ptr(SessionOptions), Ptr(SessionHandle)
 )
 session_run = _work("session_run", SessionHandle, _Map, Ptr(_Map))
+session_run_with = _work("session_run_with", SessionHandle, _Map, Ptr(_types.RunOptions), Ptr(_Map))
+session_allocate_outputs = _work("session_allocate_outputs", SessionHandle, _Map, Ptr(_Map))
+session_intermediates = _work("session_intermediates", SessionHandle, _Map, Ptr(_Map))
+session_statistics = _work("session_statistics", SessionHandle, Ptr(_types.SessionCounts))
+session_memory_statistics = _quick(
+    "session_memory_statistics", SessionHandle, c_int32, Ptr(_types.MemoryStatistics)
+)
+session_reset_memory_peaks = _quick("session_reset_memory_peaks", SessionHandle)
+session_release_unused_memory = _work("session_release_unused_memory", SessionHandle)
+session_save_shape_ranges = _work("session_save_shape_ranges", SessionHandle, c_char_p)
+cancel_token_create = _quick("cancel_token_create", Ptr(_types.CancelTokenHandle))
+cancel_token_cancel = _quick("cancel_token_cancel", _types.CancelTokenHandle)
+cancel_token_reset = _quick("cancel_token_reset", _types.CancelTokenHandle)
 session_input_count = _quick("session_input_count", SessionHandle, Ptr(c_size_t))
 session_input_at = _quick("session_input_at", SessionHandle, c_size_t, Ptr(ValueInfo))
 session_output_count = _quick("session_output_count", SessionHandle, Ptr(c_size_t))

@@ -45,7 +45,9 @@ class BufferPolicy:
         if shrink_delay is not None:
             struct.shrink_delay = _arguments.integer(shrink_delay, ctypes.c_size_t, "shrink_delay")
         if restrict_pinned_memory is not None:
-            struct.restrict_pinned_memory = _flag(restrict_pinned_memory, "restrict_pinned_memory")
+            struct.restrict_pinned_memory = _arguments.flag(
+                restrict_pinned_memory, "restrict_pinned_memory"
+            )
         _library.buffer_policy_check(struct)
         vars(self).update(_settings(struct))
 
@@ -77,13 +79,6 @@ def read_policy(function: _library.Function, *arguments: object) -> BufferPolicy
 def policy_pointer(policy: BufferPolicy | None) -> Any:
     """A value for the `buffer_policy` field of some options."""
     return None if policy is None else ctypes.pointer(_struct(policy, "buffer_policy"))
-
-
-def _flag(value: Any, what: str) -> bool:
-    # A string such as "false" would count as true.
-    if value not in (False, True):
-        raise _arguments.wrong_type(value, what, "a bool")
-    return bool(value)
 
 
 def _settings(struct: _types.BufferPolicy) -> dict[str, Any]:

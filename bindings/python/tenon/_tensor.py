@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _arguments, _dlpack, _dtypes, _library, _system
 from ._context import Context, context_handle
-from ._errors import Error, ExportError, UnsupportedError
+from ._errors import Error, ExportError, InvalidArgumentError, UnsupportedError
 from ._types import TensorHandle, TensorInfo
 
 if TYPE_CHECKING:
@@ -172,6 +172,16 @@ def tensor_handle(source: object, what: str) -> TensorHandle:
         return _dlpack.take(source)
     except Error as error:
         raise type(error)(f"{what}: {error}") from error.__cause__
+
+
+def output_handle(target: object, what: str) -> TensorHandle:
+    """As `tensor_handle`, for memory that is to be written, of which a copy would be no use."""
+    handle = tensor_handle(target, what)
+    if isinstance(target, (np.ndarray, np.generic)) and not (
+        handle.keeps.size == 0 or np.may_share_memory(handle.keeps, target)
+    ):
+        raise InvalidArgumentError(f"{what} is not a contiguous array in this machine's byte order")
+    return handle
 
 
 def may_move(source: object) -> bool:

@@ -29,6 +29,7 @@ TENON_INTERNAL_ERROR = 7
 TENON_TIMED_OUT = 8
 TENON_INTERRUPTED = 9
 TENON_CALLBACK_ERROR = 10
+TENON_CANCELLED = 11
 TENON_LOG_DEBUG = 1
 TENON_LOG_INFO = 2
 TENON_LOG_WARNING = 3
@@ -105,6 +106,9 @@ class GraphHandle(Handle): ...
 
 
 class SessionHandle(Handle): ...
+
+
+class CancelTokenHandle(Handle): ...
 
 
 class ProfileHandle(Handle): ...
@@ -273,6 +277,34 @@ class SessionOptions(Struct):
         ("struct_size", c_size_t),
         ("plan_cache_size", c_size_t),
         ("winograd_budget_bytes", c_size_t),
+        ("memory_limit_bytes", c_size_t),
+        ("buffer_policy", POINTER(BufferPolicy)),
+        ("shape_ranges_path", c_char_p),
+        ("micro_batch_size", c_size_t),
+        ("replicas", c_size_t),
+        ("stages", c_size_t),
+        ("micro_batches_in_flight", c_size_t),
+        ("reuse_memory", c_int32),
+        ("fixed_size", c_int32),
+        ("collect_shape_ranges", c_int32),
+        ("verbose", c_int32),
+    )
+
+
+class RunOptions(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("outputs", TensorMapHandle),
+        ("cancel_token", CancelTokenHandle),
+    )
+
+
+class SessionCounts(Struct):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("runs", c_uint64),
+        ("plans_made", c_uint64),
+        ("plans_kept", c_size_t),
     )
 
 
@@ -305,6 +337,10 @@ class StepInfo(Struct):
         ("kernel", c_char_p),
         ("flops", c_uint64),
         ("seconds", c_double),
+        ("start_seconds", c_double),
+        ("micro_batch", c_size_t),
+        ("replica", c_size_t),
+        ("stage", c_size_t),
     )
 
 

@@ -11,6 +11,7 @@ mod tests;
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use prost::Message;
 
@@ -52,11 +53,15 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
     ops::ensure_supported(op_types(&source).iter().map(String::as_str))?;
     let opset = model.opset_import.iter().find(|set| is_default_domain(&set.domain));
     let opset = opset.ok_or_else(|| damaged(&"it names no version of ONNX's operator set"))?;
-    read_graph(source, opset.version, &mut tensors)
+    read_graph(source, Graph::new(opset.version)?, Graph::add_input, &mut tensors)
 }
 
-fn read_graph(source: proto::Graph, opset: i64, tensors: &mut TensorReader<'_>) -> Result<Graph> {
-    let mut graph = Graph::new(opset)?;
+fn read_graph(
+    source: proto::Graph,
+    mut graph: Graph,
+    add_input: fn(&mut Graph, ValueInfo) -> Result<()>,
+    tensors: &mut TensorReader<'_>,
+) -> Result<Graph> {
     ensure!(source.sparse_initializer.is_empty(), Unsupported, "it has sparse initializers");
     for initializer in &source.initializer {
         let name = &initializer.name;
@@ -66,12 +71,13 @@ fn read_graph(source: proto::Graph, opset: i64, tensors: &mut TensorReader<'_>) 
     // Older exporters list every weight as an input too.
     let constants: HashSet<_> = source.initializer.iter().map(|tensor| &tensor.name).collect();
     for input in source.input.iter().filter(|input| !constants.contains(&input.name)) {
-        graph.add_input(
+        add_input(
+            &mut graph,
             read_value(input).map_err(|e| e.about(format!("input {:?}", input.name)))?,
         )?;
     }
     for node in source.node {
-        graph.add_node(read_node(node, tensors)?)?;
+        graph.add_node(read_node(node, graph.opset(), tensors)?)?;
     }
     for output in &source.output {
         let value = read_value(output).map_err(|e| e.about(format!("output {:?}", output.name)));
@@ -96,7 +102,7 @@ fn op_types(graph: &proto::Graph) -> Vec<String> {
     graph.node.iter().map(op_type).chain(nested).collect()
 }
 
-fn read_node(source: proto::Node, tensors: &mut TensorReader<'_>) -> Result<Node> {
+fn read_node(source: proto::Node, opset: i64, tensors: &mut TensorReader<'_>) -> Result<Node> {
     let mut node = Node {
         op_type: op_type(&source),
         name: source.name,
@@ -106,7 +112,7 @@ fn read_node(source: proto::Node, tensors: &mut TensorReader<'_>) -> Result<Node
     };
     for attribute in source.attribute {
         let name = attribute.name.clone();
-        let value = read_attribute(attribute, tensors).map_err(|error| {
+        let value = read_attribute(attribute, opset, tensors).map_err(|error| {
             error.about(format!("{} node {:?}: attribute {name}", node.op_type, node.label()))
         })?;
         node.attributes.insert(name, value);
@@ -114,7 +120,11 @@ fn read_node(source: proto::Node, tensors: &mut TensorReader<'_>) -> Result<Node
     Ok(node)
 }
 
-fn read_attribute(source: proto::Attribute, tensors: &mut TensorReader<'_>) -> Result<Attribute> {
+fn read_attribute(
+    source: proto::Attribute,
+    opset: i64,
+    tensors: &mut TensorReader<'_>,
+) -> Result<Attribute> {
     Ok(match source.value_type {
         attribute_type::FLOAT => Attribute::Float(source.float),
         attribute_type::FLOATS => Attribute::Floats(source.floats),
@@ -128,14 +138,18 @@ fn read_attribute(source: proto::Attribute, tensors: &mut TensorReader<'_>) -> R
             let tensor = source.tensor.ok_or_else(|| error!(InvalidData, "it has no value"))?;
             Attribute::Tensor(tensors.read(&tensor)?)
         }
+        attribute_type::GRAPH => {
+            let body = source.graph.ok_or_else(|| error!(InvalidData, "it has no value"))?;
+            let body = read_graph(*body, Graph::new(opset)?, Graph::add_body_input, tensors)?;
+            Attribute::Graph(Arc::new(body))
+        }
         ..=0 => bail!(InvalidData, "it has no type"),
         other => {
             let found = match other {
-                attribute_type::GRAPH => "a graph".to_owned(),
                 attribute_type::SPARSE_TENSOR => "a sparse tensor".to_owned(),
                 _ => format!("of ONNX's attribute type {other}"),
             };
-            bail!(Unsupported, "it is {found}; expected numbers, strings or a dense tensor");
+            bail!(Unsupported, "it is {found}; expected numbers, strings, a graph or a dense tensor");
         }
     })
 }

@@ -79,6 +79,12 @@ const ONCE: &[Pass] = &[
         is_allowed: |r| r.fuse,
         run: batch_norm::fold,
     },
+    Pass {
+        name: "prepare_bodies",
+        summary: None,
+        is_allowed: |r| r.pack,
+        run: super::nested::prepare_bodies,
+    },
     Pass { name: "pack_weights", summary: None, is_allowed: |r| r.pack, run: weights::pack },
     Pass {
         name: "own_constants",

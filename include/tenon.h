@@ -940,6 +940,13 @@ typedef struct tenon_graph tenon_graph;
 TENON_NODISCARD
 tenon_status tenon_graph_create(int64_t opset, tenon_graph **out_graph);
 
+/// Loads a model: as tenon_graph_load_paddle does if the path is a folder or ends in ".pdmodel" or
+/// ".json", and else as tenon_graph_load_onnx does.
+TENON_NODISCARD
+tenon_status tenon_graph_load(const tenon_context *context,
+                              const char *path,
+                              tenon_graph **out_graph);
+
 /// Loads an ONNX model. Its weights stay in the mapped file, which must not be changed in place
 /// while the graph lives. If Tenon lacks some of its operators, the message lists them all.
 TENON_NODISCARD
@@ -953,6 +960,26 @@ tenon_status tenon_graph_load_onnx_bytes(const tenon_context *context,
                                          const void *bytes,
                                          size_t size,
                                          tenon_graph **out_graph);
+
+/// Loads a Paddle inference model, from its ".pdmodel" or ".json" file or from a folder that holds
+/// just one. If `parameters_path` is NULL, the weights are in the ".pdiparams" file of the model's
+/// name. They stay in that mapped file, which must not be changed in place while the graph lives. If
+/// Tenon lacks some of the model's operators, the message lists them all.
+TENON_NODISCARD
+tenon_status tenon_graph_load_paddle(const tenon_context *context,
+                                     const char *path,
+                                     const char *parameters_path,
+                                     tenon_graph **out_graph);
+
+/// Loads a Paddle inference model from the bytes of its two files, and copies what it keeps. For a
+/// model with no weights, `parameters_size` is 0.
+TENON_NODISCARD
+tenon_status tenon_graph_load_paddle_bytes(const tenon_context *context,
+                                           const void *bytes,
+                                           size_t size,
+                                           const void *parameters,
+                                           size_t parameters_size,
+                                           tenon_graph **out_graph);
 
 /// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
 /// graph may read the values of the graphs around it by name.

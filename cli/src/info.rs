@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tenon::device::cpu::Isa;
 use tenon::device::{Device, DeviceType};
-use tenon::formats::onnx;
+use tenon::formats;
 use tenon::{Context, ValueInfo};
 
 const HEADING_WIDTH: usize = 11;
@@ -61,7 +61,7 @@ fn devices(device_type: DeviceType) -> Vec<String> {
 }
 
 fn describe_model(context: &Context, path: &Path) -> Result<Vec<Section>> {
-    let graph = onnx::load(context, path)?;
+    let graph = formats::load_model(context, path)?;
     let values = |values: &[ValueInfo]| {
         values.iter().map(|value| format!("{}: {value}", value.name)).collect()
     };

@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use tenon::formats::onnx;
+use tenon::formats::{self, paddle};
 use tenon::{Context, ContextOptions, Graph, Scheduler, SchedulerOptions, Session, SessionOptions};
 
 #[derive(clap::Args)]
 pub struct ModelOptions {
-    /// An ONNX file
+    /// An ONNX file, or a Paddle model: its .pdmodel or .json file, or its folder
     #[arg(value_name = "MODEL")]
     pub path: PathBuf,
+
+    /// A Paddle model's weights [default: the .pdiparams file of the model's name]
+    #[arg(long, value_name = "FILE")]
+    parameters: Option<PathBuf>,
 
     /// How many threads to use [default: as many as the process may]
     #[arg(long, value_name = "N")]
@@ -44,7 +48,10 @@ impl ModelOptions {
         let mut options = ContextOptions::default();
         options.threads = self.threads;
         let context = Context::new(options)?;
-        let graph = onnx::load(&context, &self.path)?;
+        let graph = match &self.parameters {
+            Some(parameters) => paddle::load(&context, &self.path, Some(parameters))?,
+            None => formats::load_model(&context, &self.path)?,
+        };
         Ok((context, graph))
     }
 }

@@ -86,6 +86,11 @@ public:
     using Handle::Handle;
     explicit Graph(int opset) : Handle(detail::result<tenon_graph *>(tenon_graph_create, opset)) {}
 
+    static Graph load(const std::string &path, const Context &context = Context::shared()) {
+        return Graph(
+            detail::result<tenon_graph *>(tenon_graph_load, context.handle(), detail::c_str(path)));
+    }
+
     static Graph load_onnx(const std::string &path, const Context &context = Context::shared()) {
         return Graph(detail::result<tenon_graph *>(tenon_graph_load_onnx, context.handle(),
                                                    detail::c_str(path)));
@@ -95,6 +100,21 @@ public:
                                  const Context &context = Context::shared()) {
         return Graph(detail::result<tenon_graph *>(tenon_graph_load_onnx_bytes, context.handle(),
                                                    bytes, size));
+    }
+
+    /// With an empty `parameters_path`, the weights are beside the model.
+    static Graph load_paddle(const std::string &path, const std::string &parameters_path = "",
+                             const Context &context = Context::shared()) {
+        const char *parameters = parameters_path.empty() ? nullptr : detail::c_str(parameters_path);
+        return Graph(detail::result<tenon_graph *>(tenon_graph_load_paddle, context.handle(),
+                                                   detail::c_str(path), parameters));
+    }
+
+    static Graph load_paddle_bytes(const void *bytes, size_t size, const void *parameters,
+                                   size_t parameters_size,
+                                   const Context &context = Context::shared()) {
+        return Graph(detail::result<tenon_graph *>(tenon_graph_load_paddle_bytes, context.handle(),
+                                                   bytes, size, parameters, parameters_size));
     }
 
     void add_input(const std::string &name, tenon_dtype dtype, const Shape &shape) {

@@ -10,7 +10,7 @@ use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
 use super::tensor_map::tenon_tensor_map;
 use crate::error::ensure;
-use crate::formats::onnx;
+use crate::formats::{self, onnx, paddle};
 use crate::{Graph, ValueInfo};
 
 /// A network: nodes joined by the names of their values. Its parts may be added in any order, and
@@ -31,6 +31,25 @@ pub unsafe extern "C" fn tenon_graph_create(
         // SAFETY: the caller keeps the header's rules.
         let out = unsafe { ffi::out_handle(out_graph, "out_graph") }?;
         out.give(tenon_graph(Graph::new(opset)?));
+        Ok(())
+    })
+}
+
+/// Loads a model: as tenon_graph_load_paddle does if the path is a folder or ends in ".pdmodel" or
+/// ".json", and else as tenon_graph_load_onnx does.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_load(
+    context: *const tenon_context,
+    path: *const c_char,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, path) = unsafe {
+            let out = ffi::out_handle(out_graph, "out_graph")?;
+            (out, context::or_shared(context)?, ffi::path(path)?)
+        };
+        out.give(tenon_graph(formats::load_model(&context, path)?));
         Ok(())
     })
 }
@@ -69,6 +88,55 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
             (out, context::or_shared(context)?, ffi::array(bytes.cast::<u8>(), size, "bytes")?)
         };
         out.give(tenon_graph(onnx::load_bytes(&context, bytes)?));
+        Ok(())
+    })
+}
+
+/// Loads a Paddle inference model, from its ".pdmodel" or ".json" file or from a folder that holds
+/// just one. If `parameters_path` is NULL, the weights are in the ".pdiparams" file of the model's
+/// name. They stay in that mapped file, which must not be changed in place while the graph lives. If
+/// Tenon lacks some of the model's operators, the message lists them all.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_load_paddle(
+    context: *const tenon_context,
+    path: *const c_char,
+    parameters_path: *const c_char,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, path, parameters) = unsafe {
+            let out = ffi::out_handle(out_graph, "out_graph")?;
+            let parameters = (!parameters_path.is_null()).then(|| ffi::path(parameters_path));
+            (out, context::or_shared(context)?, ffi::path(path)?, parameters.transpose()?)
+        };
+        out.give(tenon_graph(paddle::load(&context, path, parameters)?));
+        Ok(())
+    })
+}
+
+/// Loads a Paddle inference model from the bytes of its two files, and copies what it keeps. For a
+/// model with no weights, `parameters_size` is 0.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
+    context: *const tenon_context,
+    bytes: *const c_void,
+    size: usize,
+    parameters: *const c_void,
+    parameters_size: usize,
+    out_graph: *mut *mut tenon_graph,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, bytes, parameters) = unsafe {
+            (
+                ffi::out_handle(out_graph, "out_graph")?,
+                context::or_shared(context)?,
+                ffi::array(bytes.cast::<u8>(), size, "bytes")?,
+                ffi::array(parameters.cast::<u8>(), parameters_size, "parameters")?,
+            )
+        };
+        out.give(tenon_graph(paddle::load_bytes(&context, bytes, parameters)?));
         Ok(())
     })
 }

@@ -12,11 +12,27 @@ pub mod diagram;
 pub mod edges;
 pub mod npy;
 pub mod onnx;
+pub mod paddle;
 pub mod safetensors;
 pub(crate) mod shape_ranges;
 
 #[cfg(test)]
 mod testing;
+
+use std::path::Path;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::graph::Graph;
+
+/// Reads a model: Paddle's if the path is a folder or ends in `.pdmodel` or `.json`, and else ONNX.
+pub fn load_model(context: &Context, path: &Path) -> Result<Graph> {
+    if paddle::is_model(path) {
+        paddle::load(context, path, None)
+    } else {
+        onnx::load(context, path)
+    }
+}
 
 /// How the tensors of a file come into memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

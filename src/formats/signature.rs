@@ -6,6 +6,8 @@ use std::fmt;
 pub enum Format {
     Npy,
     Onnx,
+    Paddle,
+    PaddleParameters,
     Safetensors,
     /// Something that Tenon does not read, as a message describes it.
     Foreign(&'static str),
@@ -42,6 +44,13 @@ impl Format {
                 Some(Self::Foreign("a tar archive"))
             }
             _ if is_html(bytes) => Some(Self::Foreign("an HTML page")),
+            _ if bytes.starts_with(b"{\"base_code\"") || is_pdmodel(bytes) => Some(Self::Paddle),
+            // Two versions and a count, all 0, and then the length of the first tensor's header.
+            _ if bytes.starts_with(&[0; 16])
+                && matches!(bytes[16..], [1..=255, 0, 0, 0, 8, ..]) =>
+            {
+                Some(Self::PaddleParameters)
+            }
             // The length of a JSON object, and its start.
             [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors),
             // The IR version, then the producer's name or the graph.
@@ -49,6 +58,11 @@ impl Format {
             _ => None,
         }
     }
+}
+
+/// The first block's length, and then its index, 0, and its parent's, -1.
+fn is_pdmodel(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\n") && bytes.windows(5).take(7).any(|five| five == b"\x08\0\x10\xff\xff")
 }
 
 fn is_html(bytes: &[u8]) -> bool {
@@ -61,6 +75,8 @@ impl fmt::Display for Format {
         f.write_str(match self {
             Self::Npy => "an npy file",
             Self::Onnx => "an ONNX model",
+            Self::Paddle => "a Paddle model",
+            Self::PaddleParameters => "a Paddle model's parameters",
             Self::Safetensors => "a safetensors file",
             Self::Foreign(description) => description,
         })

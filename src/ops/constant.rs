@@ -31,7 +31,8 @@ struct Known {
     deciding_inputs: &'static [usize],
 }
 
-fn known(
+/// The operator whose one output `rule` gives when a plan is made.
+pub fn known(
     deciding_inputs: &'static [usize],
     rule: impl Fn(&Inputs) -> Result<Tensor> + Send + Sync + 'static,
 ) -> Built {

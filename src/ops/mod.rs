@@ -4,6 +4,7 @@
 
 mod activation;
 mod activation_gradient;
+mod adaptive_pool;
 mod arithmetic;
 mod attributes;
 mod batch_norm;
@@ -18,6 +19,7 @@ mod conv_choice;
 mod conv_gradient;
 mod conv_transpose;
 mod custom;
+mod detector;
 mod dropout;
 mod eager;
 mod elementwise;
@@ -76,9 +78,9 @@ pub(crate) use custom::Custom;
 pub(crate) use evaluate::evaluate;
 pub(crate) use gradient::{Backward, Builder, zeros};
 pub(crate) use halves::{Halves, converted, infer};
-pub(crate) use inputs::{Inputs, Operand};
+pub(crate) use inputs::{Inputs, Operand, checked_axis};
 pub(crate) use operator::{Io, Kernel, Operator, Placement, Recomputation, Site, View, next_copy};
 pub(crate) use pad::Pad;
 pub(crate) use recurrent::{Element, Recurrence, Sequence, State};
-pub(crate) use table::{NodeSpec, build, ensure_supported};
+pub(crate) use table::{NodeSpec, build, ensure_supported, list_by_count};
 pub(crate) use tuning::Tuning;

@@ -9,6 +9,7 @@ use crate::error::{Result, bail, ensure};
 
 const FAMILIES: &[&[Definition]] = &[
     activation::DEFINITIONS,
+    adaptive_pool::DEFINITIONS,
     arithmetic::DEFINITIONS,
     batch_norm::DEFINITIONS,
     cast::DEFINITIONS,
@@ -17,6 +18,7 @@ const FAMILIES: &[&[Definition]] = &[
     control::DEFINITIONS,
     conv::DEFINITIONS,
     conv_transpose::DEFINITIONS,
+    detector::DEFINITIONS,
     dropout::DEFINITIONS,
     gather::DEFINITIONS,
     group_norm::DEFINITIONS,
@@ -187,17 +189,22 @@ pub fn operators() -> impl Iterator<Item = &'static str> {
 
 /// Fails, naming every operator type that Tenon lacks and how often it occurs.
 pub fn ensure_supported<'a>(op_types: impl IntoIterator<Item = &'a str>) -> Result<()> {
-    let mut missing = BTreeMap::new();
-    for op_type in op_types.into_iter().filter(|op_type| find(op_type).is_none()) {
-        *missing.entry(op_type).or_insert(0) += 1;
+    let missing = list_by_count(op_types.into_iter().filter(|op_type| find(op_type).is_none()));
+    ensure!(missing.is_empty(), Unsupported, "unsupported operators: {missing}");
+    Ok(())
+}
+
+/// Names each operator type once, with how often it occurs.
+pub fn list_by_count<'a>(op_types: impl IntoIterator<Item = &'a str>) -> String {
+    let mut counts = BTreeMap::new();
+    for op_type in op_types {
+        *counts.entry(op_type).or_insert(0) += 1;
     }
     let describe = |(op_type, count): (&&str, &usize)| match count {
         1 => op_type.escape_debug().to_string(),
         _ => format!("{} ({count} nodes)", op_type.escape_debug()),
     };
-    let list = Vec::from_iter(missing.iter().map(describe)).join(", ");
-    ensure!(missing.is_empty(), Unsupported, "unsupported operators: {list}");
-    Ok(())
+    Vec::from_iter(counts.iter().map(describe)).join(", ")
 }
 
 /// Checks a node's attributes and its numbers of inputs and outputs, and makes its operator.

@@ -171,6 +171,14 @@ static void graphs_refuse_null(void) {
     REFUSES(tenon_graph_load_onnx(NULL, "file", NULL), "out_graph");
     CLEARS(new_graph, tenon_graph_load_onnx_bytes(NULL, NULL, 1, &new_graph), "bytes");
     REFUSES(tenon_graph_load_onnx_bytes(NULL, "x", 1, NULL), "out_graph");
+    CLEARS(new_graph, tenon_graph_load(NULL, NULL, &new_graph), "path");
+    REFUSES(tenon_graph_load(NULL, "file", NULL), "out_graph");
+    CLEARS(new_graph, tenon_graph_load_paddle(NULL, NULL, "file", &new_graph), "path");
+    REFUSES(tenon_graph_load_paddle(NULL, "file", NULL, NULL), "out_graph");
+    CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, NULL, 1, "x", 1, &new_graph), "bytes");
+    CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, "x", 1, NULL, 1, &new_graph),
+           "parameters");
+    REFUSES(tenon_graph_load_paddle_bytes(NULL, "x", 1, "x", 1, NULL), "out_graph");
     REFUSES(tenon_graph_add_input(NULL, "a", TENON_DTYPE_F32, shape, 1), "graph");
     REFUSES(tenon_graph_add_input(graph, NULL, TENON_DTYPE_F32, shape, 1), "name");
     REFUSES(tenon_graph_add_input(graph, "a", TENON_DTYPE_F32, NULL, 1), "shape");

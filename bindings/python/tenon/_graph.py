@@ -1,4 +1,4 @@
-"""Networks, read from ONNX or built by hand."""
+"""Networks, read from files or built by hand."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Model = Union[str, "os.PathLike[str]", "os.PathLike[bytes]", bytes, bytearray, memoryview]
 Attribute = Union[int, float, str, Sequence[int], Sequence[float], TensorLike, "Graph"]
 
+_BYTES = (bytes, bytearray, memoryview)
+
 
 class Graph:
     """A network: nodes joined by the names of their values, which may be added in any order.
@@ -36,22 +38,41 @@ class Graph:
         self._adopt(handle)
 
     @classmethod
+    def load(cls, model: Model, *, context: Context | None = None) -> Graph:
+        """Loads a Paddle model from a folder or a `.pdmodel` or `.json` file, and else ONNX."""
+        if isinstance(model, _BYTES):
+            return cls.load_onnx(model, context=context)
+        return cls._loaded(_library.graph_load, context, _path(model, "the model"))
+
+    @classmethod
     def load_onnx(cls, model: Model, *, context: Context | None = None) -> Graph:
         """Loads a model from a path or from its bytes.
 
         A file stays mapped, and must not be changed in place, while the graph lives.
         """
-        handle, c_context = GraphHandle(), context_handle(context)
-        if isinstance(model, (bytes, bytearray, memoryview)):
-            contents = bytes(model)
-            _library.graph_load_onnx_bytes(c_context, contents, len(contents), handle)
-        elif isinstance(model, (str, os.PathLike)):
-            _library.graph_load_onnx(c_context, _arguments.path(model), handle)
-        else:
-            raise _arguments.wrong_type(model, "the model", "a path, or an ONNX model's bytes")
-        graph = cls.__new__(cls)
-        graph._adopt(handle)
-        return graph
+        if isinstance(model, _BYTES):
+            return cls._loaded(_library.graph_load_onnx_bytes, context, *_sized(model))
+        return cls._loaded(_library.graph_load_onnx, context, _path(model, "the model"))
+
+    @classmethod
+    def load_paddle(
+        cls, model: Model, parameters: Model | None = None, *, context: Context | None = None
+    ) -> Graph:
+        """Loads a Paddle inference model from its two files' paths, or from their bytes.
+
+        `model` is a `.pdmodel` or `.json` file, or a folder that holds just one. By default
+        `parameters` is the `.pdiparams` file of its name. That stays mapped, and must not be
+        changed in place, while the graph lives.
+        """
+        if parameters is not None and isinstance(parameters, _BYTES) != isinstance(model, _BYTES):
+            raise _arguments.wrong_type(
+                parameters, "parameters", "a path or bytes, as the model is"
+            )
+        if isinstance(model, _BYTES):
+            weights = _sized(parameters if isinstance(parameters, _BYTES) else b"")
+            return cls._loaded(_library.graph_load_paddle_bytes, context, *_sized(model), *weights)
+        named = None if parameters is None else _path(parameters, "parameters")
+        return cls._loaded(_library.graph_load_paddle, context, _path(model, "the model"), named)
 
     def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None]) -> None:
         """Declares a value that each run supplies. A size of None may change from run to run."""
@@ -124,6 +145,14 @@ class Graph:
             _library.graph_replace_constants(self._handle, given)
             self._handle.keeps.update(zip(tensors, given.keeps))
 
+    @classmethod
+    def _loaded(cls, load: _library.Function, context: Context | None, *source: object) -> Graph:
+        handle = GraphHandle()
+        load(context_handle(context), *source, handle)
+        graph = cls.__new__(cls)
+        graph._adopt(handle)
+        return graph
+
     @contextlib.contextmanager
     def _editing(self) -> Iterator[None]:
         with self._lock:
@@ -137,6 +166,17 @@ class Graph:
         self._operators: list[object] = []
         # The library's graph must not change while another thread is making a session of it.
         self._lock = threading.Lock()
+
+
+def _path(file: object, what: str) -> bytes:
+    if not isinstance(file, (str, os.PathLike)):
+        raise _arguments.wrong_type(file, what, "a path, or a file's bytes")
+    return _arguments.path(file)
+
+
+def _sized(file: bytes | bytearray | memoryview) -> tuple[bytes, int]:
+    contents = bytes(file)
+    return contents, len(contents)
 
 
 def _new_node(op_type: str, inputs: Sequence[str], outputs: Sequence[str], name: str) -> NodeHandle:

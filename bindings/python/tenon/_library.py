@@ -291,9 +291,20 @@ node_set_graph = _quick("node_set_graph", NodeHandle, c_char_p, GraphHandle)
 node_set_tensor = _quick("node_set_tensor", NodeHandle, c_char_p, TensorHandle)
 
 graph_create = _quick("graph_create", c_int64, Ptr(GraphHandle))
+graph_load = _work("graph_load", ContextHandle, c_char_p, Ptr(GraphHandle))
 graph_load_onnx = _work("graph_load_onnx", ContextHandle, c_char_p, Ptr(GraphHandle))
 graph_load_onnx_bytes = _work(
     "graph_load_onnx_bytes", ContextHandle, c_void_p, c_size_t, Ptr(GraphHandle)
+)
+graph_load_paddle = _work("graph_load_paddle", ContextHandle, c_char_p, c_char_p, Ptr(GraphHandle))
+graph_load_paddle_bytes = _work(
+    "graph_load_paddle_bytes",
+    ContextHandle,
+    c_void_p,
+    c_size_t,
+    c_void_p,
+    c_size_t,
+    Ptr(GraphHandle),
 )
 graph_add_input = _quick("graph_add_input", GraphHandle, c_char_p, c_int32, Ptr(c_int64), c_size_t)
 graph_add_constant = _quick("graph_add_constant", GraphHandle, c_char_p, TensorHandle)

@@ -96,7 +96,7 @@ class Scheduler:
             size = _arguments.integer(winograd_budget_bytes, c_size_t, "winograd_budget_bytes")
             options.winograd_budget_bytes = size
         self.context = choose_context(context, threads, device, isa)
-        graph = model if isinstance(model, Graph) else Graph.load_onnx(model, context=self.context)
+        graph = model if isinstance(model, Graph) else Graph.load(model, context=self.context)
         self._create(graph, options)
 
     def _create(self, graph: Graph, options: _types.SchedulerOptions) -> None:

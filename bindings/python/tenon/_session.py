@@ -87,7 +87,7 @@ class CancelToken:
 class Session:
     """A network made ready to run. Many threads may run it at once.
 
-    `model` is an ONNX file's path or bytes, or a `Graph`. `threads`, `device` and `isa` are as for
+    `model` is a `Graph`, or what `Graph.load` takes. `threads`, `device` and `isa` are as for
     a `Context`; give `context` instead to share threads with other sessions.
 
     - `plan_cache_size`: how many sets of input shapes keep their plans, by default 16.
@@ -123,7 +123,7 @@ class Session:
     ) -> None:
         struct = options_struct(options)
         self.context = choose_context(context, threads, device, isa)
-        graph = model if isinstance(model, Graph) else Graph.load_onnx(model, context=self.context)
+        graph = model if isinstance(model, Graph) else Graph.load(model, context=self.context)
         self._handle = handle = _types.SessionHandle()
         with graph._lock:
             handle.keeps = list(graph._operators)

@@ -144,7 +144,9 @@ def _describe(name: str, array: np.ndarray[Any, Any]) -> onnx.ValueInfoProto:
     try:
         dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
     except (KeyError, ValueError):
-        raise UnsupportedError(f"input {name!r} has dtype {array.dtype}, which ONNX lacks") from None
+        raise UnsupportedError(
+            f"input {name!r} has dtype {array.dtype}, which ONNX lacks"
+        ) from None
     return helper.make_tensor_value_info(name, dtype, array.shape)
 
 

@@ -7,7 +7,7 @@ use super::policy::{BufferPolicy, GROWTH_FACTORS, SHRINK_THRESHOLDS};
 use crate::error::{Result, error};
 
 /// The built-in policy with the variables that `lookup` finds. An empty one counts as not set.
-pub fn policy(lookup: fn(&str) -> Option<OsString>) -> Result<BufferPolicy> {
+pub fn policy(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<BufferPolicy> {
     let (variables, usual) = (Variables(lookup), BufferPolicy::default());
     let both = variables.number("TENON_BUFFER_GROWTH_FACTOR", GROWTH_FACTORS)?;
     let host = variables.number("TENON_HOST_BUFFER_GROWTH_FACTOR", GROWTH_FACTORS)?;
@@ -24,9 +24,9 @@ pub fn policy(lookup: fn(&str) -> Option<OsString>) -> Result<BufferPolicy> {
     })
 }
 
-struct Variables(fn(&str) -> Option<OsString>);
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);
 
-impl Variables {
+impl Variables<'_> {
     fn number(&self, name: &str, range: RangeInclusive<f64>) -> Result<Option<f64>> {
         let expected = format!("a number from {} to {}", range.start(), range.end());
         self.read(name, &expected, |text| text.parse().ok().filter(|value| range.contains(value)))

@@ -13,6 +13,8 @@ mod recycler;
 mod scratch;
 mod sizing;
 mod statistics;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use account::{Account, Charge, Spare};
 pub use account::{release_unused, reset_peaks, statistics};

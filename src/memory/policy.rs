@@ -113,7 +113,7 @@ impl HeldPolicy {
             let policy = match defaults.current {
                 Some(policy) => policy,
                 None => {
-                    *defaults.current.insert(environment::policy(|name| std::env::var_os(name))?)
+                    *defaults.current.insert(environment::policy(&|name| std::env::var_os(name))?)
                 }
             };
             Ok(Self { policy, inherited_at: Some(APPLICATIONS.load(Ordering::Relaxed)) })

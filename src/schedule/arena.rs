@@ -102,3 +102,29 @@ impl Arena {
         Ok(own)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::memory::BufferPolicy;
+
+    fn capacities(mut arena: Arena, sizes: [usize; 4]) -> [Result<usize, ErrorKind>; 4] {
+        let context = Context::shared().unwrap();
+        arena.reserve_bytes(&context, 100).unwrap();
+        sizes.map(|size| {
+            let run =
+                arena.own_within_cap(&context, size).and_then(|own| own.fit(context.heap(), size));
+            run.map(|_| arena.capacity()).map_err(|error| error.kind())
+        })
+    }
+
+    #[test]
+    fn it_keeps_within_its_cap_and_shrinks_only_if_it_may() {
+        let eager = BufferPolicy { host_growth_factor: 4.0, shrink_delay: 1, ..Default::default() };
+        let (policy, sizes) = (HeldPolicy::own(eager).unwrap(), [101, 301, 200, 10]);
+        let capped = capacities(Arena::new(policy, Some(300)), sizes);
+        assert_eq!(capped, [Ok(300), Err(ErrorKind::OutOfMemory), Ok(300), Ok(10)]);
+        assert_eq!(capacities(Arena::never_shrinking(policy, None), sizes), [Ok(400); 4]);
+    }
+}

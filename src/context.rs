@@ -45,7 +45,11 @@ impl ContextOptions {
 
 /// A device with its threads and allocator. Clones share them, and any thread may use them.
 #[derive(Clone)]
-pub struct Context(Arc<Resources>, Arc<Heap>);
+pub struct Context(
+    Arc<Resources>,
+    /// Apart from the rest, since a child has its own.
+    Arc<Heap>,
+);
 
 struct Resources {
     device: Device,

@@ -136,6 +136,28 @@ def test_a_release_frees_workspaces_and_recycled_arrays_but_not_results():
     assert (kept.nodes == nodes).all()
 
 
+def test_a_schedulers_arena_is_released_except_between_forward_and_backward():
+    graph, context = tenon.Graph(), tenon.Context(1)
+    graph.add_input("x", "float32", [4096])
+    graph.add_constant("w", np.ones(4096, np.float32))
+    graph.add_node("Mul", ["x", "w"], ["product"])
+    graph.add_node("Mul", ["product", "product"], ["y"])
+    graph.add_output("y")
+    scheduler = tenon.Scheduler(graph, context=context, training=True)
+
+    def released():
+        before = context.memory_statistics().live_bytes
+        context.release_unused_memory()
+        return before - context.memory_statistics().live_bytes
+
+    x = np.arange(4096, dtype=np.float32)
+    for _ in range(2):
+        scheduler.forward({"x": x})
+        assert released() == 0
+        assert (scheduler.backward({"y": np.ones_like(x)})["w"] == 2 * x * x).all()
+        assert released() >= scheduler.memory_plan().peak_bytes > 0
+
+
 @pytest.mark.parametrize("factor", [1.1, 4])
 def test_steady_sampling_allocates_nothing(factor):
     context = context_with(host_growth_factor=factor)
@@ -178,3 +200,8 @@ def test_releases_and_forks_disturb_no_run_and_lose_no_count():
     for server in servers:
         server.result()
     assert settles() and service.context.memory_statistics().live_bytes == service.at_rest
+
+
+def test_the_manuals_example_runs():
+    manual = (Path(__file__).parents[2] / "docs/memory.md").read_text()
+    exec(manual.split("```python")[1].split("```")[0], {})

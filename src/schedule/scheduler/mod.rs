@@ -17,6 +17,7 @@ use super::{Allocation, Arena, Entry, Frame, MemoryPlan, Phase, PlannedStep, Tim
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Graph, ValueInfo};
+use crate::memory::{HeldPolicy, Idle};
 use crate::ops::TensorType;
 use crate::tensor::{DType, StridedCopy, Tensor, TensorMap};
 
@@ -33,7 +34,11 @@ pub struct Scheduler {
     /// How many steps have been generated, and what each of them is.
     steps: usize,
     timeline: Arc<Timeline>,
-    arena: Arena,
+    /// The arena, while it is the caller's or a run needs it.
+    arena: Option<Arena>,
+    /// Otherwise it waits here, where a release of unused memory can free it.
+    idle_arena: Idle<Arena>,
+    policy: HeldPolicy,
     /// A forward whose backward has not run yet.
     pending: Option<Frame>,
     /// The last backward's, which the next writes into again if the caller has let them go.
@@ -57,6 +62,8 @@ impl Scheduler {
             steps,
             timeline,
             arena,
+            idle_arena: context.new_idle(),
+            policy: context.heap().policy(),
             pending,
             gradients,
             timings,
@@ -158,7 +165,8 @@ impl Scheduler {
     pub unsafe fn set_arena(&mut self, memory: Option<Tensor>) -> Result<()> {
         // SAFETY: the caller vouches for the memory.
         let arena = memory.map(|memory| unsafe { Arena::in_memory_of(memory) }).transpose()?;
-        (self.pending, self.arena) = (None, arena.unwrap_or_default());
+        (self.pending, self.arena) = (None, arena);
+        drop(self.idle_arena.take());
         Ok(())
     }
 
@@ -175,7 +183,7 @@ impl Scheduler {
             .new_outputs(0..self.outputs().len() + updates.as_ref().map_or(0, Vec::len))?;
         let (seed, is_timed) = (mix(self.model.options.seed, self.runs), self.model.options.timing);
         self.pending = None;
-        let mut frame = Frame::new(compiled.plan.clone(), &mut self.arena, seed, is_timed)?;
+        let mut frame = Frame::new(compiled.plan.clone(), self.wake_arena(), seed, is_timed)?;
         self.adopt(shapes, compiled);
         inputs.extend(self.weights.all().cloned());
         frame.bind_inputs(0, &inputs);
@@ -188,6 +196,7 @@ impl Scheduler {
             }
             (self.pending, self.runs) = (Some(frame), self.runs + 1);
         }
+        self.rest_arena();
         Ok(self.outputs().iter().map(|output| &output.name).zip(outputs).collect())
     }
 
@@ -212,6 +221,7 @@ impl Scheduler {
         frame.bind_outputs(first, &self.gradients);
         // SAFETY: nothing else has the gradients, and the arena is as this frame's forward left it.
         self.timings.extend(unsafe { frame.run(Phase::Backward) }?);
+        self.rest_arena();
         Ok(compiled.gradients.iter().zip(self.gradients.iter().cloned()).collect())
     }
 
@@ -334,7 +344,8 @@ impl Scheduler {
             }
             _ => {
                 // An arena that was sized by planning ahead must be enough whenever that shape comes.
-                let needs_search = self.arena.is_given() || self.model.options.wrap_around;
+                let needs_search = self.arena.as_ref().is_some_and(Arena::is_given)
+                    || self.model.options.wrap_around;
                 self.new_shapes(
                     types,
                     is_ahead || needs_search || inputs::fixed_types(self.inputs()).is_some(),
@@ -357,6 +368,18 @@ impl Scheduler {
             (self.pending, self.timings) = Default::default();
         }
         self.steps = self.steps.max(1);
+    }
+
+    fn wake_arena(&mut self) -> &mut Arena {
+        let idle = || self.idle_arena.take().unwrap_or_else(|| Arena::new(self.policy, None));
+        self.arena.get_or_insert_with(idle)
+    }
+
+    fn rest_arena(&mut self) {
+        if let Some(arena) = self.arena.take_if(|arena| self.pending.is_none() && !arena.is_given())
+        {
+            self.idle_arena.put(arena);
+        }
     }
 
     fn ready_for_backward(&self) -> Result<Arc<Compiled>> {

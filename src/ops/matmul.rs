@@ -275,20 +275,30 @@ impl Operator for MatMul {
             runs: 1,
             run_length: source.channels.0,
         };
-        let plan = |&blocks: &Blocks| {
+        let plan = |(blocks, at_once): (Blocks, usize)| {
             let (setup, mut scratch) =
                 (site.tuning.setup(self.storage(), blocks), Scratch::default());
-            let gemm = Gemm::new(site.context, size, setup, &mut scratch)?;
+            let gemm = Gemm::new(
+                site.context,
+                gemm::Shape { groups: at_once, ..size },
+                setup,
+                &mut scratch,
+            )?;
             let right = match &self.packed {
                 Some((weights, _)) => Right::Packed(weights.clone()),
                 None => {
-                    Right::Input(source.clone(), scratch.reserve(&[groups, gemm.panels().size()])?)
+                    let mut part = source.clone();
+                    if at_once < groups {
+                        part.groups = Layout::row_major(&[]);
+                    }
+                    Right::Input(part, scratch.reserve(&[at_once, gemm.panels().size()])?)
                 }
             };
-            Ok((gemm, right, scratch))
+            Ok((gemm, right, scratch, at_once))
         };
-        let plans = Blocks::BY_SPEED.iter().map(plan);
-        let (gemm, right, scratch) = site.tuning.first_that_fits(plans, |plan| plan.2.bytes())?;
+        let plans = Blocks::BY_SPEED.iter().flat_map(|&blocks| [(blocks, groups), (blocks, 1)]);
+        let (gemm, right, scratch, at_once) =
+            site.tuning.first_that_fits(plans.map(plan), |plan| plan.2.bytes())?;
         let addend_stride =
             site.inputs.get(ADDEND).map(|_| self.addend_stride(site.inputs, &site.output.shape));
         ensure!(addend_stride != Some(None), Internal, "the addend's rows are not evenly spaced");
@@ -297,6 +307,8 @@ impl Operator for MatMul {
             size,
             rows: rows.reshape(&[rows.count()]).unwrap_or(rows),
             right,
+            right_starts: source.groups,
+            at_once,
             addend_stride: addend_stride.flatten().filter(|_| self.beta != 0.0),
             epilogue: Epilogue {
                 alpha: self.alpha,
@@ -332,21 +344,48 @@ struct MatMulKernel {
     /// Where each left-hand row starts, through all groups.
     rows: Layout,
     right: Right,
+    right_starts: Layout,
+    /// How many groups are packed and multiplied together: all, or to save workspace, one.
+    at_once: usize,
     addend_stride: Option<isize>,
     epilogue: Epilogue<'static>,
     scratch: Scratch,
 }
 
 impl MatMulKernel {
-    unsafe fn weights(&self, io: Io) -> Result<*const f32> {
+    unsafe fn weights(&self, io: Io, first_group: usize) -> Result<*const f32> {
         match &self.right {
             Right::Packed(weights) => Ok(weights.as_ptr()),
             Right::Input(source, region) => {
                 let target = region.at(io.workspace, 0);
-                // SAFETY: the source describes the input, and the region holds it packed.
-                unsafe { self.gemm.panels().pack(io.context, source, io.input(1), target) }?;
+                let data =
+                    io.input::<f32>(1).wrapping_offset(self.right_starts.offset_of(first_group));
+                // SAFETY: the source describes those groups, and the region holds them packed.
+                unsafe { self.gemm.panels().pack(io.context, source, data, target) }?;
                 Ok(target)
             }
+        }
+    }
+
+    /// Does the groups that start at one.
+    unsafe fn multiply(&self, io: Io, first_group: usize) -> Result<()> {
+        let (first_row, columns) = (first_group * self.size.rows, self.size.columns);
+        // SAFETY: the product and every stride come from this site.
+        unsafe {
+            let addend = |stride| {
+                self.matrices(io.input::<f32>(ADDEND).offset(first_row as isize * stride), stride)
+            };
+            let output = io.output::<f32>().add(first_row * columns);
+            let operands = gemm::Operands {
+                rows: &Left { kernel: self, data: io.input(0), first_row },
+                weights: self.weights(io, first_group)?,
+                output: Output::Direct(Direct {
+                    matrices: self.matrices(output, columns as isize),
+                    addend: self.addend_stride.map(addend),
+                    epilogue: self.epilogue,
+                }),
+            };
+            self.gemm.run(io.context, operands, io.workspace)
         }
     }
 
@@ -361,7 +400,7 @@ impl Kernel for MatMulKernel {
     }
 
     fn flops(&self) -> u64 {
-        self.gemm.flops()
+        self.gemm.flops().saturating_mul((self.size.groups / self.at_once) as u64)
     }
 
     fn workspace_bytes(&self) -> usize {
@@ -369,35 +408,24 @@ impl Kernel for MatMulKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        // SAFETY: the product and every stride come from this site.
-        unsafe {
-            let operands = gemm::Operands {
-                rows: &Left { kernel: self, data: io.input(0) },
-                weights: self.weights(io)?,
-                output: Output::Direct(Direct {
-                    matrices: self.matrices(io.output(), self.size.columns as isize),
-                    addend: self
-                        .addend_stride
-                        .map(|stride| self.matrices(io.input(ADDEND), stride)),
-                    epilogue: self.epilogue,
-                }),
-            };
-            self.gemm.run(io.context, operands, io.workspace)
-        }
+        // SAFETY: the caller vouches for the addresses.
+        (0..self.size.groups)
+            .step_by(self.at_once)
+            .try_for_each(|first| unsafe { self.multiply(io, first) })
     }
 }
 
 struct Left<'a> {
     kernel: &'a MatMulKernel,
     data: *const f32,
+    first_row: usize,
 }
 
 impl Rows for Left<'_> {
     fn locate(&self, group: usize, rows: Range<usize>, table: &mut [*const f32], _: &mut [f32]) {
+        let first = self.first_row + group * self.kernel.size.rows;
         for (entry, row) in table.iter_mut().zip(rows) {
-            *entry = self
-                .data
-                .wrapping_offset(self.kernel.rows.offset_of(group * self.kernel.size.rows + row));
+            *entry = self.data.wrapping_offset(self.kernel.rows.offset_of(first + row));
         }
     }
 }

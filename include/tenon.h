@@ -1021,6 +1021,13 @@ tenon_status tenon_graph_replace_constants(tenon_graph *graph, const tenon_tenso
 // A session's options
 // -------------------------------------------------------------------------------------------------
 
+/// Which kernels compute a session's convolutions and matrix products.
+typedef int32_t tenon_kernels;
+/// The fastest that Tenon has.
+#define TENON_KERNELS_TUNED 0
+/// Plain loops with no packing and no fusion, to check the others against.
+#define TENON_KERNELS_REFERENCE 1
+
 /// How a session works. Its switches are on if not 0; only `reuse_memory` starts on.
 typedef struct {
     size_t struct_size;
@@ -1056,6 +1063,22 @@ typedef struct {
     /// Its passes, kernels and memory are logged whatever the log's level, and to standard error if
     /// there is no log callback.
     int32_t verbose;
+    /// The names of passes to skip, as from tenon_pass_name_at. They are copied.
+    const char *const *disabled_passes;
+    size_t disabled_pass_count;
+    /// If not 0, kernels are chosen to need no more workspace than this. Where none does, making the
+    /// plan fails with TENON_OUT_OF_MEMORY.
+    size_t workspace_limit_bytes;
+    /// The same as a share of what the fastest kernels need: more than 0 and at most 1, which is the
+    /// default. Where no kernel fits, the leanest runs and a warning is logged.
+    double workspace_proportion;
+    tenon_kernels kernels;
+    /// The weights of convolutions and matrix products are held as float16. It needs tuned kernels.
+    int32_t half_storage;
+    /// Those layers round their running sums to float16. It needs `half_storage`.
+    int32_t half_partial_sums;
+    /// Must stay 0.
+    int32_t reserved;
 } tenon_session_options;
 void tenon_session_options_init(tenon_session_options *options, size_t struct_size);
 

@@ -14,9 +14,11 @@
 
 namespace tenon {
 
-/// The C struct, with its defaults already set.
+/// The C struct, with its defaults already set and a vector in place of its list of names.
 struct SessionOptions : tenon_session_options {
     SessionOptions() : tenon_session_options(detail::defaults(tenon_session_options_init)) {}
+
+    std::vector<std::string> disabled_passes;
 };
 
 struct ValueInfo {
@@ -81,8 +83,7 @@ public:
 
     explicit Session(const Graph &graph, const SessionOptions &options = {},
                      const Context &context = Context::shared())
-        : Handle(detail::result<tenon_session *>(tenon_session_create, context.handle(),
-                                                 graph.handle(), &options)) {}
+        : Handle(create(graph, options, context)) {}
 
     TensorMap run(const TensorMap &inputs) const {
         return TensorMap(
@@ -158,6 +159,17 @@ public:
                         step.start_seconds, step.micro_batch, step.replica, step.stage};
         }
         return steps;
+    }
+
+private:
+    static tenon_session *create(const Graph &graph, const SessionOptions &options,
+                                 const Context &context) {
+        const auto disabled_passes = detail::c_strs(options.disabled_passes);
+        tenon_session_options given = options;
+        given.disabled_passes = disabled_passes.data();
+        given.disabled_pass_count = disabled_passes.size();
+        return detail::result<tenon_session *>(tenon_session_create, context.handle(),
+                                               graph.handle(), &given);
     }
 };
 

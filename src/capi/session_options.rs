@@ -7,8 +7,15 @@ use std::ptr;
 use super::ffi;
 use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
-use crate::SessionOptions;
-use crate::error::Result;
+use crate::error::{Result, bail, ensure};
+use crate::{Kernels, SessionOptions};
+
+/// Which kernels compute a session's convolutions and matrix products.
+pub type tenon_kernels = i32;
+/// The fastest that Tenon has.
+pub const TENON_KERNELS_TUNED: tenon_kernels = 0;
+/// Plain loops with no packing and no fusion, to check the others against.
+pub const TENON_KERNELS_REFERENCE: tenon_kernels = 1;
 
 /// How a session works. Its switches are on if not 0; only `reuse_memory` starts on.
 #[derive(Clone, Copy)]
@@ -47,6 +54,22 @@ pub struct tenon_session_options {
     /// Its passes, kernels and memory are logged whatever the log's level, and to standard error if
     /// there is no log callback.
     pub verbose: i32,
+    /// The names of passes to skip, as from tenon_pass_name_at. They are copied.
+    pub disabled_passes: *const *const c_char,
+    pub disabled_pass_count: usize,
+    /// If not 0, kernels are chosen to need no more workspace than this. Where none does, making the
+    /// plan fails with TENON_OUT_OF_MEMORY.
+    pub workspace_limit_bytes: usize,
+    /// The same as a share of what the fastest kernels need: more than 0 and at most 1, which is the
+    /// default. Where no kernel fits, the leanest runs and a warning is logged.
+    pub workspace_proportion: f64,
+    pub kernels: tenon_kernels,
+    /// The weights of convolutions and matrix products are held as float16. It needs tuned kernels.
+    pub half_storage: i32,
+    /// Those layers round their running sums to float16. It needs `half_storage`.
+    pub half_partial_sums: i32,
+    /// Must stay 0.
+    pub reserved: i32,
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
@@ -70,6 +93,14 @@ impl Default for tenon_session_options {
             fixed_size: usual.fixed_size.into(),
             collect_shape_ranges: usual.collect_shape_ranges.into(),
             verbose: usual.verbose.into(),
+            disabled_passes: ptr::null(),
+            disabled_pass_count: 0,
+            workspace_limit_bytes: 0,
+            workspace_proportion: usual.workspace_proportion,
+            kernels: TENON_KERNELS_TUNED,
+            half_storage: usual.half_storage.into(),
+            half_partial_sums: usual.half_partial_sums.into(),
+            reserved: 0,
         }
     }
 }
@@ -91,6 +122,11 @@ pub(super) unsafe fn read(options: *const tenon_session_options) -> Result<Sessi
         let path = (!path.is_null()).then(|| ffi::path(path)).transpose()?;
         (given, policy::read_optional(given.buffer_policy)?, path)
     };
+    let (names, count) = (given.disabled_passes, given.disabled_pass_count);
+    // SAFETY: as above.
+    let disabled_passes = unsafe { ffi::texts(names, count, "options->disabled_passes") }?;
+    let reserved = given.reserved;
+    ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
     let unless_zero = |count: usize| (count != 0).then_some(count);
     Ok(SessionOptions {
         plan_cache_size: given.plan_cache_size,
@@ -106,5 +142,22 @@ pub(super) unsafe fn read(options: *const tenon_session_options) -> Result<Sessi
         replicas: given.replicas,
         stages: given.stages,
         micro_batches_in_flight: unless_zero(given.micro_batches_in_flight),
+        kernels: kernels(given.kernels)?,
+        disabled_passes,
+        half_storage: given.half_storage != 0,
+        half_partial_sums: given.half_partial_sums != 0,
+        workspace_limit_bytes: unless_zero(given.workspace_limit_bytes),
+        workspace_proportion: given.workspace_proportion,
+    })
+}
+
+fn kernels(code: tenon_kernels) -> Result<Kernels> {
+    Ok(match code {
+        TENON_KERNELS_TUNED => Kernels::Tuned,
+        TENON_KERNELS_REFERENCE => Kernels::Reference,
+        _ => bail!(
+            InvalidArgument,
+            "options->kernels is {code}; expected TENON_KERNELS_TUNED or TENON_KERNELS_REFERENCE"
+        ),
     })
 }

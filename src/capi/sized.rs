@@ -162,10 +162,12 @@ mod tests {
             reserved 28);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
-        pin!(tenon_session_options, 96: plan_cache_size 8, winograd_budget_bytes 16,
+        pin!(tenon_session_options, 144: plan_cache_size 8, winograd_budget_bytes 16,
             memory_limit_bytes 24, buffer_policy 32, shape_ranges_path 40, micro_batch_size 48,
             replicas 56, stages 64, micro_batches_in_flight 72, reuse_memory 80, fixed_size 84,
-            collect_shape_ranges 88, verbose 92);
+            collect_shape_ranges 88, verbose 92, disabled_passes 96, disabled_pass_count 104,
+            workspace_limit_bytes 112, workspace_proportion 120, kernels 128, half_storage 132,
+            half_partial_sums 136, reserved 140);
         pin!(tenon_run_options, 24: outputs 8, cancel_token 16);
         pin!(tenon_session_counts, 32: runs 8, plans_made 16, plans_kept 24);
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,

@@ -5,11 +5,12 @@ use crate::gemm::{Blocks, Setup, Storage};
 
 /// Which kernels compute convolutions and matrix products.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Kernels {
     /// The fastest that Tenon has.
     #[default]
     Tuned,
-    /// Plain loops on one thread, with no packing and no fusion, to check the others against.
+    /// Plain loops with no packing and no fusion, to check the others against.
     Reference,
 }
 

@@ -20,8 +20,9 @@ impl Session {
         let context = context.child(options.buffer_policy)?;
         let pipeline = Pipeline::new(&context, options)?;
         let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
+        let tuning = Arc::new(options.tuning());
         let program =
-            Program { budget, ..Program::new(graph)? }.prepare(&context, Rewrites::ALL)?;
+            Program { budget, tuning, ..Program::new(graph)? }.prepare(&context, Rewrites::ALL)?;
         log!(Info, "the weights take {} bytes", program.weight_bytes());
         let planning = Arc::new(Planning {
             context: pipeline.group().clone(),

@@ -8,6 +8,7 @@ use crate::conv::WeightBudget;
 use crate::device::cpu::MAX_THREADS;
 use crate::error::{Result, ensure};
 use crate::memory::BufferPolicy;
+use crate::ops::{Kernels, Tuning};
 
 /// How a [`super::Session`] behaves. Start from `default()` and set fields.
 #[derive(Clone, Debug)]
@@ -41,6 +42,18 @@ pub struct SessionOptions {
     pub stages: usize,
     /// How many micro-batches a replica's stages work on at once. By default, one for each stage.
     pub micro_batches_in_flight: Option<usize>,
+    /// Those of convolutions and matrix products.
+    pub kernels: Kernels,
+    /// The names of those of [`crate::passes`] that are skipped.
+    pub disabled_passes: Vec<String>,
+    /// Whether the weights of convolutions and matrix products are held as `f16`.
+    pub half_storage: bool,
+    /// Whether those layers round their running sums to `f16`, between slices of their depth.
+    pub half_partial_sums: bool,
+    /// The most workspace that a plan may have. Leaner kernels are chosen, or else planning fails.
+    pub workspace_limit_bytes: Option<usize>,
+    /// The share, in (0, 1], of the fastest kernels' workspace that a plan aims to stay within.
+    pub workspace_proportion: f64,
 }
 
 impl Default for SessionOptions {
@@ -59,11 +72,29 @@ impl Default for SessionOptions {
             replicas: 1,
             stages: 1,
             micro_batches_in_flight: None,
+            kernels: Kernels::Tuned,
+            disabled_passes: Vec::new(),
+            half_storage: false,
+            half_partial_sums: false,
+            workspace_limit_bytes: None,
+            workspace_proportion: 1.0,
         }
     }
 }
 
 impl SessionOptions {
+    /// The part that passes and kernels see, which preparing a program checks.
+    pub(super) fn tuning(&self) -> Tuning {
+        Tuning {
+            kernels: self.kernels,
+            disabled_passes: self.disabled_passes.clone(),
+            half_storage: self.half_storage,
+            half_partial_sums: self.half_partial_sums,
+            workspace_limit_bytes: self.workspace_limit_bytes,
+            workspace_proportion: Some(self.workspace_proportion),
+        }
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         for (name, count) in [
             ("plan_cache_size", Some(self.plan_cache_size)),

@@ -61,6 +61,12 @@ def flag(value: Any, what: str) -> bool:
     return bool(value)
 
 
+def choice(name: object, codes: Mapping[str, int], what: str) -> int:
+    if not isinstance(name, str) or name not in codes:
+        raise InvalidArgumentError(f"{what} is {name!r}; expected one of {list(codes)}")
+    return codes[name]
+
+
 def real(value: Any, what: str) -> float:
     if not isinstance(value, numbers.Real):
         raise wrong_type(value, what, "a number")

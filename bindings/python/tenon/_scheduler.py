@@ -82,7 +82,7 @@ class Scheduler:
         if unknown:
             raise InvalidTypeError(f"unknown options {list(unknown)}; see help(tenon.Scheduler)")
         options = _types.SchedulerOptions()
-        options.order = _code(order, _ORDERS, "order")
+        options.order = _arguments.choice(order, _ORDERS, "order")
         options.parallel, options.fuse = bool(parallel), bool(fuse)
         options.reuse_memory, options.wrap_around = bool(reuse_memory), bool(wrap_around)
         options.plan_weights, options.poison = bool(plan_weights), bool(poison)
@@ -247,7 +247,7 @@ class Scheduler:
         - "static_gantt": a Mermaid chart of each entry's earliest and latest slot.
         - "gantt" or "chrome_trace": the timings, for Mermaid or for Chrome. They need `timing`.
         """
-        code, c_path = _code(diagram, _DIAGRAMS, "diagram"), _arguments.path(path)
+        code, c_path = _arguments.choice(diagram, _DIAGRAMS, "diagram"), _arguments.path(path)
         with self._lock:
             _library.scheduler_save_diagram(self._handle, code, c_path)
 
@@ -272,12 +272,6 @@ class _Lock:
 
     def __exit__(self, *_: object) -> None:
         self._lock.release()
-
-
-def _code(name: object, codes: Mapping[str, int], what: str) -> int:
-    if not isinstance(name, str) or name not in codes:
-        raise InvalidArgumentError(f"{what} is {name!r}; expected one of {list(codes)}")
-    return codes[name]
 
 
 def _options(keep_shapes: bool, inference: bool) -> _types.ForwardOptions:

@@ -102,6 +102,12 @@ class Session:
     - `verbose`: log passes, kernels and memory, to standard error if there is no log callback.
     - `micro_batch_size`, `replicas`, `stages`, `micro_batches_in_flight`: split a batch along its
       first axis, and share its rows and its steps among groups of threads.
+    - `kernels`: "tuned", or "reference" for plain loops with no packing and no fusion.
+    - `disabled_passes`: the names of those of `passes()` to skip.
+    - `half_storage`, `half_partial_sums`: hold the weights of convolutions and matrix products as
+      float16, and round those layers' running sums to it.
+    - `workspace_limit_bytes`, `workspace_proportion`: choose kernels that need no more workspace
+      than this many bytes, or than this share of what the fastest need.
     """
 
     inputs: tuple[ValueInfo, ...]

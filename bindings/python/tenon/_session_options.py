@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from ctypes import c_size_t
 from typing import Any, Callable, TypedDict
 
@@ -27,6 +27,15 @@ class SessionOptions(TypedDict, total=False):
     fixed_size: bool | None
     collect_shape_ranges: bool | None
     verbose: bool | None
+    kernels: str | None
+    disabled_passes: Sequence[str] | None
+    half_storage: bool | None
+    half_partial_sums: bool | None
+    workspace_limit_bytes: int | None
+    workspace_proportion: float | None
+
+
+_KERNELS = {"tuned": _types.TENON_KERNELS_TUNED, "reference": _types.TENON_KERNELS_REFERENCE}
 
 
 def _size(value: object, name: str) -> int:
@@ -40,7 +49,7 @@ def _positive(value: object, name: str) -> int:
     return _size(value, name)
 
 
-_CONVERTERS: dict[str, Callable[[Any, str], object]] = {
+_CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "plan_cache_size": _size,
     "winograd_budget_bytes": _size,
     "memory_limit_bytes": _positive,
@@ -54,6 +63,12 @@ _CONVERTERS: dict[str, Callable[[Any, str], object]] = {
     "fixed_size": _arguments.flag,
     "collect_shape_ranges": _arguments.flag,
     "verbose": _arguments.flag,
+    "kernels": lambda value, name: _arguments.choice(value, _KERNELS, name),
+    "disabled_passes": _arguments.texts,
+    "half_storage": _arguments.flag,
+    "half_partial_sums": _arguments.flag,
+    "workspace_limit_bytes": _positive,
+    "workspace_proportion": _arguments.double,
 }
 
 
@@ -65,5 +80,8 @@ def options_struct(keywords: Mapping[str, Any]) -> _types.SessionOptions:
     options = _types.SessionOptions()
     for name, value in keywords.items():
         if value is not None:
-            setattr(options, name, _CONVERTERS[name](value, name))
+            converted = _CONVERTERS[name](value, name)
+            setattr(options, name, converted)
+            if name == "disabled_passes":
+                options.disabled_pass_count = len(converted)
     return options

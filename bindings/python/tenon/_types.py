@@ -47,6 +47,8 @@ TENON_ROLE_INPUT = 0
 TENON_ROLE_OUTPUT = 1
 TENON_ROLE_OUTPUT_GRADIENT = 2
 TENON_ROLE_INPUT_GRADIENT = 3
+TENON_KERNELS_TUNED = 0
+TENON_KERNELS_REFERENCE = 1
 TENON_ORDER_LOW_MEMORY = 0
 TENON_ORDER_EARLIEST = 1
 TENON_ORDER_LATEST = 2
@@ -288,6 +290,14 @@ class SessionOptions(Struct):
         ("fixed_size", c_int32),
         ("collect_shape_ranges", c_int32),
         ("verbose", c_int32),
+        ("disabled_passes", POINTER(c_char_p)),
+        ("disabled_pass_count", c_size_t),
+        ("workspace_limit_bytes", c_size_t),
+        ("workspace_proportion", c_double),
+        ("kernels", c_int32),
+        ("half_storage", c_int32),
+        ("half_partial_sums", c_int32),
+        ("reserved", c_int32),
     )
 
 

@@ -149,7 +149,10 @@ fn read_attribute(
                 attribute_type::SPARSE_TENSOR => "a sparse tensor".to_owned(),
                 _ => format!("of ONNX's attribute type {other}"),
             };
-            bail!(Unsupported, "it is {found}; expected numbers, strings, a graph or a dense tensor");
+            bail!(
+                Unsupported,
+                "it is {found}; expected numbers, strings, a graph or a dense tensor"
+            );
         }
     })
 }

@@ -1,0 +1,62 @@
+"""What f16 storage and a workspace limit cost in time and save in memory, in interleaved runs.
+
+Usage: python benches/session_options.py MODEL.onnx... [--threads N] [--runs N]
+Each model must have float32 inputs of fixed shapes.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tenon
+
+CHOICES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "half_storage": {"half_storage": True},
+    "half_partial_sums": {"half_storage": True, "half_partial_sums": True},
+    "proportion 0.5": {"workspace_proportion": 0.5},
+    "proportion 0.1": {"workspace_proportion": 0.1},
+}
+
+
+def compare(model: Path, context: tenon.Context, runs: int) -> None:
+    sessions = [tenon.Session(model, context=context, **options) for options in CHOICES.values()]
+    random = np.random.default_rng(0)
+    feeds = {x.name: random.standard_normal(x.shape, np.float32) for x in sessions[0].inputs}
+    outputs = [next(iter(session.run(feeds).values())) for session in sessions]
+    times: list[list[float]] = [[] for _ in sessions]
+    for _ in range(runs):
+        for session, taken in zip(sessions, times):
+            start = time.perf_counter()
+            session.run(feeds)
+            taken.append(time.perf_counter() - start)
+    print(model.stem)
+    for name, session, taken, output in zip(CHOICES, sessions, times, outputs):
+        plan, seconds = session.memory_plan(), statistics.median(taken)
+        print(
+            f"  {name:18} {seconds * 1e3:7.2f} ms {seconds / statistics.median(times[0]):5.2f}x"
+            f"  weights {plan.weight_bytes / 1e6:6.1f} MB"
+            f"  workspace {plan.workspace_bytes / 1e6:5.2f} MB"
+            f"  error {abs(output - outputs[0]).max() / abs(outputs[0]).max():.0e}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=20)
+    arguments = parser.parse_args()
+    context = tenon.Context(threads=arguments.threads)
+    for model in arguments.models:
+        compare(model, context, arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -127,6 +127,7 @@ check_program example_in_tenon_hpp.cpp $'0\n0\n0'
 check_program "$root/examples-c/run_onnx.c" "mean: float32 [1, 3, 1, 1]" \
     model.onnx outputs.safetensors input.npy
 check_program "$root/examples-c/stripes.c" ""
+check_program "$root/examples-c/serve.cpp" "12 answered, 1 too large"
 check_program "$root/examples-c/train_cnn.c" "" weights.safetensors
 check_program "$root/examples-c/learn_filter.c" \
     $' -1.00  0.00  1.00\n -2.00  0.00  2.00\n -1.00  0.00  1.00'

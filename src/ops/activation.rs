@@ -1,6 +1,7 @@
 //! Activations and other vectorised functions of one tensor.
 
 use super::activation_gradient::{of_activation, split_by_sign};
+use super::functions::Function;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel};
@@ -17,7 +18,7 @@ pub const DEFINITIONS: &[Definition] = &[
         .attributes(&["alpha"]),
     Definition::new("Erf", 1..=1, |_| unary(Activation::Erf)),
     Definition::new("Exp", 1..=1, |_| unary(Activation::Exp)),
-    Definition::new("Gelu", 1..=1, gelu).attributes(&["approximate"]),
+    Definition::new("Gelu", 1..=1, |spec| unary(gelu_form(spec)?)).attributes(&["approximate"]),
     Definition::new("HardSigmoid", 1..=1, hard_sigmoid).attributes(&["alpha", "beta"]),
     Definition::new("HardSwish", 1..=1, |_| {
         unary(Activation::HardSwish { slope: 1.0 / 6.0, offset: 0.5 })
@@ -31,7 +32,6 @@ pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Relu", 1..=1, |_| unary(Activation::RELU)),
     Definition::new("Sigmoid", 1..=1, |_| unary(Activation::Sigmoid)),
     Definition::new("Sqrt", 1..=1, |_| unary(Activation::Sqrt)),
-    Definition::new("Swish", 1..=1, swish).attributes(&["alpha"]),
     Definition::new("Tanh", 1..=1, |_| unary(Activation::Tanh)),
 ];
 
@@ -48,16 +48,10 @@ fn hard_sigmoid(spec: &NodeSpec) -> Built {
     unary(Activation::HardSigmoid { slope: alpha(spec, 0.2)?, offset })
 }
 
-fn swish(spec: &NodeSpec) -> Built {
-    let alpha = alpha(spec, 1.0)?;
-    ensure!(alpha == 1.0, Unsupported, "alpha is {alpha}; only 1 is supported");
-    unary(Activation::Silu)
-}
-
-fn gelu(spec: &NodeSpec) -> Built {
+pub fn gelu_form(spec: &NodeSpec) -> Result<Activation> {
     match spec.attributes.string("approximate")?.unwrap_or("none") {
-        "none" => unary(Activation::Gelu),
-        "tanh" => unary(Activation::GeluTanh),
+        "none" => Ok(Activation::Gelu),
+        "tanh" => Ok(Activation::GeluTanh),
         other => bail!(InvalidArgument, "approximate is {other:?}; expected \"none\" or \"tanh\""),
     }
 }
@@ -100,10 +94,10 @@ impl Unary {
 
 impl Operator for Unary {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        if self.on_scalars().is_none() {
-            inputs.ensure_f32()?;
-        }
-        TensorType::single(inputs[0].dtype, inputs[0].shape())
+        let dtype = inputs[0].dtype;
+        let is_taken = dtype.is_float() || self.on_scalars().is_some();
+        ensure!(is_taken, Unsupported, "the input is {dtype}; expected a float");
+        TensorType::single(dtype, inputs[0].shape())
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
@@ -131,6 +125,7 @@ impl Operator for Unary {
         let input = site.inputs[0];
         Ok(match self.on_scalars().filter(|_| input.dtype != DType::F32) {
             Some(function) => Box::new(ScalarKernel::new(site, input.dtype, function)),
+            None if input.dtype == DType::F64 => Function::of(self.0).kernel(site)?,
             None => Box::new(UnaryKernel {
                 activation: self.0,
                 walk: Walk::new([site.output, input.layout]),

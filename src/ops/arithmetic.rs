@@ -1,33 +1,54 @@
 //! Arithmetic on two tensors with broadcasting, vectorised for `f32`.
 
 use super::activation_gradient::{of_activation, split_by_sign};
+use super::builder::{Builder, Value};
+use super::composite::{Arguments, Composite};
 use super::elementwise::{self, Addresses, map_patch};
 use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
-use super::scalar::{self, ScalarKernel, combine};
+use super::scalar::{self, ScalarKernel, combine, product};
 use super::table::{ANY_NUMBER, Built, Definition, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
-use crate::tensor::{DType, Layout, Patch, Scalar, Walk};
+use crate::tensor::{DType, Layout, Patch, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Add", 2..=2, |_| built(Arithmetic::Add)),
     Definition::new("Div", 2..=2, |_| built(Arithmetic::Div)),
-    Definition::new("Max", 1..=ANY_NUMBER, |spec| of_two(spec, Arithmetic::Max)),
-    Definition::new("Min", 1..=ANY_NUMBER, |spec| of_two(spec, Arithmetic::Min)),
+    Definition::new("Max", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Max)),
+    Definition::new("Mean", 1..=ANY_NUMBER, |_| Composite::new(mean).built()),
+    Definition::new("Min", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Min)),
     Definition::new("Mul", 2..=2, |_| built(Arithmetic::Mul)),
     Definition::new("PRelu", 2..=2, |_| built(Arithmetic::PRelu)),
     Definition::new("Pow", 2..=2, |_| built(Power)),
     Definition::new("Sub", 2..=2, |_| built(Arithmetic::Sub)),
+    Definition::new("Sum", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Add)),
 ];
 
-fn of_two(spec: &NodeSpec, arithmetic: Arithmetic) -> Built {
-    let count = spec.inputs.len();
-    ensure!(count == 2, Unsupported, "it has {count} inputs; only 2 are supported");
-    built(arithmetic)
+/// Combines any number of inputs, from left to right.
+fn variadic(spec: &NodeSpec, arithmetic: Arithmetic) -> Built {
+    if spec.inputs.len() == 2 {
+        return built(arithmetic);
+    }
+    Composite::new(move |builder, inputs| fold(builder, arithmetic, &inputs.present())).built()
+}
+
+fn fold(builder: &mut dyn Builder, arithmetic: Arithmetic, values: &[Value]) -> Result<Value> {
+    let op_type = format!("{arithmetic:?}");
+    values[1..]
+        .iter()
+        .try_fold(values[0], |all, &next| builder.apply(&op_type, arithmetic, &[all, next]))
+}
+
+fn mean(builder: &mut dyn Builder, inputs: &Arguments) -> Result<Value> {
+    let (values, dtype) = (inputs.present(), inputs.operands(builder).common_dtype()?);
+    ensure!(dtype.is_float(), InvalidArgument, "the inputs are {dtype}; expected floats");
+    let sum = fold(builder, Arithmetic::Add, &values)?;
+    let count = builder.number(values.len() as f64, sum)?;
+    builder.node("Div", &[sum, count], &[])
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,21 +65,17 @@ pub enum Arithmetic {
 impl Arithmetic {
     fn on_scalars(self) -> scalar::Function {
         match self {
-            Self::Add => |[x, y, _]| combine(x, y, i128::checked_add, |x, y| x + y),
+            Self::Add => |[x, y, _]| Some(scalar::sum(x, y)),
             Self::Sub => |[x, y, _]| combine(x, y, i128::checked_sub, |x, y| x - y),
-            Self::Mul => |[x, y, _]| product(x, y),
+            Self::Mul => |[x, y, _]| Some(product(x, y)),
             Self::Div => |[x, y, _]| combine(x, y, i128::checked_div, |x, y| x / y),
             Self::Max => |[x, y, _]| Some(scalar::maximum(x, y)),
             Self::Min => |[x, y, _]| Some(scalar::minimum(x, y)),
             Self::PRelu => {
-                |[x, slope, _]| if x.to_f64() < 0.0 { product(x, slope) } else { Some(x) }
+                |[x, slope, _]| if x.to_f64() < 0.0 { Some(product(x, slope)) } else { Some(x) }
             }
         }
     }
-}
-
-fn product(x: Scalar, y: Scalar) -> Option<Scalar> {
-    combine(x, y, |x, y| Some(x.wrapping_mul(y)), |x, y| x * y)
 }
 
 impl Operator for Arithmetic {

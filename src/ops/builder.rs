@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Attribute, Attributes, NodeSpec, Operand, Operator, table};
+use super::{Attribute, Attributes, Cast, NodeSpec, Operand, Operator, table};
 use crate::error::Result;
-use crate::tensor::{Element, Scalar, Tensor, with_element};
+use crate::tensor::{DType, Element, Scalar, Tensor, with_element};
 
 /// The version of ONNX's operator set that rules follow.
 const OPSET: i64 = 18;
@@ -82,6 +82,19 @@ impl dyn Builder + '_ {
             Tensor::from_vec(&[], vec![T::from_scalar(Scalar::Float(number))])
         });
         Ok(self.constant(tensor?))
+    }
+
+    /// The constant list of the numbers from 0 up to `count`.
+    pub fn positions(&mut self, count: usize) -> Result<Value> {
+        let bounds = [self.ints([0])?, self.ints([count])?, self.ints([1])?];
+        self.node("Range", &bounds, &[])
+    }
+
+    pub fn cast(&mut self, value: Value, dtype: DType) -> Result<Value> {
+        if self.operand(value).dtype == dtype {
+            return Ok(value);
+        }
+        self.apply("Cast", Cast(Some(dtype)), &[value])
     }
 
     pub fn transpose(&mut self, value: Value, order: &[usize]) -> Result<Value> {

@@ -7,24 +7,50 @@ use half::slice::HalfFloatSliceExt;
 
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
+use super::plain::{Plain, Work};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
-use crate::error::{Result, bail};
+use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Element, Patch, StridedCopy, Walk, with_element};
 
 // `saturate` and `round_mode` concern only 8-bit floats, which are refused as dtypes.
 pub const DEFINITIONS: &[Definition] = &[
+    Definition::new("BitCast", 1..=1, bit_cast).attributes(&["to"]),
     Definition::new("Cast", 1..=1, cast).attributes(&["to", "saturate", "round_mode"]),
     Definition::new("CastLike", 2..=2, |_| built(Cast(None)))
         .attributes(&["saturate", "round_mode"]),
 ];
 
 fn cast(spec: &NodeSpec) -> Built {
-    let code = spec.attributes.required_int("to")?;
-    match DType::from_code(code) {
-        Some(dtype) => built(Cast(Some(dtype))),
-        None => bail!(Unsupported, "it casts to ONNX type {code}, which is not supported"),
-    }
+    built(Cast(Some(target(spec)?)))
+}
+
+fn target(spec: &NodeSpec) -> Result<DType> {
+    dtype_attribute(spec, "to")?.ok_or_else(|| error!(InvalidArgument, "attribute to is missing"))
+}
+
+/// An attribute that is the number of one of ONNX's types, where 0 stands for none.
+pub fn dtype_attribute(spec: &NodeSpec, name: &str) -> Result<Option<DType>> {
+    let code = spec.attributes.int(name)?.filter(|&code| code != 0);
+    code.map(|code| DType::from_onnx(code).map_err(|e| e.about(format_args!("attribute {name}"))))
+        .transpose()
+}
+
+fn bit_cast(spec: &NodeSpec) -> Built {
+    let dtype = target(spec)?;
+    let rule = move |inputs: &Inputs| {
+        let source = inputs[0].dtype;
+        ensure!(
+            source.size() == dtype.size(),
+            InvalidArgument,
+            "{source} and {dtype} differ in size"
+        );
+        Ok(Work::new(dtype, inputs[0].shape(), |run, _| {
+            run.output(0).copy(0, &run.input(0), 0, run.input(0).count);
+            Ok(())
+        }))
+    };
+    Plain::new("copy", rule).built()
 }
 
 /// Converts to a dtype, or else to that of its second input.

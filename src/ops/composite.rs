@@ -37,6 +37,11 @@ impl Composite {
         Self { halves: Halves::Moved, ..self }
     }
 
+    /// Says that it must see half types as they are.
+    pub fn exact(self) -> Self {
+        Self { halves: Halves::Exact, ..self }
+    }
+
     pub fn built(self) -> Built {
         built(self)
     }
@@ -100,6 +105,10 @@ impl Arguments<'_> {
     /// A required one.
     pub fn at(&self, index: usize) -> Value {
         self.0[index].expect("required inputs are checked when an operator is built")
+    }
+
+    pub fn get(&self, index: usize) -> Option<Value> {
+        *self.0.get(index)?
     }
 
     pub fn present(&self) -> Vec<Value> {

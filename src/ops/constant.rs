@@ -121,14 +121,11 @@ fn shape(spec: &NodeSpec) -> Built {
 }
 
 fn range(inputs: &Inputs) -> Result<Tensor> {
-    with_element!(inputs.common_dtype()?, T => {
-        let scalar = |index, name| -> Result<Scalar> {
-            let tensor = inputs.known(index, name)?.filter(|tensor| tensor.element_count() == 1);
-            let tensor = tensor.ok_or_else(|| error!(InvalidArgument, "{name} is not a scalar"))?;
-            Ok(tensor.to_vec::<T>()?[0].to_scalar())
-        };
-        let range = Progression { start: scalar(0, "start")?, step: scalar(2, "delta")? };
-        let count = range.count_before(scalar(1, "limit")?)?;
+    let dtype = inputs.common_dtype()?;
+    let (start, step) = (inputs.required_number(0, "start")?, inputs.required_number(2, "delta")?);
+    let range = Progression { start, step };
+    let count = range.count_before(inputs.required_number(1, "limit")?)?;
+    with_element!(dtype, T => {
         let mut values = Vec::new();
         values.try_reserve_exact(count).map_err(|_| error!(OutOfMemory, "cannot allocate a range of {count}"))?;
         values.extend((0..count).map(|index| T::from_scalar(range.term(index))));

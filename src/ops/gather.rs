@@ -16,8 +16,8 @@ pub const DEFINITIONS: &[Definition] = &[Definition::new("Gather", 2..=2, |spec|
 .attributes(&["axis"])];
 
 #[derive(Debug)]
-struct Gather {
-    axis: i64,
+pub struct Gather {
+    pub axis: i64,
 }
 
 /// Whether the index is one known number, as in `x[:, 0]`, which makes the result a view.

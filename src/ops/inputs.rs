@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Index;
 
 use crate::error::{Result, bail, ensure, error};
-use crate::tensor::{DType, Layout, Tensor};
+use crate::tensor::{DType, Element, Layout, Scalar, Tensor, with_element};
 
 /// A value's dtype and shape.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -123,6 +123,28 @@ impl<'a> Inputs<'a> {
             );
         };
         Ok(Some(tensor))
+    }
+
+    /// The same, for a required input that is one number.
+    pub fn required_number(&self, index: usize, name: &str) -> Result<Scalar> {
+        let tensor = self.known(index, name)?.filter(|tensor| tensor.element_count() == 1);
+        let tensor = tensor.ok_or_else(|| error!(InvalidArgument, "{name} is not a scalar"))?;
+        with_element!(tensor.dtype(), T => Ok(tensor.to_vec::<T>()?[0].to_scalar()))
+    }
+
+    /// The same, for one integer.
+    pub fn required_int(&self, index: usize, name: &str) -> Result<i64> {
+        match self.required_number(index, name)? {
+            Scalar::Int(value) => Ok(value.min(i64::MAX.into()) as i64),
+            Scalar::Float(value) => {
+                bail!(InvalidArgument, "{name} is {value:?}; expected an integer")
+            }
+        }
+    }
+
+    /// The same, where the input is optional.
+    pub fn int(&self, index: usize, name: &str) -> Result<Option<i64>> {
+        self.get(index).map(|_| self.required_int(index, name)).transpose()
     }
 
     /// The same, for a short list of integers such as a shape or some axes.

@@ -1,59 +1,93 @@
 //! Reductions along axes, global pooling among them.
 
-use std::ops::Range;
-
+use super::builder::{Builder, Value};
+use super::composite::{Arguments, Composite};
+use super::functions::Function;
 use super::gradient::{Backward, Gradients};
-use super::inputs::{IntList, checked_axes, ensure_f32};
-use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::inputs::{IntList, checked_axes};
+use super::operator::{Kernel, Operator, Placement, Site};
+use super::reduce_kernel::{self, Reduction};
 use super::scalar::Formula;
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
-use crate::device::cpu::share;
-use crate::device::cpu::simd::{Routine, Simd, Vector};
-use crate::error::{Result, ensure};
+use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
 const ATTRIBUTES: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("GlobalAveragePool", 1..=1, |_| global(Reduction::Mean)),
-    Definition::new("GlobalMaxPool", 1..=1, |_| global(Reduction::Max)),
-    Definition::new("ReduceL2", 1..=2, |spec| reduce(spec, Reduction::Norm)).attributes(ATTRIBUTES),
-    Definition::new("ReduceMax", 1..=2, |spec| reduce(spec, Reduction::Max)).attributes(ATTRIBUTES),
-    Definition::new("ReduceMean", 1..=2, |spec| reduce(spec, Reduction::Mean))
-        .attributes(ATTRIBUTES),
-    Definition::new("ReduceSum", 1..=2, |spec| reduce(spec, Reduction::Sum)).attributes(ATTRIBUTES),
+    Definition::new("GlobalAveragePool", 1..=1, |_| global(Reduction::Mean))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("GlobalMaxPool", 1..=1, |_| global(Reduction::Max))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    row("ReduceL1", |spec| composed(spec, sum_of_magnitudes)),
+    row("ReduceL2", |spec| built(Reduce::new(spec, Reduction::Norm)?)),
+    row("ReduceLogSum", |spec| composed(spec, log_sum)),
+    row("ReduceLogSumExp", |spec| composed(spec, log_sum_exp)),
+    row("ReduceMax", |spec| built(Reduce::new(spec, Reduction::Max)?)),
+    row("ReduceMean", |spec| built(Reduce::new(spec, Reduction::Mean)?)),
+    row("ReduceMin", |spec| built(Reduce::new(spec, Reduction::Min)?)),
+    row("ReduceProd", |spec| built(Reduce::new(spec, Reduction::Product)?)).gradient(""),
+    row("ReduceSum", |spec| built(Reduce::new(spec, Reduction::Sum)?)),
+    row("ReduceSumSquare", |spec| built(Reduce::new(spec, Reduction::SumOfSquares)?)),
 ];
 
-/// A long reduction is cut into chunks of about this many values, whose results are then reduced.
-/// That spreads it over threads, in an order that does not depend on how many there are, and keeps
-/// rounding errors from piling up.
-const CHUNK_VALUES: usize = 1 << 14;
-/// Chunks have at least this many rows, so that their results are small beside the input.
-const CHUNK_ROWS: usize = 32;
+const fn row(op_type: &'static str, build: fn(&NodeSpec) -> Built) -> Definition {
+    Definition::new(op_type, 1..=2, build)
+        .attributes(ATTRIBUTES)
+        .dtypes(Dtypes::Any)
+        .differentiable()
+}
 
 fn global(reduction: Reduction) -> Built {
     built(Reduce { reduction, axes: None, keep_axes: true, empty_means_none: false })
 }
 
-fn reduce(spec: &NodeSpec, reduction: Reduction) -> Built {
-    built(Reduce {
-        reduction,
-        axes: Some(IntList::new(spec, "axes", 1)?),
-        keep_axes: spec.attributes.flag("keepdims", true)?,
-        empty_means_none: spec.attributes.flag("noop_with_empty_axes", false)?,
-    })
+/// Takes the node's own reduction as a sum.
+type Rule = fn(&mut dyn Builder, &Reduce, &Arguments) -> Result<Value>;
+
+fn composed(spec: &NodeSpec, rule: Rule) -> Built {
+    let sum = Reduce::new(spec, Reduction::Sum)?;
+    Composite::new(move |builder, inputs| rule(builder, &sum, inputs)).deciding(&[1]).built()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Reduction {
-    Sum,
-    Mean,
-    Max,
-    Norm,
+fn sum_of_magnitudes(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Result<Value> {
+    let magnitudes = builder.node("Abs", &[inputs.at(0)], &[])?;
+    sum.apply(builder, magnitudes, inputs)
 }
 
-#[derive(Debug)]
+/// The data as floats, and its own dtype.
+fn as_floats(builder: &mut dyn Builder, inputs: &Arguments) -> Result<(Value, DType)> {
+    let dtype = builder.operand(inputs.at(0)).dtype;
+    Ok((builder.cast(inputs.at(0), if dtype.is_float() { dtype } else { DType::F64 })?, dtype))
+}
+
+fn log_sum(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Result<Value> {
+    let (x, dtype) = as_floats(builder, inputs)?;
+    let total = sum.apply(builder, x, inputs)?;
+    let logarithm = builder.node("Log", &[total], &[])?;
+    builder.cast(logarithm, dtype)
+}
+
+/// The greatest value is taken out first, so that nothing overflows.
+fn log_sum_exp(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Result<Value> {
+    let (x, dtype) = as_floats(builder, inputs)?;
+    let max = Reduce { reduction: Reduction::Max, keep_axes: true, ..sum.clone() };
+    let most = max.apply(builder, x, inputs)?;
+    let finite = Function::flat(|x, _| if x.is_finite() { x } else { 0.0 });
+    let shift = builder.apply("Finite", finite, &[most])?;
+    let shifted = builder.node("Sub", &[x, shift], &[])?;
+    let terms = builder.node("Exp", &[shifted], &[])?;
+    let total = sum.apply(builder, terms, inputs)?;
+    let parts =
+        [builder.node("Log", &[total], &[])?, builder.reshape(shift, &builder.shape(total))?];
+    let result = builder.node("Add", &parts, &[])?;
+    builder.cast(result, dtype)
+}
+
+#[derive(Clone, Debug)]
 struct Reduce {
     reduction: Reduction,
     /// `None` for all the spatial axes of an image.
@@ -63,6 +97,21 @@ struct Reduce {
 }
 
 impl Reduce {
+    fn new(spec: &NodeSpec, reduction: Reduction) -> Result<Self> {
+        Ok(Self {
+            reduction,
+            axes: Some(IntList::new(spec, "axes", 1)?),
+            keep_axes: spec.attributes.flag("keepdims", true)?,
+            empty_means_none: spec.attributes.flag("noop_with_empty_axes", false)?,
+        })
+    }
+
+    /// Reduces a value along the axes that a composite's inputs give.
+    fn apply(&self, builder: &mut dyn Builder, value: Value, inputs: &Arguments) -> Result<Value> {
+        let operands = Vec::from_iter([value].into_iter().chain(inputs.get(1)));
+        builder.apply(&format!("Reduce{:?}", self.reduction), self.clone(), &operands)
+    }
+
     fn axes(&self, inputs: &Inputs) -> Result<Vec<usize>> {
         let (shape, rank) = (inputs[0].shape(), inputs[0].rank());
         let Some(axes) = &self.axes else {
@@ -100,13 +149,12 @@ impl Operator for Reduce {
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        ensure_f32(inputs[0].dtype)?;
         let axes = self.axes(inputs)?;
         let size = |(axis, &size)| {
             if axes.contains(&axis) { self.keep_axes.then_some(1) } else { Some(size) }
         };
         TensorType::single(
-            DType::F32,
+            inputs[0].dtype,
             Vec::from_iter(inputs[0].shape().iter().enumerate().filter_map(size)),
         )
     }
@@ -126,7 +174,12 @@ impl Operator for Reduce {
                 let shape = backward.ints(shape)?;
                 backward.node("Expand", &[part, shape], &[])?
             }
-            Reduction::Max => {
+            Reduction::SumOfSquares => {
+                let factor = backward.scale(gradient, 2.0)?;
+                backward.node("Mul", &[input, factor], &[])?
+            }
+            Reduction::Product => bail!(Unsupported, "it has no gradient"),
+            Reduction::Max | Reduction::Min => {
                 // Values that tie share the gradient.
                 let most = backward.reshape(backward.outputs[0], &kept)?;
                 let equal = Formula(|[x, most, _]| (x == most).into());
@@ -163,176 +216,7 @@ impl Operator for Reduce {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let layout = site.inputs[0].layout;
-        let [outer, rows, columns] =
-            self.groups(site.inputs)?.map(|axes| layout.select(&axes).count());
-        let chunks = rows.div_ceil((CHUNK_VALUES / columns).max(CHUNK_ROWS)).max(1);
-        Ok(Box::new(ReduceKernel { reduction: self.reduction, outer, rows, columns, chunks }))
-    }
-}
-
-/// Reduces each of `outer` contiguous matrices to one row.
-struct ReduceKernel {
-    reduction: Reduction,
-    outer: usize,
-    rows: usize,
-    columns: usize,
-    chunks: usize,
-}
-
-impl ReduceKernel {
-    /// Reduces the chunks numbered `chunks`, through all matrices, to a row of `partial` each.
-    unsafe fn reduce_chunks(&self, io: Io, chunks: Range<usize>, partial: *mut f32) {
-        let step = match self.reduction {
-            Reduction::Sum | Reduction::Mean => Step::Add,
-            Reduction::Max => Step::Max,
-            Reduction::Norm => Step::AddSquare,
-        };
-        for chunk in chunks {
-            let rows = share(self.rows, self.chunks, chunk % self.chunks);
-            let first = chunk / self.chunks * self.rows + rows.start;
-            // SAFETY: the rows are in the input, and each chunk has its own row of results.
-            unsafe {
-                let (source, target) = (
-                    io.input::<f32>(0).add(first * self.columns),
-                    partial.add(chunk * self.columns),
-                );
-                io.context.cpu().run(Fold {
-                    step,
-                    source,
-                    rows: rows.len(),
-                    columns: self.columns,
-                    target,
-                });
-            }
-        }
-    }
-
-    unsafe fn finish(&self, io: Io, matrix: usize) {
-        // SAFETY: this is the matrix's own row of the output, and its rows of the workspace.
-        let row = unsafe {
-            let target = io.output::<f32>().add(matrix * self.columns);
-            if self.chunks > 1 {
-                let source = io.workspace::<f32>().add(matrix * self.chunks * self.columns);
-                let step = if self.reduction == Reduction::Max { Step::Max } else { Step::Add };
-                io.context.cpu().run(Fold {
-                    step,
-                    source,
-                    rows: self.chunks,
-                    columns: self.columns,
-                    target,
-                });
-            }
-            std::slice::from_raw_parts_mut(target, self.columns)
-        };
-        match self.reduction {
-            Reduction::Mean => row.iter_mut().for_each(|value| *value /= self.rows as f32),
-            Reduction::Norm => row.iter_mut().for_each(|value| *value = value.sqrt()),
-            Reduction::Sum | Reduction::Max => {}
-        }
-    }
-}
-
-impl Kernel for ReduceKernel {
-    fn name(&self) -> &'static str {
-        "reduce"
-    }
-
-    fn workspace_bytes(&self) -> usize {
-        if self.chunks > 1 { self.outer * self.chunks * self.columns * size_of::<f32>() } else { 0 }
-    }
-
-    unsafe fn run(&self, io: Io) -> Result<()> {
-        let (pool, grain) = (io.context.pool(), CHUNK_VALUES / (self.rows * self.columns).max(1));
-        pool.for_ranges(self.outer * self.chunks, grain, |chunks, _| {
-            let partial = if self.chunks > 1 { io.workspace() } else { io.output() };
-            // SAFETY: either has a row for each chunk.
-            unsafe { self.reduce_chunks(io, chunks, partial) }
-        })?;
-        pool.for_ranges(self.outer, CHUNK_VALUES / (self.chunks * self.columns), |matrices, _| {
-            // SAFETY: all chunks are reduced by now.
-            matrices.for_each(|matrix| unsafe { self.finish(io, matrix) });
-        })
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Step {
-    Add,
-    AddSquare,
-    Max,
-}
-
-/// Reduces a contiguous matrix to one row.
-struct Fold {
-    step: Step,
-    source: *const f32,
-    rows: usize,
-    columns: usize,
-    target: *mut f32,
-}
-
-impl Routine for Fold {
-    #[inline(always)]
-    unsafe fn run<S: Simd>(self, simd: S) {
-        // SAFETY: the caller vouches for the matrix and the row.
-        unsafe {
-            match self.step {
-                Step::Add => self.fold(
-                    simd,
-                    0.0,
-                    #[inline(always)]
-                    |sum, x| sum + x,
-                ),
-                Step::AddSquare => self.fold(
-                    simd,
-                    0.0,
-                    #[inline(always)]
-                    |sum, x| x.mul_add(x, sum),
-                ),
-                Step::Max => self.fold(
-                    simd,
-                    f32::NEG_INFINITY,
-                    #[inline(always)]
-                    |most, x| most.maximum(x),
-                ),
-            }
-        }
-    }
-}
-
-impl Fold {
-    #[inline(always)]
-    unsafe fn fold<S: Simd>(
-        &self,
-        simd: S,
-        start: f32,
-        step: impl Fn(S::Vector, S::Vector) -> S::Vector,
-    ) {
-        /// Rows added for each trip of the running results through memory.
-        const BAND: usize = 8;
-        // SAFETY: every access is to `rows * columns` values of the source, or `columns` results.
-        unsafe {
-            if self.columns == 1 {
-                let values = std::slice::from_raw_parts(self.source, self.rows);
-                let lanes = simd.fold(values, start, step);
-                *self.target =
-                    if matches!(self.step, Step::Max) { simd.greatest(lanes) } else { lanes.sum() };
-                return;
-            }
-            std::slice::from_raw_parts_mut(self.target, self.columns).fill(start);
-            for first in (0..self.rows).step_by(BAND) {
-                for column in (0..self.columns).step_by(S::LANES) {
-                    let count = self.columns - column;
-                    let mut result = simd.load_up_to(self.target.add(column), count);
-                    for row in first..self.rows.min(first + BAND) {
-                        result = step(
-                            result,
-                            simd.load_up_to(self.source.add(row * self.columns + column), count),
-                        );
-                    }
-                    result.store_up_to(self.target.add(column), count);
-                }
-            }
-        }
+        let sizes = self.groups(site.inputs)?.map(|axes| layout.select(&axes).count());
+        Ok(reduce_kernel::new(self.reduction, site.inputs[0].dtype, sizes))
     }
 }

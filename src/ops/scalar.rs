@@ -2,44 +2,42 @@
 //! arithmetic that exporters write for shapes.
 
 use std::cmp::Ordering;
-use std::sync::atomic::{self, AtomicBool};
 
-use super::gradient::{Backward, Gradients};
-use super::operator::{Io, Kernel, Operator, Placement, Site};
+use super::gradient::{Backward, Gradients, zeros};
+use super::operator::{Kernel, Operator, Placement, Site};
+pub use super::scalar_kernel::{Formula, Function, Mapped, Rule, ScalarKernel};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
-use crate::error::{Result, ensure};
-use crate::tensor::{DType, Element, Layout, Scalar, Walk, with_element};
+use crate::error::{Result, bail, ensure};
+use crate::tensor::{DType, Scalar};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("And", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) && is_true(y)))),
-    Definition::new("Ceil", 1..=1, |_| real(|[x, ..]| x.ceil(), |_| 0.0)),
+    Definition::new("BitShift", 2..=2, shift).attributes(&["direction"]),
+    Definition::new("BitwiseAnd", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x & y))),
+    Definition::new("BitwiseNot", 1..=1, |_| bits(|[x, ..]| on_bits(x, x, |x, _| !x))),
+    Definition::new("BitwiseOr", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x | y))),
+    Definition::new("BitwiseXor", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x ^ y))),
     Definition::new("Equal", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_eq))),
-    Definition::new("Floor", 1..=1, |_| real(|[x, ..]| x.floor(), |_| 0.0)),
     Definition::new("Greater", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_gt))),
     Definition::new("GreaterOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_ge))),
+    Definition::new("IsInf", 1..=1, is_infinite)
+        .attributes(&["detect_negative", "detect_positive"]),
+    Definition::new("IsNaN", 1..=1, |_| test(|[x, ..]| truth(x.to_f64().is_nan()))),
     Definition::new("Less", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_lt))),
     Definition::new("LessOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_le))),
-    Definition::new("Log", 1..=1, |_| real(|[x, ..]| x.ln(), |[x, g, _]| g / x)),
-    Definition::new("Mish", 1..=1, |_| real(|[x, ..]| x * softplus(x).tanh(), mish_gradient)),
     Definition::new("Mod", 2..=2, modulo).attributes(&["fmod"]),
     Definition::new("Not", 1..=1, |_| logic(|[x, ..]| truth(!is_true(x)))),
     Definition::new("Or", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) || is_true(y)))),
-    Definition::new("Softplus", 1..=1, |_| real(|[x, ..]| softplus(x), |[x, g, _]| g * sigmoid(x))),
+    Definition::new("Sign", 1..=1, |_| built(ScalarMap { types: Types::Step, function: sign })),
     Definition::new("Where", 3..=3, |_| {
         built(ScalarMap {
             types: Types::Choice,
             function: |[test, x, y]| Some(if is_true(test) { x } else { y }),
         })
     }),
+    Definition::new("Xor", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) != is_true(y)))),
 ];
-
-/// Takes a value from each input, the first standing in for any that is absent. `None` means an
-/// integer division by zero.
-pub type Function = fn([Scalar; 3]) -> Option<Scalar>;
-
-/// The same for real numbers.
-pub type Rule = fn([f64; 3]) -> f64;
 
 fn logic(function: Function) -> Built {
     built(ScalarMap { types: Types::Logic, function })
@@ -49,8 +47,39 @@ fn test(function: Function) -> Built {
     built(ScalarMap { types: Types::Comparison, function })
 }
 
-fn real(value: Rule, gradient: Rule) -> Built {
-    built(Real { value, gradient })
+fn bits(function: Function) -> Built {
+    built(ScalarMap { types: Types::Bits, function })
+}
+
+fn on_bits(x: Scalar, y: Scalar, function: fn(i128, i128) -> i128) -> Option<Scalar> {
+    let (Scalar::Int(x), Scalar::Int(y)) = (x, y) else { unreachable!("floats are refused") };
+    Some(Scalar::Int(function(x, y)))
+}
+
+/// A shift that is negative, or as wide as the dtype, leaves only what the sign fills in.
+fn shift(spec: &NodeSpec) -> Built {
+    fn places(count: i128) -> i128 {
+        if count < 0 { 64 } else { count.min(64) }
+    }
+    match spec.attributes.string("direction")?.unwrap_or_default() {
+        "LEFT" => bits(|[x, y, _]| on_bits(x, y, |x, y| x << places(y))),
+        "RIGHT" => bits(|[x, y, _]| on_bits(x, y, |x, y| x >> places(y))),
+        other => bail!(InvalidArgument, "direction is {other:?}; expected \"LEFT\" or \"RIGHT\""),
+    }
+}
+
+fn is_infinite(spec: &NodeSpec) -> Built {
+    let detects = |name| spec.attributes.flag(name, true);
+    test(match [detects("detect_negative")?, detects("detect_positive")?] {
+        [true, true] => |[x, ..]| truth(x.to_f64().is_infinite()),
+        [true, false] => |[x, ..]| truth(x.to_f64() == f64::NEG_INFINITY),
+        [false, true] => |[x, ..]| truth(x.to_f64() == f64::INFINITY),
+        [false, false] => |_| truth(false),
+    })
+}
+
+fn sign([x, ..]: [Scalar; 3]) -> Option<Scalar> {
+    Some(compare(x, Scalar::Int(0)).map_or(x, |order| Scalar::Int(order as i128)))
 }
 
 /// With `fmod` the result has the dividend's sign, as in C; without, the divisor's, as in Python.
@@ -84,17 +113,14 @@ fn holds(x: Scalar, y: Scalar, relation: fn(Ordering) -> bool) -> Option<Scalar>
     truth(compare(x, y).is_some_and(relation))
 }
 
-fn softplus(x: f64) -> f64 {
-    x.max(0.0) + (-x.abs()).exp().ln_1p()
+/// Integers wrap.
+pub fn sum(x: Scalar, y: Scalar) -> Scalar {
+    combine(x, y, |x, y| Some(x.wrapping_add(y)), |x, y| x + y).unwrap_or(x)
 }
 
-fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + (-x).exp())
-}
-
-fn mish_gradient([x, gradient, _]: [f64; 3]) -> f64 {
-    let gate = softplus(x).tanh();
-    gradient * (gate + x * (1.0 - gate * gate) * sigmoid(x))
+/// Integers wrap.
+pub fn product(x: Scalar, y: Scalar) -> Scalar {
+    combine(x, y, |x, y| Some(x.wrapping_mul(y)), |x, y| x * y).unwrap_or(x)
 }
 
 /// The greater value, or NaN if either is.
@@ -124,6 +150,9 @@ pub fn combine(
 #[derive(Clone, Copy, Debug)]
 enum Types {
     Remainder,
+    /// That of the input, of which it is a step function.
+    Step,
+    Bits,
     Logic,
     Comparison,
     Choice,
@@ -144,8 +173,11 @@ impl ScalarMap {
             InvalidArgument,
             "the first input is {first}; expected bool"
         );
+        let lacks_bits =
+            matches!(self.types, Types::Bits) && (first.is_float() || first == DType::Bool);
+        ensure!(!lacks_bits, InvalidArgument, "the first input is {first}; expected integers");
         match self.types {
-            Types::Remainder | Types::Logic => inputs.common_dtype(),
+            Types::Remainder | Types::Step | Types::Bits | Types::Logic => inputs.common_dtype(),
             Types::Comparison => inputs.common_dtype().and(Ok(DType::Bool)),
             Types::Choice => Inputs(inputs.0[1..].to_vec()).common_dtype(),
         }
@@ -175,7 +207,8 @@ impl Operator for ScalarMap {
                 let rule = Formula(|[multiple, y, g]| -g * (multiple / y).round());
                 backward.apply("ModGrad", rule, &[multiple, backward.input(1), gradient])
             }
-            (Types::Logic | Types::Comparison, _) => unreachable!("a bool has no gradient"),
+            (Types::Step, _) => Ok(backward.builder.constant(zeros(&backward.shape(first))?)),
+            _ => unreachable!("only floats have gradients"),
         })
     }
 
@@ -185,134 +218,5 @@ impl Operator for ScalarMap {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         Ok(Box::new(ScalarKernel::new(site, self.output_dtype(site.inputs)?, self.function)))
-    }
-}
-
-/// A function of one float.
-#[derive(Debug)]
-struct Real {
-    value: Rule,
-    /// Takes the input and the output's gradient.
-    gradient: Rule,
-}
-
-impl Operator for Real {
-    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        let dtype = inputs[0].dtype;
-        ensure!(dtype.is_float(), InvalidArgument, "the input is {dtype}; expected a float");
-        Formula(self.value).infer(inputs)
-    }
-
-    fn gradient(&self, backward: &mut Backward) -> Gradients {
-        let values = [backward.input(0), backward.gradient(0)?];
-        Ok(vec![Some(backward.apply("Slope", Formula(self.gradient), &values)?)])
-    }
-
-    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
-        Formula(self.value).placement(inputs, output)
-    }
-
-    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        Formula(self.value).kernel(site)
-    }
-}
-
-/// Applies a rule with broadcasting. The result has the dtype of the first input.
-#[derive(Debug)]
-pub struct Formula(pub Rule);
-
-impl Operator for Formula {
-    fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        TensorType::single(inputs[0].dtype, inputs.broadcast_shape()?)
-    }
-
-    fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
-        Ok(Placement::Fresh(elementwise::output_layout(inputs, &output.shape)))
-    }
-
-    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        Ok(Box::new(ScalarKernel::with(site, site.inputs[0].dtype, Body::Real(self.0))))
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Body {
-    Any(Function),
-    Real(Rule),
-}
-
-impl Body {
-    fn apply(self, values: [Scalar; 3]) -> Option<Scalar> {
-        match self {
-            Self::Any(function) => function(values),
-            Self::Real(rule) => Some(Scalar::Float(rule(values.map(Scalar::to_f64)))),
-        }
-    }
-}
-
-type Read = unsafe fn(*const u8, isize) -> Scalar;
-type Write = unsafe fn(*mut u8, isize, Scalar);
-
-/// Applies a [`Function`] to up to three inputs of any dtypes and strides.
-pub struct ScalarKernel {
-    walk: Walk<4>,
-    /// For each of the function's arguments, an input and how to read it.
-    sources: [(usize, Read); 3],
-    write: Write,
-    body: Body,
-}
-
-impl ScalarKernel {
-    pub fn new(site: &Site, output: DType, function: Function) -> Self {
-        Self::with(site, output, Body::Any(function))
-    }
-
-    fn with(site: &Site, output: DType, body: Body) -> Self {
-        let inputs = site.inputs;
-        let indices = [0, 1, 2].map(|index| if inputs.get(index).is_some() { index } else { 0 });
-        let scalar = Layout::row_major(&[]);
-        let [x, y, z] = indices
-            .map(|index| inputs[index].layout)
-            .map(|layout| if layout.count() == 1 { &scalar } else { layout });
-        Self {
-            walk: Walk::new([site.output, x, y, z]),
-            sources: indices
-                .map(|index| (index, with_element!(inputs[index].dtype, T => read::<T> as Read))),
-            write: with_element!(output, T => write::<T> as Write),
-            body,
-        }
-    }
-}
-
-unsafe fn read<T: Element>(data: *const u8, offset: isize) -> Scalar {
-    // SAFETY: the caller gives the offset of an element.
-    unsafe { *data.cast::<T>().offset(offset) }.to_scalar()
-}
-
-unsafe fn write<T: Element>(data: *mut u8, offset: isize, value: Scalar) {
-    // SAFETY: the caller gives the offset of an element.
-    unsafe { *data.cast::<T>().offset(offset) = T::from_scalar(value) }
-}
-
-impl Kernel for ScalarKernel {
-    fn name(&self) -> &'static str {
-        "scalar"
-    }
-
-    unsafe fn run(&self, io: Io) -> Result<()> {
-        let failed = AtomicBool::new(false);
-        self.walk.in_parallel(io.context.pool(), |patch| {
-            // SAFETY: the walk gives offsets of elements, and each is accessed as its own dtype.
-            patch.for_each(|offsets| unsafe {
-                let read =
-                    |i: usize| self.sources[i].1(io.input(self.sources[i].0), offsets[i + 1]);
-                match self.body.apply([read(0), read(1), read(2)]) {
-                    Some(value) => (self.write)(io.output(), offsets[0], value),
-                    None => failed.store(true, atomic::Ordering::Relaxed),
-                }
-            });
-        })?;
-        ensure!(!failed.into_inner(), InvalidArgument, "an integer is divided by zero");
-        Ok(())
     }
 }

@@ -1,34 +1,69 @@
-//! Writes or adds entries into a copy of a tensor by index, which is how `x[...] = y` is exported.
+//! Writes or merges entries into a copy of a tensor by index, which is how `x[...] = y` is exported.
 
+use super::elements::{read_function, write_function};
 use super::gradient::{Backward, Gradients, zeros};
-use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
-use super::inputs::ensure_f32;
+use super::indices::{Indices, ensure_integers, require_row_major};
 use super::operator::{Io, Kernel, Operator, Site};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::places::Places;
+use super::scalar::{maximum, minimum, product, sum};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, Operand, TensorType};
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{DType, Layout, StridedCopy};
+use crate::memory::{Region, Scratch};
+use crate::tensor::{DType, Layout, Scalar, StridedCopy};
+
+const GRADIENT: &str = "where `reduction` is `add`, or `none` with no index twice";
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("ScatterElements", 3..=3, |spec| {
-        scatter(spec, Some(spec.attributes.int("axis")?.unwrap_or(0)))
-    })
-    .attributes(&["axis", "reduction"]),
-    Definition::new("ScatterND", 3..=3, |spec| scatter(spec, None)).attributes(&["reduction"]),
+    Definition::new("Scatter", 3..=3, scatter_elements)
+        .attributes(&["axis"])
+        .dtypes(Dtypes::Any)
+        .gradient(GRADIENT),
+    Definition::new("ScatterElements", 3..=3, scatter_elements)
+        .attributes(&["axis", "reduction"])
+        .dtypes(Dtypes::Any)
+        .gradient(GRADIENT),
+    Definition::new("ScatterND", 3..=3, |spec| scatter(spec, None))
+        .attributes(&["reduction"])
+        .dtypes(Dtypes::Any)
+        .gradient(GRADIENT),
 ];
 
+fn scatter_elements(spec: &NodeSpec) -> Built {
+    scatter(spec, Some(spec.attributes.int("axis")?.unwrap_or(0)))
+}
+
 fn scatter(spec: &NodeSpec, axis: Option<i64>) -> Built {
-    match spec.attributes.string("reduction")?.unwrap_or("none") {
-        reduction @ ("none" | "add") => built(Scatter { axis, adds: reduction == "add" }),
-        other => bail!(Unsupported, "reduction {other:?} is not supported"),
-    }
+    let merge = match spec.attributes.string("reduction")?.unwrap_or("none") {
+        "none" => Merge::Replace,
+        "add" => Merge::Add,
+        "mul" => Merge::With(product),
+        "max" => Merge::With(maximum),
+        "min" => Merge::With(minimum),
+        "mean" => Merge::Mean,
+        other => bail!(
+            InvalidArgument,
+            "reduction is {other:?}; expected none, add, mul, max, min or mean"
+        ),
+    };
+    built(Scatter { axis, merge })
+}
+
+/// How an update joins what is there.
+#[derive(Clone, Copy, Debug)]
+enum Merge {
+    Replace,
+    Add,
+    With(fn(Scalar, Scalar) -> Scalar),
+    /// The data's own value counts as one.
+    Mean,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Scatter {
     /// Each element's index is along this. With none, a tuple of indices names each entry.
     axis: Option<i64>,
-    adds: bool,
+    merge: Merge,
 }
 
 impl Scatter {
@@ -39,9 +74,7 @@ impl Scatter {
                 .and_then(|(&depth, list)| Some([list, data.get(depth..)?].concat()));
             return entries.as_deref() == Some(updates);
         };
-        indices == updates
-            && indices.len() == data.len()
-            && (0..data.len()).all(|other| other == axis || indices[other] <= data[other])
+        indices == updates && Places::elements_fit(data, indices, axis)
     }
 
     fn axis(&self, data: Operand) -> Result<Option<usize>> {
@@ -51,27 +84,8 @@ impl Scatter {
     fn places(&self, inputs: &Inputs) -> Result<Places> {
         let (data, indices) = (inputs[0].shape(), inputs[1].shape());
         Ok(match self.axis(inputs[0])? {
-            Some(axis) => {
-                let mut strides = Layout::row_major(data).strides;
-                let step = std::mem::take(&mut strides[axis]) as usize;
-                let starts = Layout { shape: indices.to_vec(), strides };
-                Places {
-                    starts,
-                    axes: vec![(data[axis], step)],
-                    entries: [data.iter().product(), 1],
-                }
-            }
-            None => {
-                let (list, depth) = indices.split_at(indices.len() - 1);
-                let (indexed, entry) = data.split_at(depth[0]);
-                let steps =
-                    Layout::row_major(indexed).strides.into_iter().map(|step| step as usize);
-                Places {
-                    starts: Layout::row_major(&[]).broadcast_to(&[list.iter().product()]),
-                    axes: indexed.iter().copied().zip(steps).collect(),
-                    entries: [indexed.iter().product(), entry.iter().product()],
-                }
-            }
+            Some(axis) => Places::of_elements(data, indices, axis),
+            None => Places::of_tuples(data, indices, 0),
         })
     }
 }
@@ -90,27 +104,23 @@ impl Operator for Scatter {
             InvalidArgument,
             "indices {indices} and updates {updates} do not fit data {data}"
         );
-        if self.adds {
-            ensure_f32(data.dtype)?;
-        }
         Ok(vec![data])
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
+        let is_linear = matches!(self.merge, Merge::Replace | Merge::Add);
+        ensure!(is_linear, Unsupported, "it has a gradient only where reduction is none or add");
         let (indices, gradient) = (backward.input(1), backward.gradient(0)?);
         let updates = backward.shape(backward.input(2));
         backward.for_each_input(&|backward, index| match index {
-            0 if self.adds => Ok(gradient),
+            0 if matches!(self.merge, Merge::Add) => Ok(gradient),
             0 => {
                 let zeros = backward.builder.constant(zeros(&updates)?);
                 backward.apply("Scatter", *self, &[gradient, indices, zeros])
             }
             _ => {
                 let places = self.places(&backward.operands())?;
-                let table = backward.reshape(gradient, &places.entries)?;
-                let entries = backward.apply("Places", places, &[indices])?;
-                let picked = backward.node("Gather", &[table, entries], &[])?;
-                backward.reshape(picked, &updates)
+                places.gather(backward.builder, [gradient, indices], &updates)
             }
         })
     }
@@ -121,89 +131,19 @@ impl Operator for Scatter {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let data = site.inputs[0];
+        let mut scratch = Scratch::default();
+        let totals =
+            scratch.reserve(&[site.output.count(), matches!(self.merge, Merge::Mean).into()])?;
         Ok(Box::new(ScatterKernel {
             copy: StridedCopy::new(data.dtype, site.output, data.layout),
             places: self.places(site.inputs)?,
             indices: Indices::new(1, site.inputs[1]),
-            element_bytes: data.dtype.size(),
-            adds: self.adds,
+            dtype: data.dtype,
+            count: site.output.count(),
+            merge: self.merge,
+            totals,
+            workspace_bytes: scratch.bytes(),
         }))
-    }
-}
-
-/// Which entry of the data each update goes to. As an operator, it lists them for given indices.
-#[derive(Clone, Debug)]
-struct Places {
-    /// The entry that each update would go to if its indices were zero.
-    starts: Layout,
-    /// For each of an update's indices, its axis's size and stride in entries.
-    axes: Vec<(usize, usize)>,
-    /// How many entries there are, and how many elements each has.
-    entries: [usize; 2],
-}
-
-impl Places {
-    /// Calls `visit(update, entry)` for each update in turn, until an index is out of range.
-    ///
-    /// # Safety
-    /// The indices must be the kernel's.
-    unsafe fn for_each(
-        &self,
-        io: Io,
-        indices: Indices,
-        visit: impl Fn(usize, usize),
-    ) -> Result<()> {
-        let (length, stride) = self.starts.axis(self.starts.rank() - 1);
-        for first in (0..self.starts.count()).step_by(length.max(1)) {
-            let start = self.starts.offset_of(first) as usize;
-            for update in first..first + length {
-                let mut entry = start + (update - first) * stride as usize;
-                for (place, &(size, step)) in self.axes.iter().enumerate() {
-                    // SAFETY: each update has an index for each of these axes.
-                    let index = unsafe { indices.get(io, update * self.axes.len() + place) };
-                    entry += checked_index(index, size)? * step;
-                }
-                visit(update, entry);
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Operator for Places {
-    fn infer(&self, _: &Inputs) -> Result<Vec<TensorType>> {
-        TensorType::single(DType::I64, [self.starts.count()])
-    }
-
-    fn required_layout(&self, inputs: &Inputs, _: usize, _: &TensorType) -> Option<Layout> {
-        require_row_major(inputs[0])
-    }
-
-    fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        Ok(Box::new(PlacesKernel {
-            places: self.clone(),
-            indices: Indices::new(0, site.inputs[0]),
-        }))
-    }
-}
-
-struct PlacesKernel {
-    places: Places,
-    indices: Indices,
-}
-
-impl Kernel for PlacesKernel {
-    fn name(&self) -> &'static str {
-        "scatter places"
-    }
-
-    unsafe fn run(&self, io: Io) -> Result<()> {
-        // SAFETY: these are the kernel's indices, and the output has an element for each update.
-        unsafe {
-            self.places.for_each(io, self.indices, |update, entry| {
-                *io.output::<i64>().add(update) = entry as i64;
-            })
-        }
     }
 }
 
@@ -211,8 +151,63 @@ struct ScatterKernel {
     copy: StridedCopy,
     places: Places,
     indices: Indices,
-    element_bytes: usize,
-    adds: bool,
+    dtype: DType,
+    count: usize,
+    merge: Merge,
+    /// For a mean, each element's sum and number of terms.
+    totals: Region<(Scalar, usize)>,
+    workspace_bytes: usize,
+}
+
+impl ScatterKernel {
+    /// Calls `visit(to, from)` with the place of each element in the output and in the updates.
+    unsafe fn for_each_element(&self, io: Io, visit: impl Fn(usize, usize)) -> Result<()> {
+        let length = self.places.entries[1];
+        // SAFETY: the caller gives the kernel's addresses.
+        unsafe {
+            self.places.for_each(io, self.indices, |update, entry| {
+                (0..length).for_each(|at| visit(entry * length + at, update * length + at));
+            })
+        }
+    }
+
+    /// The output must hold the data already.
+    unsafe fn merge(&self, io: Io, step: fn(Scalar, Scalar) -> Scalar) -> Result<()> {
+        let (read, write) = (read_function(self.dtype), write_function(self.dtype));
+        // SAFETY: the places are those of elements, each accessed as its own dtype.
+        unsafe {
+            self.for_each_element(io, |to, from| {
+                let old = read(io.output::<u8>(), to as isize);
+                write(io.output(), to as isize, step(old, read(io.input(2), from as isize)));
+            })
+        }
+    }
+
+    /// The same for a mean, which for integers is rounded down.
+    unsafe fn average(&self, io: Io) -> Result<()> {
+        let (read, write) = (read_function(self.dtype), write_function(self.dtype));
+        let totals = self.totals.at(io.workspace, 0);
+        // SAFETY: as above, and each element has a total, which is written before it is read.
+        unsafe {
+            (0..self.count)
+                .for_each(|at| totals.add(at).write((read(io.output::<u8>(), at as isize), 1)));
+            self.for_each_element(io, |to, from| {
+                let (total, terms) = *totals.add(to);
+                *totals.add(to) = (sum(total, read(io.input(2), from as isize)), terms + 1);
+            })?;
+            for at in 0..self.count {
+                write(
+                    io.output(),
+                    at as isize,
+                    match *totals.add(at) {
+                        (Scalar::Int(total), terms) => Scalar::Int(total.div_euclid(terms as i128)),
+                        (Scalar::Float(total), terms) => Scalar::Float(total / terms as f64),
+                    },
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Kernel for ScatterKernel {
@@ -220,23 +215,28 @@ impl Kernel for ScatterKernel {
         "scatter"
     }
 
+    fn workspace_bytes(&self) -> usize {
+        self.workspace_bytes
+    }
+
     unsafe fn run(&self, io: Io) -> Result<()> {
-        let length = self.places.entries[1];
-        let bytes = length * self.element_bytes;
-        // SAFETY: the copy was planned for these tensors, the others are row-major, each index is
-        // checked before it is used, and only `f32` is added.
+        let bytes = self.places.entries[1] * self.dtype.size();
+        // SAFETY: the copy was planned for these tensors, the others are row-major, and each index
+        // is checked before it is used.
         unsafe {
             self.copy.run(io.context.pool(), io.output(), io.input(0))?;
-            self.places.for_each(io, self.indices, |update, entry| {
-                let source = io.input::<u8>(2).add(update * bytes);
-                let target = io.output::<u8>().add(entry * bytes);
-                if self.adds {
-                    let (source, target) = (source.cast::<f32>(), target.cast::<f32>());
-                    (0..length).for_each(|index| *target.add(index) += *source.add(index));
-                } else {
-                    source.copy_to_nonoverlapping(target, bytes);
-                }
-            })
+            match self.merge {
+                Merge::Replace => self.places.for_each(io, self.indices, |update, entry| {
+                    let source = io.input::<u8>(2).add(update * bytes);
+                    source.copy_to_nonoverlapping(io.output::<u8>().add(entry * bytes), bytes);
+                }),
+                Merge::Add if self.dtype == DType::F32 => self.for_each_element(io, |to, from| {
+                    *io.output::<f32>().add(to) += *io.input::<f32>(2).add(from);
+                }),
+                Merge::Add => self.merge(io, sum),
+                Merge::With(step) => self.merge(io, step),
+                Merge::Mean => self.average(io),
+            }
         }
     }
 }

@@ -5,6 +5,8 @@ use std::fmt;
 use bytemuck::{Pod, Zeroable};
 use half::{bf16, f16};
 
+use crate::error::{Result, error};
+
 /// The type of a tensor's elements. The numbers are those of ONNX's `TensorProto.DataType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -55,6 +57,24 @@ impl DType {
     /// The dtype with this ONNX number, if Tenon has it.
     pub fn from_code(code: i64) -> Option<Self> {
         Self::ALL.iter().copied().find(|&dtype| dtype as i64 == code)
+    }
+
+    /// The same, with an error that says what the number stands for.
+    pub(crate) fn from_onnx(code: i64) -> Result<Self> {
+        let family = match code {
+            8 => "strings",
+            14 | 15 => "complex numbers",
+            17..=20 | 24 => "8-bit floats",
+            21..=23 => "4-bit numbers",
+            25 | 26 => "2-bit numbers",
+            _ => "an unknown type",
+        };
+        Self::from_code(code).ok_or_else(|| {
+            error!(
+                Unsupported,
+                "its dtype is ONNX's type {code} ({family}), which Tenon does not have"
+            )
+        })
     }
 
     /// Bytes in one element.

@@ -61,16 +61,6 @@ impl TensorReader<'_> {
 }
 
 pub fn dtype(code: i32) -> Result<DType> {
-    if let Some(dtype) = DType::from_code(code.into()) {
-        return Ok(dtype);
-    }
-    let family = match code {
-        ..=0 => bail!(InvalidData, "it has no dtype"),
-        8 => "strings",
-        14 | 15 => "complex numbers",
-        17..=20 => "8-bit floats",
-        21..=23 => "4-bit numbers",
-        _ => "an unknown type",
-    };
-    bail!(Unsupported, "its dtype is ONNX's type {code} ({family}), which Tenon does not have")
+    ensure!(code > 0, InvalidData, "it has no dtype");
+    DType::from_onnx(code.into())
 }

@@ -9,8 +9,7 @@ use crate::tensor::Tensor;
 /// The memory of one run at a time: intermediate values, and the kernels' workspace.
 ///
 /// It grows by its policy's factor, and shrinks when `shrink_delay` runs in a row have each used
-/// less than `shrink_threshold` of it. By default, the policy is that of its first run's context.
-#[derive(Default)]
+/// less than `shrink_threshold` of it.
 pub struct Arena {
     own: Option<Elastic>,
     /// The caller's memory for the values. Only the workspace is then its own.
@@ -33,6 +32,8 @@ impl Arena {
         arena
     }
 
+    /// An arena whose workspace follows the policy of its first run's context.
+    ///
     /// # Safety
     /// Nothing else may use the tensor's memory while the arena does.
     pub unsafe fn in_memory_of(given: Tensor) -> Result<Self> {
@@ -107,15 +108,14 @@ impl Arena {
 mod tests {
     use super::*;
     use crate::ErrorKind;
-    use crate::memory::BufferPolicy;
+    use crate::memory::{BufferPolicy, MemoryKind};
 
     fn capacities(mut arena: Arena, sizes: [usize; 4]) -> [Result<usize, ErrorKind>; 4] {
-        let context = Context::shared().unwrap();
+        let context = Context::shared().unwrap().child(None).unwrap();
         arena.reserve_bytes(&context, 100).unwrap();
         sizes.map(|size| {
-            let run =
-                arena.own_within_cap(&context, size).and_then(|own| own.fit(context.heap(), size));
-            run.map(|_| arena.capacity()).map_err(|error| error.kind())
+            arena.fit(&context, size).map_err(|error| error.kind())?;
+            Ok(context.memory_statistics(MemoryKind::Host).live_bytes)
         })
     }
 

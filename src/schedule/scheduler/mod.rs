@@ -105,6 +105,7 @@ impl Scheduler {
     pub fn reset(&mut self) {
         (self.shapes, self.latest, self.steps, self.pending, self.timings, self.runs) =
             Default::default();
+        self.rest_arena();
     }
 
     /// How many steps have been generated. Planning or running generates one if there is none.

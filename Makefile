@@ -8,7 +8,7 @@
 # make operators     bring the table of docs/operators.md up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
-#                    sampling, queue and edges; all but scheduler take ARGS=...
+#                    sampling, queue, edges and serving; all but scheduler take ARGS=...
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -29,7 +29,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
-.PHONY: bench-queue bench-edges operators
+.PHONY: bench-queue bench-edges bench-serving operators
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -100,6 +100,9 @@ bench: all build/bench-venv/ready
 
 bench-segments: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/segments.py $(ARGS)
+
+bench-serving: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/serving.py $(ARGS)
 
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)

@@ -23,10 +23,11 @@ def measure(engine: str, model: Path, side: int) -> Startup:
     return Startup(*json.loads(subprocess.check_output(command)))
 
 
-def peak_resident_bytes() -> int:
+def process_bytes(field: str) -> int:
+    """This process's resident memory: "VmRSS" now, or "VmHWM" at its peak."""
     # getrusage would report the parent's peak, which a child inherits.
     fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields["VmHWM"].split()[0]) * 1024
+    return int(fields[field].split()[0]) * 1024
 
 
 def main(engine: str, model: str, side: str) -> None:
@@ -36,7 +37,7 @@ def main(engine: str, model: str, side: str) -> None:
     seconds = time.perf_counter() - start
     for _ in range(3):
         run(feeds)
-    print(json.dumps(Startup(seconds, peak_resident_bytes())))
+    print(json.dumps(Startup(seconds, process_bytes("VmHWM"))))
 
 
 if __name__ == "__main__":

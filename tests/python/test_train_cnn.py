@@ -1,30 +1,17 @@
 """The C example that trains, on data from files. tests/c/run.sh runs it on its own data."""
 
-import os
-import shutil
 import subprocess
-from pathlib import Path
 
+import c_programs
 import numpy as np
 import pytest
 
 import tenon
 
-ROOT = Path(__file__).parents[2]
-
 
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
-    if not (shutil.which("cc") and "TENON_LIBRARY" in os.environ):
-        pytest.skip("it needs a C compiler and a built library")
-    folder = tmp_path_factory.mktemp("train_cnn")
-    library = folder / f"libtenon.so.{tenon.__version__.split('.')[0]}"
-    library.symlink_to(Path(os.environ["TENON_LIBRARY"]).resolve())
-    sources = [f"-I{ROOT}/include", ROOT / "examples-c/train_cnn.c", library]
-    subprocess.run(
-        ["cc", *sources, f"-Wl,-rpath,{folder}", "-lm", "-o", folder / "run"], check=True
-    )
-    return folder / "run"
+    return c_programs.build("examples-c/train_cnn.c", tmp_path_factory.mktemp("train_cnn"))
 
 
 def run(program, folder, images, labels):

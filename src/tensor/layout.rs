@@ -110,7 +110,12 @@ impl Layout {
     }
 
     pub fn is_row_major(&self) -> bool {
-        self.matches(&Self::row_major(&self.shape))
+        // Every run asks this, so it builds no layout to compare with.
+        let mut axes = self.shape.iter().zip(&self.strides).rev();
+        let next = |step: usize, (&size, &stride): (&usize, &isize)| {
+            (size == 1 || stride == step as isize).then(|| step * size)
+        };
+        self.count() == 0 || axes.try_fold(1, next).is_some()
     }
 
     /// Whether it has no gaps or repeats, with the axes nested in `order`.

@@ -50,6 +50,7 @@ struct Board {
     state: AtomicU64,
     /// The job and its number of slots. Written only while closed and empty.
     job: UnsafeCell<Option<(Job<'static>, usize)>>,
+    started: AtomicUsize,
     sleepers: AtomicUsize,
     retired: AtomicBool,
 }
@@ -93,6 +94,11 @@ impl Crew {
                 }
             }
         }
+        // A thread allocates as it starts, which must not happen in a later run of a fixed size.
+        let mut spinner = Spinner::default();
+        while board.started.load(Ordering::Acquire) < threads.len() {
+            spinner.pause();
+        }
         Self { generation: fork::generation(), board, threads }
     }
 
@@ -134,6 +140,7 @@ impl Drop for Crew {
 
 impl Board {
     fn serve(&self, slot: usize) {
+        self.started.fetch_add(1, Ordering::Release);
         let mut last_job = 0;
         while let Some(job_number) = self.wait_for_job_after(last_job) {
             last_job = job_number;

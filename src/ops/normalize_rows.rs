@@ -231,13 +231,23 @@ impl Row {
         // SAFETY: the caller vouches for the row.
         unsafe {
             let most = self.greatest(simd);
-            let total = simd.fold(
+            // The greatest terms are 1, and are counted apart lest they swamp the small ones.
+            let (zero, edge) = (simd.splat(0.0), simd.splat(-f32::MIN_POSITIVE));
+            let small = simd.fold(
                 self.values(),
                 0.0,
                 #[inline(always)]
-                |sum, x| sum + math::exp_early_overflow(simd, x - most),
+                |sum, x| {
+                    sum + edge.if_less(x - most, zero, math::exp_early_overflow(simd, x - most))
+                },
             );
-            let log_total = simd.splat(total.sum().ln());
+            let ones = simd.fold(
+                self.values(),
+                0.0,
+                #[inline(always)]
+                |count, x| edge.if_less(x - most, count + simd.splat(1.0), count),
+            );
+            let log_total = simd.splat((ones.sum() - 1.0 + small.sum()).ln_1p());
             self.map(
                 simd,
                 #[inline(always)]

@@ -149,7 +149,7 @@ fn dynamic(inputs: &Inputs) -> Result<Work> {
         let (values, output) = (run.input(0).as_slice::<f32>().unwrap_or_default(), run.output(0));
         let (low, high) =
             values.iter().fold((0.0, 0.0), |(low, high), &x| (x.min(low), x.max(high)));
-        let scale = if high == low { 1.0 } else { high - low } / 255.0;
+        let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
         let zero = (-low / scale).round_ties_even().min(255.0);
         for (at, x) in values.iter().enumerate() {
             output.set_int(at, ((x / scale).round_ties_even() + zero) as u8);

@@ -1,5 +1,7 @@
 //! Reductions along axes, global pooling among them.
 
+use std::sync::Arc;
+
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
 use super::functions::Function;
@@ -49,8 +51,7 @@ fn global(reduction: Reduction) -> Built {
 type Rule = fn(&mut dyn Builder, &Reduce, &Arguments) -> Result<Value>;
 
 fn composed(spec: &NodeSpec, rule: Rule) -> Built {
-    let sum = Reduce::new(spec, Reduction::Sum)?;
-    Composite::new(move |builder, inputs| rule(builder, &sum, inputs)).deciding(&[1]).built()
+    built(Reduce::new(spec, Reduction::Sum)?.composed(rule))
 }
 
 fn sum_of_magnitudes(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Result<Value> {
@@ -71,7 +72,8 @@ fn log_sum(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Resul
     builder.cast(logarithm, dtype)
 }
 
-/// The greatest value is taken out first, so that nothing overflows.
+/// The greatest value is taken out first, so that nothing overflows. Its term, which is then 1, is
+/// kept out of the sum, where it would swamp the small ones.
 fn log_sum_exp(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> Result<Value> {
     let (x, dtype) = as_floats(builder, inputs)?;
     let max = Reduce { reduction: Reduction::Max, keep_axes: true, ..sum.clone() };
@@ -80,15 +82,19 @@ fn log_sum_exp(builder: &mut dyn Builder, sum: &Reduce, inputs: &Arguments) -> R
     let shift = builder.apply("Finite", finite, &[most])?;
     let shifted = builder.node("Sub", &[x, shift], &[])?;
     let terms = builder.node("Exp", &[shifted], &[])?;
-    let total = sum.apply(builder, terms, inputs)?;
-    let parts =
-        [builder.node("Log", &[total], &[])?, builder.reshape(shift, &builder.shape(total))?];
+    let ones = builder.apply("IsOne", Function::flat(|x, _| f64::from(x == 1.0)), &[terms])?;
+    let small = builder.node("Sub", &[terms, ones], &[])?;
+    let count = [sum.apply(builder, ones, inputs)?, builder.number(1.0, x)?];
+    let rest = [sum.apply(builder, small, inputs)?, builder.node("Sub", &count, &[])?];
+    let rest = builder.node("Add", &rest, &[])?;
+    let shape = builder.shape(rest);
+    let parts = [builder.node("Log1p", &[rest], &[])?, builder.reshape(shift, &shape)?];
     let result = builder.node("Add", &parts, &[])?;
     builder.cast(result, dtype)
 }
 
 #[derive(Clone, Debug)]
-struct Reduce {
+pub struct Reduce {
     reduction: Reduction,
     /// `None` for all the spatial axes of an image.
     axes: Option<IntList>,
@@ -104,6 +110,16 @@ impl Reduce {
             keep_axes: spec.attributes.flag("keepdims", true)?,
             empty_means_none: spec.attributes.flag("noop_with_empty_axes", false)?,
         })
+    }
+
+    fn composed(self, rule: Rule) -> Composite {
+        Composite::new(move |builder, inputs| rule(builder, &self, inputs)).deciding(&[1])
+    }
+
+    /// If it is a sum, `ReduceLogSumExp` along the same axes.
+    pub fn as_log_sum_exp(&self) -> Option<Arc<dyn Operator>> {
+        (self.reduction == Reduction::Sum)
+            .then(|| Arc::new(self.clone().composed(log_sum_exp)) as _)
     }
 
     /// Reduces a value along the axes that a composite's inputs give.

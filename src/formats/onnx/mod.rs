@@ -1,6 +1,7 @@
 //! ONNX models.
 
 mod external;
+mod functions;
 mod proto;
 mod tensors;
 
@@ -48,10 +49,14 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
         error!(InvalidData, "it is truncated, damaged or not an ONNX model: {cause}")
     };
     let model = proto::Model::decode(tensors.model.bytes().clone()).map_err(|e| damaged(&e))?;
-    let source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
+    let mut source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
+    functions::inline(&mut source, &model.functions)?;
     // This comes first so that one attempt tells the user all that a model needs.
     ops::ensure_supported(op_types(&source).iter().map(String::as_str))?;
-    let opset = model.opset_import.iter().find(|set| is_default_domain(&set.domain));
+    // A model that only calls functions need not name one itself.
+    let of_functions = model.functions.iter().flat_map(|function| &function.opset_import);
+    let opset =
+        model.opset_import.iter().chain(of_functions).find(|set| is_default_domain(&set.domain));
     let opset = opset.ok_or_else(|| damaged(&"it names no version of ONNX's operator set"))?;
     read_graph(source, Graph::new(opset.version)?, Graph::add_input, &mut tensors)
 }
@@ -125,6 +130,8 @@ fn read_attribute(
     opset: i64,
     tensors: &mut TensorReader<'_>,
 ) -> Result<Attribute> {
+    let reference = &source.reference;
+    ensure!(reference.is_empty(), InvalidData, "it refers to {reference:?} outside any function");
     Ok(match source.value_type {
         attribute_type::FLOAT => Attribute::Float(source.float),
         attribute_type::FLOATS => Attribute::Floats(source.floats),

@@ -39,6 +39,7 @@ pub fn widen(context: &Context, program: &mut Program) -> Result<()> {
         if widener.is_wanted(&operation) {
             widener.add_widened(&operation).map_err(|error| operation.blame(error))?;
         } else {
+            widener.see_through_idle_cast(&operation);
             widener.program.operations.push(operation);
         }
     }
@@ -63,6 +64,16 @@ impl Widener<'_> {
                 inputs.any(|&value| self.program.operand(value).dtype.is_half())
                     && halves.widens(&self.program.operands(operation))
             }
+        }
+    }
+
+    /// A cast to the dtype that a value has already is no reason to round it.
+    fn see_through_idle_cast(&mut self, operation: &Operation) {
+        let Some(input) = operation.operator_as::<Cast>().and(operation.input(0)) else { return };
+        let [from, to] =
+            [input, operation.outputs[0]].map(|value| self.program.operand(value).dtype);
+        if let Some(&twin) = self.twins.get(&input).filter(|_| from == to) {
+            self.twins.insert(operation.outputs[0], twin);
         }
     }
 

@@ -10,6 +10,7 @@ mod composites;
 mod constants;
 mod fusion;
 mod halves;
+mod log_sum_exp;
 mod matcher;
 mod shapes;
 mod weights;
@@ -97,6 +98,12 @@ const ONCE: &[Pass] = &[
 /// Those whose results still have gradients.
 const SIMPLIFYING: &[Pass] = &[
     Pass { name: "widen_halves", summary: None, is_allowed: |_| true, run: halves::widen },
+    Pass {
+        name: "recognize_log_sum_exp",
+        summary: Some("Makes a stable ReduceLogSumExp of an Exp, a ReduceSum and a Log"),
+        is_allowed: |r| r.fuse,
+        run: log_sum_exp::recognize,
+    },
     Pass {
         name: "expand_composites",
         summary: None,

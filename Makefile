@@ -3,6 +3,9 @@
 # make test          the Rust, C, C++ and Python tests
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
+# make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
+# make ptx           compile kernels/*.cu to the committed PTX
+# make check-ptx     check that the PTX is fresh, and assembles with no spills
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make operators     bring the table of docs/operators.md up to date
@@ -21,7 +24,7 @@ VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 COMMAND := $(RELEASE)/tenon
-SOURCES := Cargo.toml Cargo.lock build.rs cli/Cargo.toml $(shell find src cli/src -type f)
+SOURCES := Cargo.toml Cargo.lock build.rs cli/Cargo.toml $(shell find src cli/src kernels -type f)
 DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 
 # Has Python use this checkout's package and library.
@@ -30,6 +33,8 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-queue bench-edges bench-serving operators
+.PHONY: bench-queue bench-edges operators
+.PHONY: ptx check-ptx emulator test-cuda
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -71,6 +76,22 @@ test-c: all
 
 test-python: all $(DEMO_PROGRAMS) build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
+
+# A virtual environment with NVIDIA's compiler.
+CUDA_TOOLS ?= build/cuda-venv
+ptx: $(CUDA_TOOLS)/ready
+	$(CUDA_TOOLS)/bin/python kernels/compile.py $(ARGS)
+
+check-ptx: $(CUDA_TOOLS)/ready
+	$(CUDA_TOOLS)/bin/python kernels/compile.py --check $(ARGS)
+
+emulator: $(CUDA_TOOLS)/ready
+	@$(MAKE) --silent --jobs="$$(nproc)" --file=tests/cuda/emulator/Makefile OUT=build/emulator \
+	    CUDA_INCLUDE="$$(echo $(CUDA_TOOLS)/lib/*/site-packages/nvidia/cuda_runtime/include)"
+
+test-cuda: all build/test-venv/ready $(if $(GPU),,emulator)
+	$(USE_CHECKOUT) $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator") \
+	    build/test-venv/bin/python -m pytest tests/cuda
 
 # Needs qemu-user, an aarch64 gcc and Rust's standard library for the target: either add that with
 # rustup, or set NEON_RUST to the prefix of a toolchain that has it.
@@ -142,6 +163,8 @@ build/sampling-venv/ready: benches/sampling/requirements.txt
 build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
+$(CUDA_TOOLS)/ready: kernels/requirements.txt
+$(CUDA_TOOLS)/ready \
 build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^

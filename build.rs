@@ -1,11 +1,14 @@
-//! Writes `tenon.h` to `OUT_DIR`, and tells the linker how to name the shared library.
+//! Writes `tenon.h` and the kernels to `OUT_DIR`, and tells the linker how to name the shared library.
 //!
 //! Given the whole crate, cbindgen would list all constants, then all types, then all functions.
 //! It is given one file at a time instead, so that the header reads in the order of the source.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::PathBuf;
 use std::{env, fs, mem};
+
+#[path = "kernels/embed.rs"]
+mod embed;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -61,7 +64,9 @@ const SECTIONS: &[&str] = &[
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=cbindgen.toml");
     println!("cargo::rerun-if-changed=src/capi");
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("tenon.h"), header()?)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("tenon.h"), header()?)?;
+    embed::write(&out)?;
 
     // Not `rustc-cdylib-link-arg`, which would also rename the libraries of crates that use this.
     let major = env::var("CARGO_PKG_VERSION_MAJOR")?;

@@ -1,0 +1,37 @@
+# Builds the stand-in driver, and a library for each CUDA source. `make emulator` at the top runs
+# this there, and sets OUT and CUDA_INCLUDE.
+
+HERE := tests/cuda/emulator
+COMMON := -std=c++20 -O1 -fPIC -MMD -MP -I$(HERE) -Wall -Wextra -Werror
+DRIVER_FLAGS := $(COMMON) -Wshadow -Wconversion -isystem $(CUDA_INCLUDE) -fno-semantic-interposition
+# The sanitizers only plant calls. They are left out of the link, and checks.cpp answers them.
+KERNEL_FLAGS := $(COMMON) -DTENON_EMULATED -Ikernels -Wno-unknown-pragmas -fvisibility=hidden \
+    -fno-plt -fno-strict-aliasing -ffp-contract=off -fno-exceptions -fno-threadsafe-statics \
+    -fsanitize=thread,alignment -fno-sanitize-recover=all --param=tsan-instrument-func-entry-exit=0
+
+DRIVER := $(patsubst $(HERE)/%.cpp,$(OUT)/%.o,$(wildcard $(HERE)/*.cpp))
+MODULES := $(patsubst %.cu,$(OUT)/%.cu.so,$(notdir $(wildcard kernels/*.cu $(HERE)/*.cu)))
+vpath %.cu kernels $(HERE)
+
+.PHONY: all
+.SECONDARY:
+.DELETE_ON_ERROR:
+all: $(MODULES) $(OUT)/libcuda.so.1
+
+$(OUT)/libcuda.so.1: $(DRIVER)
+	$(CXX) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete $^ -o $@ -ldl
+	@ln -sf libcuda.so.1 $(OUT)/libcuda.so
+
+$(OUT)/%.o: $(HERE)/%.cpp | $(OUT)
+	$(CXX) $(DRIVER_FLAGS) -c $< -o $@
+
+$(OUT)/%.cu.o: %.cu | $(OUT)
+	$(CXX) $(KERNEL_FLAGS) -x c++ -c $< -o $@
+
+$(OUT)/%.cu.so: $(OUT)/%.cu.o | $(OUT)/libcuda.so.1
+	$(CXX) -shared -Wl,-z,defs $< -o $@ $(OUT)/libcuda.so.1
+
+$(OUT):
+	@mkdir -p $@
+
+-include $(wildcard $(OUT)/*.d)

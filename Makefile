@@ -33,7 +33,6 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-queue bench-edges bench-serving operators
-.PHONY: bench-queue bench-edges operators
 .PHONY: ptx check-ptx emulator test-cuda
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.

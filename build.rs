@@ -27,6 +27,7 @@ const SECTIONS: &[&str] = &[
     "dtype",
     "tensor",
     "dlpack",
+    "cuda",
     "buffer",
     "tensor_map",
     "files",

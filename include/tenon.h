@@ -352,7 +352,7 @@ typedef struct tenon_context tenon_context;
 /// What a context is made of.
 typedef struct {
     size_t struct_size;
-    /// Where tensors live and kernels run. The default, and the only one with kernels, is the CPU.
+    /// Where tensors live and kernels run. The default is the CPU.
     tenon_device_type device_type;
     int32_t device_index;
     /// How many threads share a kernel's work, the calling one included. The default, 0, means as
@@ -368,12 +368,25 @@ typedef struct {
     /// For its own buffers, and for handles that are given none. NULL, the default, for the
     /// process's.
     const tenon_buffer_policy *buffer_policy;
+    /// For a GPU: your cudaStream_t or CUstream, which must outlive the context and every tensor
+    /// that it touches. Give cudaStreamLegacy for the default stream. NULL, the default, for one of
+    /// Tenon's, which takes turns with the legacy default stream.
+    void *stream;
+    /// For a GPU: how much of its memory the pool takes at the start, and keeps until a release.
+    size_t device_reserve_bytes;
 } tenon_context_options;
 void tenon_context_options_init(tenon_context_options *options, size_t struct_size);
 
 /// Makes a context. No thread starts until there is work for it, and idle threads sleep.
 TENON_NODISCARD
 tenon_status tenon_context_create(const tenon_context_options *options,
+                                  tenon_context **out_context);
+
+/// Gives a handle to the process's own context for a device. That of the CPU is the one that NULL
+/// stands for. Destroy the handle as any other.
+TENON_NODISCARD
+tenon_status tenon_context_shared(tenon_device_type device_type,
+                                  int32_t device_index,
                                   tenon_context **out_context);
 
 /// Frees a context.
@@ -387,6 +400,8 @@ typedef struct {
     size_t threads;
     tenon_isa isa;
     int32_t reserved;
+    /// The cudaStream_t that its work is queued on, or NULL for the CPU.
+    void *stream;
 } tenon_context_info;
 void tenon_context_info_init(tenon_context_info *info, size_t struct_size);
 
@@ -495,7 +510,8 @@ typedef struct tenon_tensor tenon_tensor;
 /// Where a tensor's elements are, and what they are.
 typedef struct {
     size_t struct_size;
-    /// The element whose indices are all 0. It need not be aligned. With no elements, NULL will do.
+    /// The element whose indices are all 0. With no elements, NULL will do. It need not be aligned,
+    /// except on a GPU.
     void *data;
     /// The size of each axis.
     const int64_t *shape;
@@ -513,7 +529,7 @@ typedef struct {
 } tenon_tensor_info;
 void tenon_tensor_info_init(tenon_tensor_info *info, size_t struct_size);
 
-/// Allocates a contiguous tensor of zeros.
+/// Allocates a contiguous tensor of zeros on the context's device.
 TENON_NODISCARD
 tenon_status tenon_tensor_create(const tenon_context *context,
                                  tenon_dtype dtype,
@@ -522,18 +538,36 @@ tenon_status tenon_tensor_create(const tenon_context *context,
                                  tenon_tensor **out_tensor);
 
 /// Makes a tensor of your memory, without a copy. Keep the memory valid until `release` is called,
-/// which is when the tensor and all that share it are gone.
+/// which is when the tensor and all that share it are gone. A GPU's memory is checked to be that
+/// GPU's, and the last of them waits for Tenon's work on it.
 TENON_NODISCARD
 tenon_status tenon_tensor_wrap(const tenon_tensor_info *info,
                                void *user_data,
                                tenon_release_fn release,
                                tenon_tensor **out_tensor);
 
-/// Copies the elements of `source` into a new tensor that is contiguous and writable.
+/// Copies the elements of `source` into a new tensor that is contiguous and writable, on the
+/// context's device. That is how a tensor moves to a GPU, and back.
 TENON_NODISCARD
 tenon_status tenon_tensor_copy(const tenon_context *context,
                                const tenon_tensor *source,
                                tenon_tensor **out_tensor);
+
+/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut towards
+/// zero to become integers.
+TENON_NODISCARD
+tenon_status tenon_tensor_cast(const tenon_context *context,
+                               const tenon_tensor *source,
+                               tenon_dtype dtype,
+                               tenon_tensor **out_tensor);
+
+/// Overwrites the elements of `target` with those of `source`. The two have one shape, and any
+/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to that
+/// GPU's shared context. The CPU's memory is done with when the call returns.
+TENON_NODISCARD
+tenon_status tenon_tensor_copy_into(const tenon_context *context,
+                                    const tenon_tensor *source,
+                                    tenon_tensor *target);
 
 /// Frees a handle, and the memory too if nothing else shares it.
 void tenon_tensor_destroy(tenon_tensor *tensor);
@@ -542,9 +576,9 @@ void tenon_tensor_destroy(tenon_tensor *tensor);
 TENON_NODISCARD
 tenon_status tenon_tensor_describe(const tenon_tensor *tensor, tenon_tensor_info *out_info);
 
-/// Gives the elements as a plain array, with their count. It fails unless the tensor is contiguous
-/// and holds `dtype`. The array is valid until this handle is destroyed, and you may write to it
-/// unless the tensor is read-only.
+/// Gives the elements as a plain array, with their count. It fails unless the tensor is on the CPU,
+/// is contiguous and holds `dtype`. The array is valid until this handle is destroyed, and you may
+/// write to it unless the tensor is read-only.
 TENON_NODISCARD
 tenon_status tenon_tensor_data(const tenon_tensor *tensor,
                                tenon_dtype dtype,
@@ -555,8 +589,9 @@ tenon_status tenon_tensor_data(const tenon_tensor *tensor,
 // DLPack: tensors to and from other libraries, without a copy
 // -------------------------------------------------------------------------------------------------
 
-/// Takes over a DLPack 1.x tensor in CPU memory. On success Tenon calls its deleter, on any thread,
-/// when the new tensor and all that share it are gone. On failure it is still yours.
+/// Takes over a DLPack 1.x tensor of the CPU or a GPU. On success Tenon calls its deleter, on any
+/// thread, when the new tensor and all that share it are gone. On failure it is still yours. The
+/// struct names no stream: see tenon_tensor_wait_for_stream, and tenon_tensor_hand_to_stream.
 TENON_NODISCARD
 tenon_status tenon_tensor_from_dlpack(struct DLManagedTensorVersioned *managed,
                                       tenon_tensor **out_tensor);
@@ -577,6 +612,70 @@ tenon_status tenon_tensor_from_dlpack_legacy(struct DLManagedTensor *managed,
 TENON_NODISCARD
 tenon_status tenon_tensor_to_dlpack_legacy(const tenon_tensor *tensor,
                                            struct DLManagedTensor **out_managed);
+
+// -------------------------------------------------------------------------------------------------
+// CUDA: streams, peers and other processes
+//
+// Work on a GPU is queued on its context's stream, and a call returns without waiting for it. Tenon
+// keeps its own uses of a tensor in order, across contexts too, and you may destroy a tensor at any
+// time. A `stream` below is your cudaStream_t or CUstream, where NULL is the legacy default stream.
+// The functions that take one do nothing to a tensor on the CPU.
+// -------------------------------------------------------------------------------------------------
+
+/// Waits for the work that is queued on a context's stream, and reports its failure. A context of
+/// the CPU has none.
+TENON_NODISCARD
+tenon_status tenon_context_synchronize(const tenon_context *context);
+
+/// Waits for Tenon's work on a tensor.
+TENON_NODISCARD
+tenon_status tenon_tensor_synchronize(const tenon_tensor *tensor);
+
+/// Has Tenon's later work on a tensor wait for what you have queued on `stream` so far. Call it
+/// after you write to the tensor on another stream than the context's. The host does not wait.
+TENON_NODISCARD
+tenon_status tenon_tensor_wait_for_stream(const tenon_tensor *tensor, void *stream);
+
+/// Has what you queue next on `stream` wait for Tenon's work on a tensor so far. The host does not
+/// wait now. But unless the stream is the default one or the context's, Tenon then waits for the
+/// whole GPU before it frees the memory, since the stream may be gone.
+TENON_NODISCARD
+tenon_status tenon_tensor_hand_to_stream(const tenon_tensor *tensor, void *stream);
+
+/// Says whether the kernels of one GPU can be given the memory of another. Copies need no access.
+TENON_NODISCARD
+tenon_status tenon_cuda_can_access_peer(int32_t device_index,
+                                        int32_t peer_index,
+                                        bool *out_can_access);
+
+/// Names a shareable tensor to other processes. The bytes are a cudaIpcMemHandle_t.
+typedef struct {
+    uint8_t bytes[64];
+} tenon_ipc_handle;
+
+/// As tenon_tensor_create for a GPU's context, but other processes can open the tensor. It is not
+/// from the context's pool, so it is slower to make and to free.
+TENON_NODISCARD
+tenon_status tenon_tensor_create_shareable(const tenon_context *context,
+                                           tenon_dtype dtype,
+                                           const int64_t *shape,
+                                           size_t rank,
+                                           tenon_tensor **out_tensor);
+
+/// Waits for Tenon's work on a shareable tensor, and gives its handle.
+TENON_NODISCARD
+tenon_status tenon_tensor_ipc_handle(const tenon_tensor *tensor, tenon_ipc_handle *out_handle);
+
+/// Opens another process's shareable tensor on the context's GPU, which must hold it or have peer
+/// access to the one that does. That process must keep its tensor until this one is gone. Nothing
+/// orders the work of the two processes.
+TENON_NODISCARD
+tenon_status tenon_tensor_open_ipc(const tenon_context *context,
+                                   const tenon_ipc_handle *handle,
+                                   tenon_dtype dtype,
+                                   const int64_t *shape,
+                                   size_t rank,
+                                   tenon_tensor **out_tensor);
 
 // -------------------------------------------------------------------------------------------------
 // Resizable buffers

@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from ctypes import byref, c_size_t, c_void_p
 from functools import partial
@@ -61,9 +62,15 @@ def compile_to_ptx(source: Path) -> str:
 
 
 def compacted(ptx: str) -> str:
-    """Without comments, indents and blank lines, since the library carries every byte."""
+    """Without comments, indents and unused constants, since the library carries every byte."""
+    mentions = Counter(re.findall(r"[\w$]+", ptx))
+
+    def is_needed(line: str) -> bool:
+        variable = re.match(r"\.global \.align \d+ \.\w+ ([\w$]+)", line)
+        return variable is None or mentions[variable[1]] > 1 or "__takes__" in variable[1]
+
     lines = (" ".join(re.sub(r"//.*", "", line).split()) for line in ptx.splitlines())
-    return "".join(f"{line}\n" for line in lines if line)
+    return "".join(f"{line}\n" for line in lines if line and is_needed(line))
 
 
 def assemble(ptx: Path, architecture: str) -> str:

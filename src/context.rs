@@ -1,16 +1,18 @@
 //! The resources that work runs on: a device, threads and an allocator.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use crate::device::cpu::simd::Cpu;
 use crate::device::cpu::{self, HostPool, Isa, MAX_THREADS, ThreadPool};
-use crate::device::{Device, DeviceType};
-use crate::error::{Error, Result, ensure};
+use crate::device::cuda::{Gpu, Stream};
+use crate::device::{CudaStream, Device, DeviceType};
+use crate::error::{Error, Result, ensure, error};
 use crate::fork::Lock;
 use crate::memory::{
-    Allocator, Buffer, BufferPolicy, Elastic, Heap, Idle, MemoryKind, MemoryStatistics, Recycler,
-    SystemAllocator,
+    Allocator, Buffer, BufferPolicy, DeviceBuffer, DeviceElastic, DevicePool, Elastic, Heap, Idle,
+    MemoryKind, MemoryStatistics, PinnedPool, Recycler, SystemAllocator,
 };
 
 /// What a [`Context`] is made of. Start from `default()` and set fields.
@@ -30,6 +32,10 @@ pub struct ContextOptions {
     pub allocator: Option<Arc<dyn Allocator>>,
     /// How its buffers and those of its handles grow and shrink. By default, the process's policy.
     pub buffer_policy: Option<BufferPolicy>,
+    /// For a GPU, the host's stream, in place of one of Tenon's.
+    pub stream: Option<CudaStream>,
+    /// For a GPU, how much of its memory the pool takes at the start, and keeps until a release.
+    pub device_reserve_bytes: usize,
 }
 
 impl ContextOptions {
@@ -41,18 +47,48 @@ impl ContextOptions {
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(SystemAllocator));
         Heap::new(allocator, self.buffer_policy)
     }
+
+    fn gpu_pools(&self, heap: &Heap) -> Result<Option<GpuPools>> {
+        let (device, reserve) = (self.device, self.device_reserve_bytes);
+        if device.device_type == DeviceType::Cpu {
+            ensure!(
+                self.stream.is_none() && reserve == 0,
+                InvalidArgument,
+                "a stream and a reserve of device memory are for a GPU, but the device is {device}"
+            );
+            return device.ensure_present().map(|()| None);
+        }
+        ensure!(
+            self.stream != Some(CudaStream::PER_THREAD),
+            InvalidArgument,
+            "the stream is the per-thread default one; expected one that is the same on all threads"
+        );
+        let gpu = Gpu::get(device.index)?;
+        let stream =
+            self.stream.map_or_else(|| Stream::new(gpu), |own| Stream::borrowed(gpu, own))?;
+        let device = DevicePool::new(stream, &heap.account, reserve)?;
+        Ok(Some(GpuPools { device, pinned: PinnedPool::new(&heap.account) }))
+    }
 }
 
 /// A device with its threads and allocator. Clones share them, and any thread may use them.
+///
+/// That of a GPU has a stream and a pool of the GPU's memory too.
 #[derive(Clone)]
 pub struct Context(
     Arc<Resources>,
     /// Apart from the rest, since a child has its own.
     Arc<Heap>,
+    Option<GpuPools>,
 );
 
+#[derive(Clone)]
+struct GpuPools {
+    device: Arc<DevicePool>,
+    pinned: Arc<PinnedPool>,
+}
+
 struct Resources {
-    device: Device,
     cpu: Cpu,
     l2_cache_bytes: usize,
     pool: ThreadPool,
@@ -75,13 +111,7 @@ impl Context {
     }
 
     fn with_heap(cpu: Cpu, heap: Heap, options: ContextOptions) -> Result<Self> {
-        let device = options.device;
-        device.ensure_present()?;
-        ensure!(
-            device.device_type == DeviceType::Cpu,
-            Unsupported,
-            "Tenon has no kernels for {device}; use the CPU"
-        );
+        let gpu_pools = options.gpu_pools(&heap)?;
         let threads = options.threads.unwrap_or_else(cpu::available_threads);
         ensure!(
             (1..=MAX_THREADS).contains(&threads),
@@ -91,14 +121,13 @@ impl Context {
         let spare_workspace = Arc::default();
         heap.account.track(Arc::<Lock<Option<Elastic>>>::downgrade(&spare_workspace));
         let resources = Resources {
-            device,
             cpu,
             l2_cache_bytes: cpu::l2_cache_bytes(),
             pool: ThreadPool::new(threads, options.pool),
             spare_results: Recycler::new(heap.clone(), 2),
             spare_workspace,
         };
-        Ok(Self(Arc::new(resources), Arc::new(heap)))
+        Ok(Self(Arc::new(resources), Arc::new(heap), gpu_pools))
     }
 
     /// The process's own context, made with the default options on first use.
@@ -114,9 +143,92 @@ impl Context {
         })
     }
 
+    /// The process's own context for a device. All have the threads of [`Self::shared`].
+    pub fn shared_on(device: Device) -> Result<Self> {
+        static SHARED: Lock<BTreeMap<usize, Context>> = Lock::new(BTreeMap::new());
+        if device.device_type == DeviceType::Cpu {
+            return device.ensure_present().and_then(|()| Self::shared());
+        }
+        // A forked child must not be handed its parent's.
+        Gpu::get(device.index)?;
+        let resources = Self::shared()?.0;
+        SHARED.with(|shared| {
+            if let Some(context) = shared.get(&device.index) {
+                return Ok(context.clone());
+            }
+            let options = ContextOptions { device, ..Default::default() };
+            let heap = options.heap()?.following_default();
+            let gpu_pools = options.gpu_pools(&heap)?;
+            let context = Self(resources, Arc::new(heap), gpu_pools);
+            Ok(shared.entry(device.index).or_insert(context).clone())
+        })
+    }
+
     /// Where its tensors live and its kernels run.
     pub fn device(&self) -> Device {
-        self.0.device
+        self.2.as_ref().map_or(Device::CPU, |pools| pools.device.stream().gpu().device())
+    }
+
+    /// The stream that its work is queued on, if its device is a GPU.
+    pub fn cuda_stream(&self) -> Option<CudaStream> {
+        self.2.as_ref().map(|pools| pools.device.stream().handle())
+    }
+
+    /// Waits for the work that is queued on its stream, if it has one.
+    pub fn synchronize(&self) -> Result<()> {
+        self.2.as_ref().map_or(Ok(()), |pools| pools.device.stream().synchronize())
+    }
+
+    /// The CPU's context with the same threads and heap, for the part of a GPU's work that runs there.
+    pub(crate) fn host(&self) -> Self {
+        Self(self.0.clone(), self.1.clone(), None)
+    }
+
+    /// This context or its host's if either is of `device`, and else the process's own for that.
+    pub(crate) fn on(&self, device: Device) -> Result<Self> {
+        match device {
+            Device::CPU => Ok(self.host()),
+            _ if device == self.device() => Ok(self.clone()),
+            _ => Self::shared_on(device),
+        }
+    }
+
+    /// For work that has no kernels for a GPU.
+    pub(crate) fn ensure_cpu(&self) -> Result<()> {
+        let device = self.device();
+        ensure!(
+            device == Device::CPU,
+            Unsupported,
+            "the context is of {device}, but this runs only on the CPU"
+        );
+        Ok(())
+    }
+
+    /// It fails for the CPU, as do the other methods that need a GPU.
+    pub(crate) fn stream(&self) -> Result<&Stream> {
+        Ok(self.gpu_pools()?.device.stream())
+    }
+
+    /// Unwritten memory of its GPU, which work on its stream may use at once.
+    pub(crate) fn allocate_on_gpu(&self, size: usize) -> Result<DeviceBuffer> {
+        DeviceBuffer::new(&self.gpu_pools()?.device, &self.heap().account, size)
+    }
+
+    /// An arena or a workspace on its GPU, for work on its stream.
+    #[allow(dead_code)]
+    pub(crate) fn new_device_elastic(&self) -> Result<DeviceElastic> {
+        let (pool, heap) = (self.gpu_pools()?.device.clone(), self.heap());
+        Ok(DeviceElastic::new(pool, heap.account.clone(), heap.policy()))
+    }
+
+    pub(crate) fn pinned_pool(&self) -> Result<&PinnedPool> {
+        Ok(&self.gpu_pools()?.pinned)
+    }
+
+    fn gpu_pools(&self) -> Result<&GpuPools> {
+        self.2
+            .as_ref()
+            .ok_or_else(|| error!(InvalidArgument, "the context is of cpu:0; expected a GPU"))
     }
 
     /// How many threads share a kernel's work, the caller's included.
@@ -152,7 +264,7 @@ impl Context {
     /// A context for one handle, such as a session, with the same threads and allocator. It has its
     /// own statistics, which also count in this one's, its own spare memory, and `policy` if given.
     pub(crate) fn child(&self, policy: Option<BufferPolicy>) -> Result<Self> {
-        Ok(Self(self.0.clone(), Arc::new(self.heap().child(policy)?)))
+        Ok(Self(self.0.clone(), Arc::new(self.heap().child(policy)?), self.2.clone()))
     }
 
     pub(crate) fn heap(&self) -> &Heap {
@@ -183,9 +295,9 @@ impl Context {
 
     /// A context with the same memory, and threads of its own.
     pub(crate) fn with_threads(&self, threads: usize) -> Result<Self> {
-        let options =
-            ContextOptions { device: self.device(), threads: Some(threads), ..Default::default() };
-        Self::with_heap(self.cpu(), self.heap().for_handle(), options)
+        let options = ContextOptions { threads: Some(threads), ..Default::default() };
+        let host = Self::with_heap(self.cpu(), self.heap().for_handle(), options)?;
+        Ok(Self(host.0, host.1, self.2.clone()))
     }
 
     /// A source of buffers that keeps up to `capacity` of them for reuse.

@@ -40,6 +40,8 @@ struct ContextOptions {
     std::shared_ptr<ThreadPool> thread_pool;
     std::shared_ptr<Allocator> allocator;
     std::optional<BufferPolicy> buffer_policy;
+    void *stream = nullptr;
+    size_t device_reserve_bytes = 0;
 };
 
 class Context : public detail::Handle<tenon_context, tenon_context_destroy> {
@@ -49,6 +51,13 @@ public:
 
     /// The process's own context, which C spells NULL.
     static Context shared() noexcept { return Context(nullptr); }
+
+    /// The process's own context for a device.
+    static Context shared(tenon_device_type type, int32_t index = 0) {
+        return Context(detail::result<tenon_context *>(tenon_context_shared, type, index));
+    }
+
+    void synchronize() const { check(tenon_context_synchronize(handle())); }
 
     tenon_context_info describe() const {
         auto info = detail::defaults(tenon_context_info_init);
@@ -85,6 +94,8 @@ private:
         given.device_index = options.device_index;
         given.threads = options.threads;
         given.isa = options.isa;
+        given.stream = options.stream;
+        given.device_reserve_bytes = options.device_reserve_bytes;
         if (options.thread_pool) given.thread_pool = &pool;
         if (options.allocator) given.allocator = &allocator;
         if (options.buffer_policy) given.buffer_policy = &*options.buffer_policy;

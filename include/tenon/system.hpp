@@ -67,6 +67,10 @@ inline void set_log_callback(tenon_log_level level, LogCallback callback) {
     data.hand_over();
 }
 
+inline bool cuda_can_access_peer(int32_t index, int32_t peer_index) {
+    return detail::result<bool>(tenon_cuda_can_access_peer, index, peer_index);
+}
+
 }  // namespace tenon
 
 #endif  // TENON_SYSTEM_HPP

@@ -57,8 +57,41 @@ public:
         return make(tenon_tensor_load_npy, context.handle(), detail::c_str(path), access);
     }
 
+    /// A tensor of zeros on a GPU, which other processes can open.
+    static Tensor shareable(tenon_dtype dtype, const Shape &shape, const Context &context) {
+        return make(tenon_tensor_create_shareable, context.handle(), dtype, shape.data(),
+                    shape.size());
+    }
+
+    static Tensor open_ipc(const tenon_ipc_handle &ipc, tenon_dtype dtype, const Shape &shape,
+                           const Context &context) {
+        return make(tenon_tensor_open_ipc, context.handle(), &ipc, dtype, shape.data(),
+                    shape.size());
+    }
+
+    /// A contiguous copy on the context's device.
     Tensor copy(const Context &context = Context::shared()) const {
         return make(tenon_tensor_copy, context.handle(), handle());
+    }
+
+    Tensor cast(tenon_dtype dtype, const Context &context = Context::shared()) const {
+        return make(tenon_tensor_cast, context.handle(), handle(), dtype);
+    }
+
+    void copy_from(const Tensor &source, const Context &context = Context::shared()) {
+        check(tenon_tensor_copy_into(context.handle(), source.handle(), handle()));
+    }
+
+    void synchronize() const { check(tenon_tensor_synchronize(handle())); }
+    void wait_for_stream(void *stream) const {
+        check(tenon_tensor_wait_for_stream(handle(), stream));
+    }
+    void hand_to_stream(void *stream) const {
+        check(tenon_tensor_hand_to_stream(handle(), stream));
+    }
+
+    tenon_ipc_handle ipc_handle() const {
+        return detail::result<tenon_ipc_handle>(tenon_tensor_ipc_handle, handle());
     }
 
     tenon_tensor_info describe() const {

@@ -1,5 +1,6 @@
 //! Contexts
 
+use std::ffi::c_void;
 use std::ptr;
 
 use super::device::{self, TENON_DEVICE_CPU, TENON_ISA_DEFAULT, tenon_device_type, tenon_isa};
@@ -8,6 +9,7 @@ use super::host::{ForeignAllocator, ForeignPool, tenon_allocator, tenon_thread_p
 use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
+use crate::device::CudaStream;
 use crate::error::{Result, ensure};
 use crate::{Context, ContextOptions};
 
@@ -20,7 +22,7 @@ pub struct tenon_context(pub(super) Context);
 #[repr(C)]
 pub struct tenon_context_options {
     pub struct_size: usize,
-    /// Where tensors live and kernels run. The default, and the only one with kernels, is the CPU.
+    /// Where tensors live and kernels run. The default is the CPU.
     pub device_type: tenon_device_type,
     pub device_index: i32,
     /// How many threads share a kernel's work, the calling one included. The default, 0, means as
@@ -36,6 +38,12 @@ pub struct tenon_context_options {
     /// For its own buffers, and for handles that are given none. NULL, the default, for the
     /// process's.
     pub buffer_policy: *const tenon_buffer_policy,
+    /// For a GPU: your cudaStream_t or CUstream, which must outlive the context and every tensor
+    /// that it touches. Give cudaStreamLegacy for the default stream. NULL, the default, for one of
+    /// Tenon's, which takes turns with the legacy default stream.
+    pub stream: *mut c_void,
+    /// For a GPU: how much of its memory the pool takes at the start, and keeps until a release.
+    pub device_reserve_bytes: usize,
 }
 
 // SAFETY: it holds only integers and pointers, without padding.
@@ -53,6 +61,8 @@ impl Default for tenon_context_options {
             thread_pool: ptr::null(),
             allocator: ptr::null(),
             buffer_policy: ptr::null(),
+            stream: ptr::null_mut(),
+            device_reserve_bytes: 0,
         }
     }
 }
@@ -92,10 +102,30 @@ pub unsafe extern "C" fn tenon_context_create(
             allocator: allocator.clone().map(|allocator| allocator as _),
             // SAFETY: as above.
             buffer_policy: unsafe { policy::read_optional(given.buffer_policy) }?,
+            // SAFETY: the caller keeps the stream for as long as the options ask.
+            stream: (!given.stream.is_null())
+                .then(|| unsafe { CudaStream::from_raw(given.stream) }),
+            device_reserve_bytes: given.device_reserve_bytes,
         })?;
         pool.inspect(|pool| pool.user_data.adopt());
         allocator.inspect(|allocator| allocator.user_data.adopt());
         out.give(tenon_context(context));
+        Ok(())
+    })
+}
+
+/// Gives a handle to the process's own context for a device. That of the CPU is the one that NULL
+/// stands for. Destroy the handle as any other.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_context_shared(
+    device_type: tenon_device_type,
+    device_index: i32,
+    out_context: *mut *mut tenon_context,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let out = unsafe { ffi::out_handle(out_context, "out_context") }?;
+        out.give(tenon_context(Context::shared_on(device::device(device_type, device_index)?)?));
         Ok(())
     })
 }
@@ -117,9 +147,11 @@ pub struct tenon_context_info {
     pub threads: usize,
     pub isa: tenon_isa,
     pub reserved: i32,
+    /// The cudaStream_t that its work is queued on, or NULL for the CPU.
+    pub stream: *mut c_void,
 }
 
-// SAFETY: it holds only integers, without padding.
+// SAFETY: it holds only integers and a pointer, without padding.
 unsafe impl Growable for tenon_context_info {}
 
 #[unsafe(no_mangle)]
@@ -139,13 +171,14 @@ pub unsafe extern "C" fn tenon_context_describe(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context) = unsafe { (sized::out(out_info, "out_info")?, or_shared(context)?) };
+        let (out, context) = unsafe { (sized::out(out_info, "out_info")?, anywhere(context)?) };
         let (device_type, device_index) = device::device_codes(context.device());
         out.set(tenon_context_info {
             device_type,
             device_index,
             threads: context.threads(),
             isa: device::isa_code(context.isa()),
+            stream: context.cuda_stream().map_or(ptr::null_mut(), CudaStream::as_raw),
             ..Default::default()
         });
         Ok(())
@@ -160,15 +193,21 @@ pub unsafe extern "C" fn tenon_context_buffer_policy(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context) =
-            unsafe { (sized::out(out_policy, "out_policy")?, or_shared(context)?) };
+        let (out, context) = unsafe { (sized::out(out_policy, "out_policy")?, anywhere(context)?) };
         out.set(context.buffer_policy().into());
         Ok(())
     })
 }
 
-/// The context that an argument stands for.
+/// The context that an argument stands for, which must be of the CPU.
 pub(super) unsafe fn or_shared(context: *const tenon_context) -> Result<Context> {
+    // SAFETY: the caller vouches for the pointer.
+    let context = unsafe { anywhere(context) }?;
+    context.ensure_cpu().map(|()| context)
+}
+
+/// As [`or_shared`], for a function that runs on any device.
+pub(super) unsafe fn anywhere(context: *const tenon_context) -> Result<Context> {
     if context.is_null() {
         return Context::shared();
     }

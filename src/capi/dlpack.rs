@@ -5,8 +5,9 @@ use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
 use crate::tensor::{DLManagedTensor, DLManagedTensorVersioned, Tensor};
 
-/// Takes over a DLPack 1.x tensor in CPU memory. On success Tenon calls its deleter, on any thread,
-/// when the new tensor and all that share it are gone. On failure it is still yours.
+/// Takes over a DLPack 1.x tensor of the CPU or a GPU. On success Tenon calls its deleter, on any
+/// thread, when the new tensor and all that share it are gone. On failure it is still yours. The
+/// struct names no stream: see tenon_tensor_wait_for_stream, and tenon_tensor_hand_to_stream.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_from_dlpack(
     managed: *mut DLManagedTensorVersioned,
@@ -30,7 +31,7 @@ pub unsafe extern "C" fn tenon_tensor_to_dlpack(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, tensor) = unsafe {
-            (ffi::out_handle(out_managed, "out_managed")?, ffi::borrow(tensor, "tensor")?)
+            (ffi::out_handle(out_managed, "out_managed")?, ffi::borrow_anywhere(tensor, "tensor")?)
         };
         out.set(tensor.0.to_dlpack().as_ptr());
         Ok(())
@@ -61,7 +62,7 @@ pub unsafe extern "C" fn tenon_tensor_to_dlpack_legacy(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, tensor) = unsafe {
-            (ffi::out_handle(out_managed, "out_managed")?, ffi::borrow(tensor, "tensor")?)
+            (ffi::out_handle(out_managed, "out_managed")?, ffi::borrow_anywhere(tensor, "tensor")?)
         };
         out.set(tensor.0.to_dlpack_legacy()?.as_ptr());
         Ok(())

@@ -10,6 +10,7 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::slice;
 
+use super::placement;
 use super::status::guard;
 use crate::error::{Error, Result, ensure, error};
 use crate::fork::Lock;
@@ -26,18 +27,37 @@ pub fn non_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
     NonNull::new(pointer.cast_mut()).ok_or_else(|| error!(InvalidArgument, "{name} is NULL"))
 }
 
-pub unsafe fn borrow<'a, T>(handle: *const T, name: &str) -> Result<&'a T> {
+/// Refuses a tensor that is on a GPU too, and a map that has one.
+pub unsafe fn borrow<'a, T: 'static>(handle: *const T, name: &str) -> Result<&'a T> {
+    // SAFETY: the caller vouches for the pointer.
+    let handle = unsafe { borrow_anywhere(handle, name) }?;
+    placement::ensure_on_host(handle, name).map(|()| handle)
+}
+
+/// As [`borrow`], for a function that takes tensors on any device.
+pub unsafe fn borrow_anywhere<'a, T>(handle: *const T, name: &str) -> Result<&'a T> {
     // SAFETY: the caller vouches for the pointer.
     Ok(unsafe { non_null(handle, name)?.as_ref() })
 }
 
 /// As [`borrow`], but NULL is allowed.
-pub unsafe fn borrow_optional<'a, T>(handle: *const T, name: &str) -> Result<Option<&'a T>> {
+pub unsafe fn borrow_optional<'a, T: 'static>(
+    handle: *const T,
+    name: &str,
+) -> Result<Option<&'a T>> {
     // SAFETY: the caller vouches for the pointer.
     (!handle.is_null()).then(|| unsafe { borrow(handle, name) }).transpose()
 }
 
-pub unsafe fn borrow_mut<'a, T>(handle: *mut T, name: &str) -> Result<&'a mut T> {
+/// Refuses what [`borrow`] does.
+pub unsafe fn borrow_mut<'a, T: 'static>(handle: *mut T, name: &str) -> Result<&'a mut T> {
+    // SAFETY: the caller vouches for the pointer, and that no other call is using it.
+    let handle = unsafe { borrow_mut_anywhere(handle, name) }?;
+    placement::ensure_on_host(&*handle, name).map(|()| handle)
+}
+
+/// As [`borrow_mut`], for a function that takes tensors on any device.
+pub unsafe fn borrow_mut_anywhere<'a, T>(handle: *mut T, name: &str) -> Result<&'a mut T> {
     // SAFETY: the caller vouches for the pointer, and that no other call is using it.
     Ok(unsafe { non_null(handle, name)?.as_mut() })
 }
@@ -66,7 +86,7 @@ pub unsafe fn array<'a, T>(first: *const T, count: usize, name: &str) -> Result<
 }
 
 /// The handles that an array points to.
-pub unsafe fn borrow_each<'a, T>(
+pub unsafe fn borrow_each<'a, T: 'static>(
     first: *const *const T,
     count: usize,
     name: &str,

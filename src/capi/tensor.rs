@@ -11,7 +11,6 @@ use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::user_data::{UserData, tenon_release_fn};
-use crate::device::Device;
 use crate::error::ensure;
 use crate::tensor::{RawParts, Tensor, checked_shape};
 
@@ -26,7 +25,8 @@ pub struct tenon_tensor(pub(super) Tensor);
 #[repr(C)]
 pub struct tenon_tensor_info {
     pub struct_size: usize,
-    /// The element whose indices are all 0. It need not be aligned. With no elements, NULL will do.
+    /// The element whose indices are all 0. With no elements, NULL will do. It need not be aligned,
+    /// except on a GPU.
     pub data: *mut c_void,
     /// The size of each axis.
     pub shape: *const i64,
@@ -68,7 +68,7 @@ pub unsafe extern "C" fn tenon_tensor_info_init(info: *mut tenon_tensor_info, st
     unsafe { sized::init(info, struct_size) }
 }
 
-/// Allocates a contiguous tensor of zeros.
+/// Allocates a contiguous tensor of zeros on the context's device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_create(
     context: *const tenon_context,
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn tenon_tensor_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, shape) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::or_shared(context)?, ffi::axes(shape, rank, "shape")?)
+            (out, context::anywhere(context)?, ffi::axes(shape, rank, "shape")?)
         };
         let tensor = Tensor::zeros(&context, dtype::dtype(dtype)?, &checked_shape(shape)?)?;
         out.give(tenon_tensor(tensor));
@@ -90,7 +90,8 @@ pub unsafe extern "C" fn tenon_tensor_create(
 }
 
 /// Makes a tensor of your memory, without a copy. Keep the memory valid until `release` is called,
-/// which is when the tensor and all that share it are gone.
+/// which is when the tensor and all that share it are gone. A GPU's memory is checked to be that
+/// GPU's, and the last of them waits for Tenon's work on it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_wrap(
     info: *const tenon_tensor_info,
@@ -108,7 +109,6 @@ pub unsafe extern "C" fn tenon_tensor_wrap(
             (out, info, axes(info.shape, "info->shape")?, strides.transpose()?)
         };
         let device = device::device(info.device_type, info.device_index)?;
-        ensure!(device == Device::CPU, Unsupported, "the memory is on {device}; expected cpu:0");
         let parts = RawParts {
             data: info.data.cast(),
             dtype: dtype::dtype(info.dtype)?,
@@ -118,14 +118,15 @@ pub unsafe extern "C" fn tenon_tensor_wrap(
         };
         let owner = Arc::new(UserData::new(user_data, release));
         // SAFETY: the caller keeps the memory valid until the owner releases it.
-        let tensor = unsafe { Tensor::from_raw_parts(parts, owner.clone()) }?;
+        let tensor = unsafe { Tensor::from_device_parts(device, parts, owner.clone()) }?;
         owner.adopt();
         out.give(tenon_tensor(tensor));
         Ok(())
     })
 }
 
-/// Copies the elements of `source` into a new tensor that is contiguous and writable.
+/// Copies the elements of `source` into a new tensor that is contiguous and writable, on the
+/// context's device. That is how a tensor moves to a GPU, and back.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_copy(
     context: *const tenon_context,
@@ -136,10 +137,47 @@ pub unsafe extern "C" fn tenon_tensor_copy(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::or_shared(context)?, ffi::borrow(source, "source")?)
+            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(source.0.copy(&context)?));
         Ok(())
+    })
+}
+
+/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut towards
+/// zero to become integers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_cast(
+    context: *const tenon_context,
+    source: *const tenon_tensor,
+    dtype: tenon_dtype,
+    out_tensor: *mut *mut tenon_tensor,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, source) = unsafe {
+            let out = ffi::out_handle(out_tensor, "out_tensor")?;
+            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+        };
+        out.give(tenon_tensor(source.0.cast(&context, dtype::dtype(dtype)?)?));
+        Ok(())
+    })
+}
+
+/// Overwrites the elements of `target` with those of `source`. The two have one shape, and any
+/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to that
+/// GPU's shared context. The CPU's memory is done with when the call returns.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_tensor_copy_into(
+    context: *const tenon_context,
+    source: *const tenon_tensor,
+    target: *mut tenon_tensor,
+) -> tenon_status {
+    // SAFETY: the caller keeps the header's rules, and so lets no other call use the target.
+    guard(|| unsafe {
+        let (context, source) =
+            (context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?);
+        ffi::borrow_anywhere(target, "target")?.0.copy_from(&context, &source.0)
     })
 }
 
@@ -158,11 +196,12 @@ pub unsafe extern "C" fn tenon_tensor_describe(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (tensor, out) =
-            unsafe { (&ffi::borrow(tensor, "tensor")?.0, sized::out(out_info, "out_info")?) };
+        let (tensor, out) = unsafe {
+            (&ffi::borrow_anywhere(tensor, "tensor")?.0, sized::out(out_info, "out_info")?)
+        };
         let (device_type, device_index) = device::device_codes(tensor.device());
         out.set(tenon_tensor_info {
-            data: tensor.as_ptr().cast(),
+            data: ptr::with_exposed_provenance_mut(tensor.address()),
             shape: tensor.shape().as_ptr().cast(),
             strides: tensor.strides().as_ptr().cast(),
             rank: tensor.shape().len(),
@@ -176,9 +215,9 @@ pub unsafe extern "C" fn tenon_tensor_describe(
     })
 }
 
-/// Gives the elements as a plain array, with their count. It fails unless the tensor is contiguous
-/// and holds `dtype`. The array is valid until this handle is destroyed, and you may write to it
-/// unless the tensor is read-only.
+/// Gives the elements as a plain array, with their count. It fails unless the tensor is on the CPU,
+/// is contiguous and holds `dtype`. The array is valid until this handle is destroyed, and you may
+/// write to it unless the tensor is read-only.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_data(
     tensor: *const tenon_tensor,

@@ -61,7 +61,11 @@ pub unsafe extern "C" fn tenon_tensor_map_set(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (map, name, tensor) = unsafe {
-            (ffi::borrow_mut(map, "map")?, ffi::text(name, "name")?, ffi::borrow(tensor, "tensor")?)
+            (
+                ffi::borrow_mut_anywhere(map, "map")?,
+                ffi::text(name, "name")?,
+                ffi::borrow_anywhere(tensor, "tensor")?,
+            )
         };
         if map.tensors.get(name).is_none() {
             map.names.push(ffi::exact_string(name)?);
@@ -82,7 +86,7 @@ pub unsafe extern "C" fn tenon_tensor_map_get(
         // SAFETY: the caller keeps the header's rules.
         let (out, map, name) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, ffi::borrow(map, "map")?, ffi::text(name, "name")?)
+            (out, ffi::borrow_anywhere(map, "map")?, ffi::text(name, "name")?)
         };
         let tensor = map.tensors.get(name);
         let tensor = tensor.ok_or_else(|| missing("tensor", name, map.names.iter()))?;
@@ -99,7 +103,8 @@ pub unsafe extern "C" fn tenon_tensor_map_count(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (map, out) = unsafe { (ffi::borrow(map, "map")?, ffi::out(out_count, "out_count")?) };
+        let (map, out) =
+            unsafe { (ffi::borrow_anywhere(map, "map")?, ffi::out(out_count, "out_count")?) };
         out.set(map.tensors.len());
         Ok(())
     })
@@ -114,7 +119,8 @@ pub unsafe extern "C" fn tenon_tensor_map_name_at(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (map, out) = unsafe { (ffi::borrow(map, "map")?, ffi::out(out_name, "out_name")?) };
+        let (map, out) =
+            unsafe { (ffi::borrow_anywhere(map, "map")?, ffi::out(out_name, "out_name")?) };
         out.set(ffi::at(&map.names, index, "tensors")?.as_ptr());
         Ok(())
     })
@@ -129,8 +135,9 @@ pub unsafe extern "C" fn tenon_tensor_map_get_at(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, map) =
-            unsafe { (ffi::out_handle(out_tensor, "out_tensor")?, ffi::borrow(map, "map")?) };
+        let (out, map) = unsafe {
+            (ffi::out_handle(out_tensor, "out_tensor")?, ffi::borrow_anywhere(map, "map")?)
+        };
         let entry = map.tensors.get_index(index);
         let (_, tensor) = entry.ok_or_else(|| ffi::past_end(index, map.names.len(), "tensors"))?;
         out.give(tenon_tensor(tensor.clone()));
@@ -149,7 +156,7 @@ pub unsafe extern "C" fn tenon_tensor_map_set_metadata(
         // SAFETY: the caller keeps the header's rules. The strings may be the map's own, so they
         // are copied before it changes.
         let (map, key, value) = unsafe {
-            let map = ffi::borrow_mut(map, "map")?;
+            let map = ffi::borrow_mut_anywhere(map, "map")?;
             (map, ffi::text(key, "key")?.to_owned(), ffi::text(value, "value")?.to_owned())
         };
         map.metadata.insert(ffi::exact_string(&key)?, ffi::exact_string(&value)?);
@@ -168,7 +175,11 @@ pub unsafe extern "C" fn tenon_tensor_map_get_metadata(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (map, key, out) = unsafe {
-            (ffi::borrow(map, "map")?, ffi::text(key, "key")?, ffi::out(out_value, "out_value")?)
+            (
+                ffi::borrow_anywhere(map, "map")?,
+                ffi::text(key, "key")?,
+                ffi::out(out_value, "out_value")?,
+            )
         };
         let value = map.metadata.get(&ffi::exact_string(key)?);
         out.set(value.ok_or_else(|| missing("metadata key", key, map.metadata.keys()))?.as_ptr());
@@ -184,7 +195,8 @@ pub unsafe extern "C" fn tenon_tensor_map_metadata_count(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (map, out) = unsafe { (ffi::borrow(map, "map")?, ffi::out(out_count, "out_count")?) };
+        let (map, out) =
+            unsafe { (ffi::borrow_anywhere(map, "map")?, ffi::out(out_count, "out_count")?) };
         out.set(map.metadata.len());
         Ok(())
     })
@@ -199,7 +211,8 @@ pub unsafe extern "C" fn tenon_tensor_map_metadata_key_at(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (map, out) = unsafe { (ffi::borrow(map, "map")?, ffi::out(out_key, "out_key")?) };
+        let (map, out) =
+            unsafe { (ffi::borrow_anywhere(map, "map")?, ffi::out(out_key, "out_key")?) };
         let pair = map.metadata.get_index(index);
         let (key, _) = pair.ok_or_else(|| ffi::past_end(index, map.metadata.len(), "keys"))?;
         out.set(key.as_ptr());

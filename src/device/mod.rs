@@ -1,11 +1,13 @@
-//! The hardware: which devices exist, and how the CPU is driven.
+//! The hardware: which devices exist, and how they are driven.
 
 pub mod cpu;
-mod cuda;
+pub(crate) mod cuda;
 
 use std::fmt;
 
-pub use cuda::{cuda_stream_device, current_cuda_device, set_current_cuda_device};
+pub use cuda::{
+    CudaStream, IpcHandle, cuda_stream_device, current_cuda_device, set_current_cuda_device,
+};
 
 use crate::error::{Result, ensure};
 
@@ -43,6 +45,21 @@ impl Device {
     /// The host.
     pub const CPU: Self = Self { device_type: DeviceType::Cpu, index: 0 };
 
+    /// The GPU with this number.
+    pub const fn cuda(index: usize) -> Self {
+        Self { device_type: DeviceType::Cuda, index }
+    }
+
+    /// Whether its kernels can be given the memory of `owner`, as a GPU's can that of its peers.
+    pub fn can_access(self, owner: Self) -> Result<bool> {
+        match (self.device_type, owner.device_type) {
+            (DeviceType::Cuda, DeviceType::Cuda) => {
+                cuda::Gpu::get(self.index)?.can_access(cuda::Gpu::get(owner.index)?)
+            }
+            _ => Ok(self == owner),
+        }
+    }
+
     /// The maker's name for the device.
     pub fn name(self) -> Result<String> {
         self.ensure_present()?;
@@ -54,6 +71,7 @@ impl Device {
 
     pub(crate) fn ensure_present(self) -> Result<()> {
         let count = self.device_type.count()?;
+        ensure!(count > 0, Device, "there is no device {self}: {}", cuda::absence());
         ensure!(self.index < count, Device, "there is no device {self}: found {count} of its type");
         Ok(())
     }

@@ -105,6 +105,15 @@ pub struct Charge {
     bytes: usize,
 }
 
+impl Charge {
+    /// Changes the block's size, without counting an allocation.
+    pub fn resize(&mut self, bytes: usize) {
+        let counters = self.account.counters_upwards(self.kind);
+        counters.for_each(|counters| counters.resize(self.bytes, bytes));
+        self.bytes = bytes;
+    }
+}
+
 impl Drop for Charge {
     fn drop(&mut self) {
         self.account.counters_upwards(self.kind).for_each(|counters| counters.remove(self.bytes));

@@ -57,6 +57,11 @@ impl Counters {
         self.allocations.live.fetch_sub(1, Relaxed);
     }
 
+    pub fn resize(&self, old_bytes: usize, new_bytes: usize) {
+        self.bytes.live.fetch_sub(old_bytes, Relaxed);
+        self.bytes.raise(new_bytes);
+    }
+
     pub fn reset_peaks(&self) {
         self.bytes.reset_peak();
         self.allocations.reset_peak();

@@ -3,15 +3,17 @@
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::slice;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::{DType, MAX_RANK, RawParts, Tensor, checked_shape};
-use crate::error::{Result, ensure, error};
+use super::{DType, MAX_RANK, Owner, RawParts, Tensor, checked_shape};
+use crate::device::{Device, DeviceType};
+use crate::error::{Result, bail, ensure, error};
 use crate::panic;
 
 const VERSION: Version = Version { major: 1, minor: 0 };
 const FLAG_READ_ONLY: u64 = 1;
 const DEVICE_CPU: i32 = 1;
+const DEVICE_CUDA: i32 = 2;
 /// Pinned memory, which the CPU reads like any other.
 const DEVICE_CUDA_HOST: i32 = 3;
 
@@ -81,8 +83,9 @@ impl Tensor {
         // SAFETY: the caller vouches for the tensor.
         unsafe {
             let DLManagedTensorVersioned { dl_tensor, flags, deleter, .. } = managed.as_ref();
-            let view = dl_tensor.view(flags & FLAG_READ_ONLY != 0)?;
-            Ok(Self { owner: Arc::new(Imported { managed, deleter: *deleter }), ..view })
+            Imported::adopt(managed, *deleter, |owner| {
+                dl_tensor.view(flags & FLAG_READ_ONLY != 0, owner)
+            })
         }
     }
 
@@ -94,8 +97,7 @@ impl Tensor {
         // SAFETY: the caller vouches for the tensor.
         unsafe {
             let DLManagedTensor { dl_tensor, deleter, .. } = managed.as_ref();
-            let view = dl_tensor.view(false)?;
-            Ok(Self { owner: Arc::new(Imported { managed, deleter: *deleter }), ..view })
+            Imported::adopt(managed, *deleter, |owner| dl_tensor.view(false, owner))
         }
     }
 
@@ -152,10 +154,14 @@ impl DataType {
 impl DLTensor {
     /// The result points into the tensor's shape and strides.
     fn of(tensor: &Tensor) -> Self {
+        let device = tensor.device();
         Self {
             data: tensor.data,
-            device_type: DEVICE_CPU,
-            device_id: 0,
+            device_type: match device.device_type {
+                DeviceType::Cpu => DEVICE_CPU,
+                DeviceType::Cuda => DEVICE_CUDA,
+            },
+            device_id: device.index as i32,
             ndim: tensor.shape().len() as i32,
             dtype: DataType::of(tensor.dtype),
             shape: tensor.shape().as_ptr().cast(),
@@ -164,14 +170,27 @@ impl DLTensor {
         }
     }
 
-    /// Checks the description, and gives a tensor that keeps nothing alive yet.
-    unsafe fn view(&self, read_only: bool) -> Result<Tensor> {
-        let &Self { data, device_type, ndim, byte_offset, .. } = self;
-        ensure!(
-            matches!(device_type, DEVICE_CPU | DEVICE_CUDA_HOST),
-            Unsupported,
-            "the DLPack device type is {device_type}; expected the CPU ({DEVICE_CPU})"
-        );
+    fn device(&self) -> Result<Device> {
+        match (self.device_type, usize::try_from(self.device_id)) {
+            (DEVICE_CPU | DEVICE_CUDA_HOST, _) => Ok(Device::CPU),
+            (DEVICE_CUDA, Ok(index)) => Ok(Device::cuda(index)),
+            (DEVICE_CUDA, _) => {
+                bail!(
+                    InvalidArgument,
+                    "the DLPack device_id is {}; expected 0 or more",
+                    self.device_id
+                )
+            }
+            (other, _) => bail!(
+                Unsupported,
+                "the DLPack device type is {other}; expected the CPU ({DEVICE_CPU}) or CUDA ({DEVICE_CUDA})"
+            ),
+        }
+    }
+
+    /// Checks the description, and gives its tensor.
+    unsafe fn view(&self, read_only: bool, owner: Owner) -> Result<Tensor> {
+        let (device, &Self { data, ndim, byte_offset, .. }) = (self.device()?, self);
         let rank = usize::try_from(ndim).ok().filter(|&rank| rank <= MAX_RANK);
         let rank = rank.ok_or_else(|| {
             error!(InvalidArgument, "the DLPack ndim is {ndim}; expected 0 to {MAX_RANK}")
@@ -197,15 +216,29 @@ impl DLTensor {
             strides: axes(self.strides).map(bytemuck::cast_slice),
             read_only,
         };
-        // SAFETY: the caller vouches for the memory, and gives the tensor its real owner.
-        unsafe { Tensor::from_raw_parts(parts, Arc::new(())) }
+        // SAFETY: the caller vouches for the memory.
+        unsafe { Tensor::from_device_parts(device, parts, owner) }
     }
 }
 
 /// Another library's tensor, which is handed back when this is dropped.
 struct Imported<M> {
     managed: NonNull<M>,
-    deleter: Option<unsafe extern "C" fn(*mut M)>,
+    /// Unset until the import has succeeded.
+    deleter: OnceLock<Option<unsafe extern "C" fn(*mut M)>>,
+}
+
+impl<M: 'static> Imported<M> {
+    fn adopt(
+        managed: NonNull<M>,
+        deleter: Option<unsafe extern "C" fn(*mut M)>,
+        view: impl FnOnce(Owner) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let owner = Arc::new(Self { managed, deleter: OnceLock::new() });
+        let tensor = view(owner.clone())?;
+        owner.deleter.get_or_init(|| deleter);
+        Ok(tensor)
+    }
 }
 
 // SAFETY: it is only ever dropped, and the importer vouched that any thread may do that.
@@ -215,7 +248,7 @@ unsafe impl<M> Sync for Imported<M> {}
 
 impl<M> Drop for Imported<M> {
     fn drop(&mut self) {
-        if let Some(deleter) = self.deleter {
+        if let Some(deleter) = self.deleter.take().flatten() {
             // SAFETY: this is the tensor's only owner.
             unsafe { deleter(self.managed.as_ptr()) };
         }
@@ -302,7 +335,7 @@ mod tests {
         type Damage = fn(&mut DLManagedTensorVersioned);
         let cases: &[(Damage, &str)] = &[
             (|m| m.version.major = 2, "version is 2.9"),
-            (|m| m.dl_tensor.device_type = 2, "device type is 2"),
+            (|m| m.dl_tensor.device_type = 4, "device type is 4"),
             (|m| m.dl_tensor.dtype.lanes = 4, "4 lanes"),
             (|m| m.dl_tensor.dtype.code = 5, "code 5"),
             (|m| m.dl_tensor.ndim = -1, "ndim is -1"),

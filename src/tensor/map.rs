@@ -14,6 +14,11 @@ pub struct TensorMap {
 }
 
 impl TensorMap {
+    /// For work that has no kernels for a GPU.
+    pub(crate) fn ensure_on_host(&self) -> crate::Result<()> {
+        self.iter().try_for_each(|(name, tensor)| tensor.ensure_on_host(format_args!("{name:?}")))
+    }
+
     /// An empty map.
     pub fn new() -> Self {
         Self::default()

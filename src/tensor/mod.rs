@@ -1,11 +1,14 @@
 //! Tensors: a dtype, a shape and strides over memory that Tenon owns or borrows.
 
 mod copy;
+mod cuda;
+mod device_copy;
 mod dlpack;
 mod dtype;
 mod layout;
 mod map;
 mod resizable;
+mod transfer;
 mod walk;
 
 use std::any::Any;
@@ -14,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use copy::StridedCopy;
+pub(crate) use device_copy::DeviceCopy;
 pub use dlpack::{DLManagedTensor, DLManagedTensorVersioned};
 pub(crate) use dtype::with_element;
 pub use dtype::{Bool, DType, Element, Scalar};
@@ -62,12 +66,16 @@ unsafe impl Send for Tensor {}
 unsafe impl Sync for Tensor {}
 
 impl Tensor {
-    /// Allocates a row-major tensor of zeros.
+    /// Allocates a row-major tensor of zeros on the context's device.
     pub fn zeros(context: &Context, dtype: DType, shape: &[usize]) -> Result<Self> {
-        Self::zeros_in(context, dtype, Layout::checked(shape, None)?)
+        let layout = Layout::checked(shape, None)?;
+        match context.device() {
+            Device::CPU => Self::zeros_in(context, dtype, layout),
+            _ => Self::unwritten_on_gpu(context, dtype, layout)?.cleared(context.stream()?),
+        }
     }
 
-    /// Allocates a tensor of zeros in a layout that has no gaps.
+    /// Allocates a tensor of zeros on the host, in a layout that has no gaps.
     pub(crate) fn zeros_in(context: &Context, dtype: DType, layout: Layout) -> Result<Self> {
         Self::owning(context.allocate(layout.count() * dtype.size()), dtype, layout)
     }
@@ -78,7 +86,7 @@ impl Tensor {
         shape: &[usize],
         fill: impl FnOnce(&mut [T]) -> Result<()>,
     ) -> Result<Self> {
-        let tensor = Self::zeros(context, T::DTYPE, shape)?;
+        let tensor = Self::zeros_in(context, T::DTYPE, Layout::checked(shape, None)?)?;
         // SAFETY: the tensor is new, aligned and has this many elements.
         fill(unsafe {
             std::slice::from_raw_parts_mut(tensor.data.cast(), tensor.element_count())
@@ -168,7 +176,18 @@ impl Tensor {
 
     /// Where the memory is.
     pub fn device(&self) -> Device {
-        Device::CPU
+        self.device_buffer().map_or(Device::CPU, |buffer| buffer.gpu().device())
+    }
+
+    /// For work that has no kernels for a GPU. `name` says which tensor this is.
+    pub(crate) fn ensure_on_host(&self, name: impl fmt::Display) -> Result<()> {
+        let device = self.device();
+        ensure!(
+            device == Device::CPU,
+            Unsupported,
+            "{name} is on {device}, but this takes only tensors on the CPU; copy it there first"
+        );
+        Ok(())
     }
 
     /// Whether the memory must not be written, as that of a mapped file.
@@ -176,9 +195,18 @@ impl Tensor {
         self.read_only
     }
 
-    /// The address of the first element.
+    /// The address of the first element in the host's memory.
+    ///
+    /// # Panics
+    /// If the tensor is on a GPU, so that no code for the CPU can ever read through that address.
     pub fn as_ptr(&self) -> *mut u8 {
+        assert!(self.device() == Device::CPU, "code for the CPU was given {self:?}");
         self.data
+    }
+
+    /// The address of the first element on its own device.
+    pub fn address(&self) -> usize {
+        self.data.expose_provenance()
     }
 
     /// Whether it is row-major, without gaps, and aligned for its dtype.
@@ -186,14 +214,15 @@ impl Tensor {
         self.is_aligned() && self.layout.is_row_major()
     }
 
-    /// The elements' bytes, if the tensor is row-major without gaps.
+    /// The elements' bytes, if the tensor is on the CPU and row-major without gaps.
     pub fn as_bytes(&self) -> Option<&[u8]> {
         let size = self.element_count() * self.dtype.size();
+        let is_plain = self.layout.is_row_major() && self.device() == Device::CPU;
         // SAFETY: a row-major tensor's elements are the `size` bytes at `data`.
-        self.layout.is_row_major().then(|| unsafe { std::slice::from_raw_parts(self.data, size) })
+        is_plain.then(|| unsafe { std::slice::from_raw_parts(self.data, size) })
     }
 
-    /// The elements, if the tensor is contiguous and holds `T`.
+    /// The elements, if the tensor is on the CPU, is contiguous and holds `T`.
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
         let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
         bytemuck::try_cast_slice(bytes).ok()
@@ -203,6 +232,9 @@ impl Tensor {
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let (dtype, count) = (self.dtype, self.element_count());
         ensure!(dtype == T::DTYPE, InvalidArgument, "the dtype is {dtype}; expected {}", T::DTYPE);
+        if self.device() != Device::CPU {
+            return self.copy(&Context::shared()?)?.to_vec();
+        }
         let mut values = Vec::new();
         values
             .try_reserve_exact(count)
@@ -214,23 +246,20 @@ impl Tensor {
         Ok(values)
     }
 
-    /// Copies the elements into a new contiguous tensor.
+    /// Copies the elements into a new contiguous tensor on the context's device.
     pub fn copy(&self, context: &Context) -> Result<Self> {
         self.copy_in(context, Layout::row_major(self.shape()))
     }
 
-    /// This tensor if it is contiguous, and else a copy that is.
+    /// This tensor if it is contiguous and on the context's device, and else a copy that is.
     pub fn to_contiguous(&self, context: &Context) -> Result<Self> {
-        if self.is_contiguous() { Ok(self.clone()) } else { self.copy(context) }
+        let will_do = self.is_contiguous() && self.device() == context.device();
+        if will_do { Ok(self.clone()) } else { self.copy(context) }
     }
 
     /// Copies the elements into a new tensor whose layout has no gaps.
     pub(crate) fn copy_in(&self, context: &Context, layout: Layout) -> Result<Self> {
-        let target = Self::zeros_in(context, self.dtype, layout)?;
-        let copy = StridedCopy::new(self.dtype, &target.layout, &self.layout);
-        // SAFETY: the target is new, and each tensor is valid for its layout.
-        unsafe { copy.run(context.pool(), target.data, self.data) }?;
-        Ok(target)
+        self.converted(context, self.dtype, layout)
     }
 
     /// Another view of the same elements, through which they must not be written.
@@ -279,7 +308,10 @@ impl Tensor {
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor({} {:?})", self.dtype, self.shape())
+        match self.device() {
+            Device::CPU => write!(f, "Tensor({} {:?})", self.dtype, self.shape()),
+            device => write!(f, "Tensor({} {:?} on {device})", self.dtype, self.shape()),
+        }
     }
 }
 

@@ -73,6 +73,11 @@ impl<const N: usize> Walk<N> {
         Self { axes, count: layouts[0].count() }
     }
 
+    /// The size and the strides of each level, innermost first.
+    pub fn axes(&self) -> impl Iterator<Item = (usize, [isize; N])> {
+        self.axes.iter().map(|axis| (axis.size, axis.strides))
+    }
+
     /// Covers all elements with patches, on the pool's threads.
     pub fn in_parallel(&self, pool: &ThreadPool, visit: impl Fn(Patch<N>) + Sync) -> Result<()> {
         self.spread(pool, &visit)

@@ -86,7 +86,8 @@ static void a_refused_wrap_releases_nothing(void) {
     INVALID(tenon_tensor_wrap(&info, &releases, count_release, &tensor), "overflow");
     info = transposed_view();
     info.device_type = TENON_DEVICE_CUDA;
-    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_UNSUPPORTED, "cuda:0");
+    info.device_index = 99;
+    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_DEVICE_ERROR, "cuda:99");
     CHECK(releases == 0);
 }
 

@@ -40,6 +40,7 @@ C_TYPES = {
     # The package passes these on unread, or leaves them NULL.
     "DLManagedTensor*": ctypes.c_void_p,
     "DLManagedTensorVersioned*": ctypes.c_void_p,
+    "tenon_ipc_handle*": ctypes.c_char_p,
     "tenon_call*": ctypes.c_void_p,
     "tenon_release_fn": ctypes.c_void_p,
     "tenon_thread_pool*": ctypes.c_void_p,

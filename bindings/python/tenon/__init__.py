@@ -12,6 +12,7 @@ from ._buffer import Buffer
 from ._context import Context
 from ._csr import Csr
 from ._current_device import (
+    cuda_can_access_peer,
     cuda_current_device,
     cuda_device_count,
     cuda_set_current_device,
@@ -110,6 +111,7 @@ __all__ = [
     "__version__",
     "buffer_policy",
     "conv",
+    "cuda_can_access_peer",
     "cuda_current_device",
     "cuda_device_count",
     "cuda_set_current_device",

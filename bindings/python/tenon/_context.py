@@ -5,8 +5,14 @@ from __future__ import annotations
 from ctypes import c_size_t
 
 from . import _arguments, _library, _system, _types
+from ._current_device import stream_handle
+from ._dlpack import LEGACY_STREAM
+from ._errors import InvalidArgumentError
 from ._policy import BufferPolicy, policy_pointer, read_policy
 from ._statistics import MemoryStatistics, read_statistics
+
+# The streams that contexts were given. Any tensor may still need one, so they are kept for good.
+_STREAMS: dict[int, object] = {}
 
 
 class Context:
@@ -15,6 +21,9 @@ class Context:
     `threads` counts the calling one, and defaults to as many as the process may run at once. `isa`
     is one of `isas()`, and defaults to the one that TENON_ISA names, or else the fastest.
     `buffer_policy` is for its own buffers and for handles that are given none.
+
+    A GPU's work is queued on `stream`, in any form that `cuda_stream_device` takes, or by default
+    on a new one. Its pool takes `device_reserve_bytes` of the GPU's memory at the start.
     """
 
     def __init__(
@@ -24,6 +33,8 @@ class Context:
         *,
         isa: str | None = None,
         buffer_policy: BufferPolicy | None = None,
+        stream: object = None,
+        device_reserve_bytes: int = 0,
     ) -> None:
         options = _types.ContextOptions()
         options.device_type, options.device_index = _system.device_codes(device)
@@ -31,14 +42,22 @@ class Context:
         options.buffer_policy = policy_pointer(buffer_policy)
         if threads is not None:
             options.threads = _arguments.integer(threads, c_size_t, "threads")
+        if stream is not None:
+            options.stream = stream_handle(stream) or LEGACY_STREAM
+        options.device_reserve_bytes = _arguments.integer(
+            device_reserve_bytes, c_size_t, "device_reserve_bytes"
+        )
         self._handle = _types.ContextHandle()
         _library.context_create(options, self._handle)
+        if stream is not None and not isinstance(stream, int):
+            _STREAMS.setdefault(options.stream, stream)
 
     @classmethod
-    def shared(cls) -> Context:
-        """The process's own context, which is used wherever none is given."""
+    def shared(cls, device: str = "cpu") -> Context:
+        """The process's own context for a device, which is used wherever none is given."""
         context = cls.__new__(cls)
         context._handle = _types.ContextHandle()
+        _library.context_shared(*_system.device_codes(device), context._handle)
         return context
 
     @property
@@ -56,6 +75,15 @@ class Context:
     def isa(self) -> str:
         """The instruction set of its kernels."""
         return str(_library.isa_name(self._describe().isa).decode())
+
+    @property
+    def cuda_stream(self) -> int | None:
+        """The handle of the stream that its work is queued on, or None for the CPU."""
+        return self._describe().stream or None
+
+    def synchronize(self) -> None:
+        """Waits for the work that is queued on its stream."""
+        _library.context_synchronize(self._handle)
 
     @property
     def buffer_policy(self) -> BufferPolicy:
@@ -89,3 +117,15 @@ def context_handle(context: Context | None) -> _types.ContextHandle | None:
     if not isinstance(context, Context):
         raise _arguments.wrong_type(context, "context", "a tenon.Context or None")
     return context._handle
+
+
+def context_on(device: str | None, context: Context | None) -> _types.ContextHandle | None:
+    """`context`, which must be of `device` if both are given, or else that device's shared one."""
+    if device is None:
+        return context_handle(context)
+    if context is None:
+        return Context.shared(device)._handle
+    handle = context_handle(context)
+    if _system.device_codes(device) != _system.device_codes(context.device):
+        raise InvalidArgumentError(f"device is {device!r}, but the context is of {context.device}")
+    return handle

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ctypes import c_int32, c_size_t, c_void_p
+from ctypes import c_bool, c_int32, c_size_t, c_void_p
 from typing import Any
 
 from . import _arguments, _library, _types
@@ -33,6 +33,14 @@ def cuda_stream_device(stream: object) -> int:
     index = c_int32()
     _library.cuda_stream_device(stream_handle(stream), index)
     return index.value
+
+
+def cuda_can_access_peer(index: int, peer_index: int) -> bool:
+    """Whether the kernels of one GPU can be given the memory of another."""
+    indices = [_arguments.integer(i, c_int32, "a device's index") for i in (index, peer_index)]
+    answer = c_bool()
+    _library.cuda_can_access_peer(*indices, answer)
+    return answer.value
 
 
 def stream_handle(stream: Any) -> int:

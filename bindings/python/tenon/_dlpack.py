@@ -10,8 +10,10 @@ import numpy as np
 
 from . import _library
 from ._errors import ExportError, UnsupportedError
-from ._types import TensorHandle
+from ._types import TENON_DEVICE_CUDA, TensorHandle
 
+LEGACY_STREAM = 1
+NO_STREAM = -1
 _VERSION = (1, 0)
 _FLAG_READ_ONLY = 1
 _VERSIONED, _USED_VERSIONED = b"dltensor_versioned", b"used_dltensor_versioned"
@@ -40,17 +42,20 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def _capsule_of(source: Any, max_version: tuple[int, int] | None) -> Any:
+def _capsule_of(source: Any, max_version: tuple[int, int] | None, **keywords: int) -> Any:
     try:
-        return source.__dlpack__(max_version=max_version)
+        return source.__dlpack__(max_version=max_version, **keywords)
     except TypeError:  # The producer is older than the keyword.
-        return source.__dlpack__()
+        return source.__dlpack__(**keywords)
 
 
 def take(source: Any) -> TensorHandle:
     """A handle to the memory of an object that has `__dlpack__`."""
     try:
-        capsule = _capsule_of(source, _VERSION)
+        device = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None,)
+        # Any context may come to use the tensor, so the default stream is where the two sides meet.
+        keywords = {"stream": LEGACY_STREAM} if device[0] == TENON_DEVICE_CUDA else {}
+        capsule = _capsule_of(source, _VERSION, **keywords)
     except Exception as error:
         raise UnsupportedError(f"__dlpack__ failed: {error}") from error
     if _is_named(capsule, _VERSIONED):
@@ -67,6 +72,8 @@ def take(source: Any) -> TensorHandle:
     finally:
         if not handle:
             _rename(capsule, name)
+    if keywords:
+        _library.tensor_wait_for_stream(handle, LEGACY_STREAM)
     return handle
 
 

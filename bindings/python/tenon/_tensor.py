@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from ctypes import c_int64
+from ctypes import c_int64, c_size_t, create_string_buffer
 from typing import TYPE_CHECKING, Any, Protocol, Union
 
 import numpy as np
 
 from . import _arguments, _dlpack, _dtypes, _library, _system
-from ._context import Context, context_handle
+from ._context import Context, context_handle, context_on
+from ._current_device import stream_handle
 from ._errors import Error, ExportError, InvalidArgumentError, UnsupportedError
-from ._types import TensorHandle, TensorInfo
+from ._types import TENON_DEVICE_CPU, ContextHandle, TensorHandle, TensorInfo
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
+
+_CPU = (TENON_DEVICE_CPU, 0)
+_IPC_HANDLE_BYTES = 64
 
 
 class SupportsDLPack(Protocol):
@@ -26,7 +30,7 @@ TensorLike = Union[SupportsDLPack, np.generic]
 
 
 class Tensor:
-    """An array in a form that Tenon can use, and the only home of bfloat16, which numpy lacks.
+    """An array in a form that Tenon can use, on any device, and the only home of bfloat16.
 
     It shares the memory of `source`. `numpy()` and other libraries' `from_dlpack` share its own.
     Like a numpy view, it is invalid once torch has moved that memory, as `share_memory_()` does.
@@ -40,13 +44,59 @@ class Tensor:
 
     @classmethod
     def zeros(
-        cls, shape: Sequence[int], dtype: DTypeLike = "float32", *, context: Context | None = None
+        cls,
+        shape: Sequence[int],
+        dtype: DTypeLike = "float32",
+        *,
+        context: Context | None = None,
+        device: str | None = None,
+        shareable: bool = False,
     ) -> Tensor:
-        """Allocates a contiguous tensor of zeros."""
+        """Allocates a contiguous tensor of zeros. A `shareable` one has an `ipc_handle`."""
         sizes, code = _arguments.int64s(shape, "shape"), _dtypes.code_of(dtype, "the tensor")
-        handle = TensorHandle()
-        _library.tensor_create(context_handle(context), code, sizes, len(sizes), handle)
+        create = _library.tensor_create_shareable if shareable else _library.tensor_create
+        return _result(create, context_on(device, context), code, sizes, len(sizes))
+
+    @classmethod
+    def from_address(
+        cls,
+        address: int,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        *,
+        device: str,
+        strides: Sequence[int] | None = None,
+        owner: object = None,
+    ) -> Tensor:
+        """Wraps memory without a copy, and keeps `owner` for as long as it needs that memory."""
+        info, handle, sizes = TensorInfo(), TensorHandle(), _arguments.int64s(shape, "shape")
+        info.data = _arguments.integer(address, c_size_t, "address")
+        info.shape, info.rank, info.dtype = sizes, len(sizes), _dtypes.code_of(dtype, "the tensor")
+        info.device_type, info.device_index = _system.device_codes(device)
+        if strides is not None:
+            info.strides = steps = _arguments.int64s(strides, "strides")
+            if len(steps) != len(sizes):
+                raise InvalidArgumentError(f"shape {shape} and strides {strides} differ in rank")
+        handle.keeps = owner
+        _library.tensor_wrap(info, None, None, handle)
         return _from_handle(handle)
+
+    @classmethod
+    def open_ipc(
+        cls,
+        handle: bytes,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        *,
+        context: Context | None = None,
+        device: str | None = None,
+    ) -> Tensor:
+        """Opens another process's shareable tensor, which that process must keep meanwhile."""
+        if not isinstance(handle, bytes) or len(handle) != _IPC_HANDLE_BYTES:
+            raise InvalidArgumentError(f"handle is {handle!r}; expected {_IPC_HANDLE_BYTES} bytes")
+        sizes, code = _arguments.int64s(shape, "shape"), _dtypes.code_of(dtype, "the tensor")
+        place = context_on(device, context)
+        return _result(_library.tensor_open_ipc, place, handle, code, sizes, len(sizes))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,11 +123,48 @@ class Tensor:
         """Whether the memory must not be written."""
         return bool(self._info.read_only)
 
+    @property
+    def address(self) -> int:
+        """Where the first element is, on the tensor's device."""
+        return int(self._info.data or 0)
+
     def copy(self, *, context: Context | None = None) -> Tensor:
-        """Copies the elements into a new tensor that is contiguous and writable."""
-        handle = TensorHandle()
-        _library.tensor_copy(context_handle(context), self._handle, handle)
-        return _from_handle(handle)
+        """A contiguous, writable copy: on the context's device, or without one, on its own."""
+        return _result(_library.tensor_copy, self._context_for(None, context), self._handle)
+
+    def to(
+        self,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+        *,
+        context: Context | None = None,
+    ) -> Tensor:
+        """A contiguous copy, even if nothing changes. By default it keeps its device and dtype."""
+        code = self._info.dtype if dtype is None else _dtypes.code_of(dtype, "the copy")
+        return _result(_library.tensor_cast, self._context_for(device, context), self._handle, code)
+
+    def copy_from(self, source: TensorLike, *, context: Context | None = None) -> None:
+        """Overwrites the elements with those of one of the same shape, and any dtype and device."""
+        handle = tensor_handle(source, "the source")
+        _library.tensor_copy_into(context_handle(context), handle, self._handle)
+
+    def synchronize(self) -> None:
+        """Waits for Tenon's work on it."""
+        _library.tensor_synchronize(self._handle)
+
+    def wait_for_stream(self, stream: object) -> None:
+        """Has Tenon's later work on it wait for what is queued on a CUDA stream so far."""
+        _library.tensor_wait_for_stream(self._handle, stream_handle(stream))
+
+    def hand_to_stream(self, stream: object) -> None:
+        """Has what is queued next on a CUDA stream wait for Tenon's work on it so far."""
+        _library.tensor_hand_to_stream(self._handle, stream_handle(stream))
+
+    def ipc_handle(self) -> bytes:
+        """Waits for the work on a shareable tensor, and gives what `open_ipc` takes."""
+        handle = create_string_buffer(_IPC_HANDLE_BYTES)
+        _library.tensor_ipc_handle(self._handle, handle)
+        return handle.raw
 
     def numpy(self) -> NDArray[Any]:
         """An array that shares the memory, and keeps it alive."""
@@ -86,6 +173,8 @@ class Tensor:
     @property
     def __array_interface__(self) -> dict[str, Any]:
         info = self._info
+        if info.device_type != TENON_DEVICE_CPU:
+            raise UnsupportedError(f"the tensor is on {self.device}; numpy needs its .to('cpu')")
         dtype = _dtypes.NUMPY.get(info.dtype)
         if dtype is None:
             raise UnsupportedError(f"numpy has no {self.dtype}; use the tensor through DLPack")
@@ -105,17 +194,29 @@ class Tensor:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        if stream is not None:
-            raise ExportError(f"stream is {stream!r}; expected None for a tensor on {self.device}")
-        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+        own = self.__dlpack_device__()
+        wanted = own if dl_device is None else tuple(dl_device)
+        if wanted != own and (wanted != _CPU or copy is False):
             raise ExportError(f"dl_device is {dl_device!r}, but the tensor is on {self.device}")
-        return _dlpack.give((self.copy() if copy else self)._handle, max_version)
+        if wanted == _CPU and stream is not None:
+            raise ExportError(f"stream is {stream!r}; expected None for a tensor on cpu:0")
+        if stream is not None and stream != _dlpack.NO_STREAM and stream <= 0:
+            raise ExportError(f"stream is {stream!r}; expected None, -1 or a positive handle")
+        tensor = self.to("cpu") if wanted != own else self.copy() if copy else self
+        if wanted != _CPU and stream != _dlpack.NO_STREAM:
+            tensor.hand_to_stream(stream)
+        return _dlpack.give(tensor._handle, max_version)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._info.device_type, self._info.device_index
 
     def __repr__(self) -> str:
-        return f"<tenon.Tensor {self.dtype} {list(self.shape)}>"
+        place = "" if self.__dlpack_device__() == _CPU else f" on {self.device}"
+        return f"<tenon.Tensor {self.dtype} {list(self.shape)}{place}>"
+
+    def _context_for(self, device: str | None, context: Context | None) -> ContextHandle | None:
+        stays_on_gpu = device is None and context is None and self.__dlpack_device__() != _CPU
+        return context_on(self.device if stays_on_gpu else device, context)
 
     def _adopt(self, handle: TensorHandle) -> None:
         self._handle = handle
@@ -130,10 +231,18 @@ def _from_handle(handle: TensorHandle) -> Tensor:
     return tensor
 
 
+def _result(function: _library.Function, *arguments: object) -> Tensor:
+    handle = TensorHandle()
+    function(*arguments, handle)
+    return _from_handle(handle)
+
+
 def array_or_tensor(handle: TensorHandle) -> Any:
-    """A numpy array of the handle's memory, or a `Tensor` if numpy lacks its dtype."""
+    """A numpy array of the handle's memory, or a `Tensor` if it is on a GPU or is bfloat16."""
     tensor = _from_handle(handle)
-    return np.asarray(tensor) if tensor._info.dtype in _dtypes.NUMPY else tensor
+    info = tensor._info
+    suits_numpy = info.dtype in _dtypes.NUMPY and info.device_type == TENON_DEVICE_CPU
+    return np.asarray(tensor) if suits_numpy else tensor
 
 
 def array_result(function: _library.Function, *arguments: object) -> Any:

@@ -223,6 +223,8 @@ class ContextOptions(Struct):
         ("thread_pool", c_void_p),
         ("allocator", c_void_p),
         ("buffer_policy", POINTER(BufferPolicy)),
+        ("stream", c_void_p),
+        ("device_reserve_bytes", c_size_t),
     )
 
 
@@ -234,6 +236,7 @@ class ContextInfo(Struct):
         ("threads", c_size_t),
         ("isa", c_int32),
         ("reserved", c_int32),
+        ("stream", c_void_p),
     )
 
 

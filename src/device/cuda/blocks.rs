@@ -8,7 +8,7 @@ use cudarc::driver::sys::{self, CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCE
 
 use super::driver::driver;
 use super::{DevicePtr, Gpu};
-use crate::error::Result;
+use crate::error::{Result, ensure, error};
 
 /// Host memory that is locked in place, which the kernels of every GPU can touch.
 pub struct Pinned {
@@ -25,7 +25,8 @@ unsafe impl Sync for Pinned {}
 impl Pinned {
     /// `size` is not zero.
     pub fn allocate(gpu: &'static Gpu, size: usize) -> Result<Self> {
-        let (mut start, flags) = (null_mut(), sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
+        let (mut start, flags) =
+            (null_mut(), sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
         // SAFETY: the driver writes only the one value.
         gpu.enter(|| unsafe { driver!(cuMemHostAlloc(&mut start, size, flags)) })?;
         Ok(Self { gpu, start: start.cast(), is_borrowed: false })
@@ -90,12 +91,30 @@ impl Shared {
     }
 
     /// Maps another process's block for `gpu`, which must hold it or have peer access to it.
-    pub fn open(gpu: &'static Gpu, handle: &IpcHandle) -> Result<Self> {
+    pub fn open(gpu: &'static Gpu, handle: &IpcHandle, size: usize) -> Result<Self> {
         let raw = sys::CUipcMemHandle { reserved: bytemuck::cast(*handle) };
         let (mut start, flags) = (DevicePtr::NULL, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32);
         // SAFETY: the driver checks the handle, and writes only the one value.
-        gpu.enter(|| unsafe { driver!(cuIpcOpenMemHandle_v2(&mut start.0, raw, flags)) })?;
-        Ok(Self { gpu, start, opened_with: Some(*handle) })
+        let opened =
+            gpu.enter(|| unsafe { driver!(cuIpcOpenMemHandle_v2(&mut start.0, raw, flags)) });
+        opened.map_err(|error| {
+            error!(
+                Device,
+                "{error}; expected the handle of memory that another process still has, \
+                 on {} or on a GPU that it has peer access to",
+                gpu.device()
+            )
+        })?;
+        let (block, mut base, mut held) = (Self { gpu, start, opened_with: Some(*handle) }, 0, 0);
+        // SAFETY: the driver writes only the two values.
+        gpu.enter(|| unsafe { driver!(cuMemGetAddressRange_v2(&mut base, &mut held, start.0)) })?;
+        let room = held - (start.0 - base) as usize;
+        ensure!(
+            size <= room,
+            InvalidArgument,
+            "the shared memory has {room} bytes; expected {size}"
+        );
+        Ok(block)
     }
 
     pub fn start(&self) -> DevicePtr {
@@ -106,7 +125,7 @@ impl Shared {
         if let Some(handle) = self.opened_with {
             return Ok(handle);
         }
-        let mut raw = sys::CUipcMemHandle { reserved: [0; _] };
+        let mut raw = sys::CUipcMemHandle { reserved: [0; 64] };
         // SAFETY: the address is the start of a block from `cuMemAlloc`.
         self.gpu.enter(|| unsafe { driver!(cuIpcGetMemHandle(&mut raw, self.start.0)) })?;
         Ok(bytemuck::cast(raw.reserved))

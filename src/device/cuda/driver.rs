@@ -37,13 +37,20 @@ pub(super) fn is_present() -> bool {
 }
 
 pub(super) fn ensure_not_forked() -> Result<()> {
-    ensure!(*FIRST_CALLER.get_or_init(fork::generation) == fork::generation(), Device, "{AFTER_FORK}");
+    ensure!(
+        *FIRST_CALLER.get_or_init(fork::generation) == fork::generation(),
+        Device,
+        "{AFTER_FORK}"
+    );
     Ok(())
 }
 
 pub(super) fn check(status: CUresult, function: &str) -> Result<()> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(failure(status, function)) }
+}
+
+pub(super) fn failure(status: CUresult, function: &str) -> Error {
     let (kind, advice) = match status {
-        CUresult::CUDA_SUCCESS => return Ok(()),
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => (ErrorKind::OutOfMemory, None),
         // Another library used CUDA before the fork.
         CUresult::CUDA_ERROR_NOT_INITIALIZED => (ErrorKind::Device, Some(AFTER_FORK)),
@@ -56,7 +63,7 @@ pub(super) fn check(status: CUresult, function: &str) -> Result<()> {
     };
     let advice = advice.map(|advice| format!(": {advice}")).unwrap_or_default();
     let function = function.trim_end_matches("_v2");
-    Err(Error::new(kind, format!("{function} reports {}{advice}", name(status))))
+    Error::new(kind, format!("{function} reports {}{advice}", name(status)))
 }
 
 /// The driver is asked, since it may be newer than cudarc's list.

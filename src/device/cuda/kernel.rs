@@ -99,21 +99,38 @@ impl Stream {
         unsafe { self.launch_entry(kernel.entry, launch, ptr::from_ref(params).cast()) }
     }
 
-    unsafe fn launch_entry(&self, entry: usize, launch: Launch, params: *const c_void) -> Result<()> {
+    unsafe fn launch_entry(
+        &self,
+        entry: usize,
+        launch: Launch,
+        params: *const c_void,
+    ) -> Result<()> {
         if launch.blocks.contains(&0) {
             return Ok(());
         }
         // The driver refuses what is too large, as it does the largest number.
         let narrow = |size: usize| u32::try_from(size).unwrap_or(u32::MAX);
-        let ([x, y, z], [width, height, depth]) = (launch.blocks.map(narrow), launch.threads.map(narrow));
-        let (gpu, shared, mut arguments) = (self.gpu(), narrow(launch.shared_bytes), [params.cast_mut()]);
+        let ([x, y, z], [width, height, depth]) =
+            (launch.blocks.map(narrow), launch.threads.map(narrow));
+        let (gpu, shared, mut arguments) =
+            (self.gpu(), narrow(launch.shared_bytes), [params.cast_mut()]);
         let (raw, arguments) = (self.raw(), arguments.as_mut_ptr());
         gpu.enter(|| {
             let function = gpu.loaded.function(gpu, entry)?;
             // SAFETY: the driver only reads the argument, and the caller vouches for the rest.
             unsafe {
                 driver!(cuLaunchKernel(
-                    function, x, y, z, width, height, depth, shared, raw, arguments, null_mut()
+                    function,
+                    x,
+                    y,
+                    z,
+                    width,
+                    height,
+                    depth,
+                    shared,
+                    raw,
+                    arguments,
+                    null_mut()
                 ))
             }
             .map_err(|error| error.about(format_args!("{:?} with {launch:?}", ENTRIES[entry].name)))
@@ -163,8 +180,9 @@ fn load(module: &Module) -> Result<sys::CUmodule> {
     let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len())];
     let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
     // SAFETY: the text ends with a NUL, and the log has the size that is given.
-    let outcome =
-        unsafe { driver!(cuModuleLoadDataEx(&mut loaded, ptx.as_ptr().cast(), 2, options, values)) };
+    let outcome = unsafe {
+        driver!(cuModuleLoadDataEx(&mut loaded, ptx.as_ptr().cast(), 2, options, values))
+    };
     outcome.map(|()| loaded).map_err(|error| {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default();
         error.about(format_args!("loading {}.cu (the driver's log is {log:?})", module.name))
@@ -179,7 +197,11 @@ fn find_function(gpu: &Gpu, module: sys::CUmodule, name: &CStr) -> Result<sys::C
         driver!(cuModuleGetFunction(&mut function, module, name.as_ptr()))?;
         driver!(cuFuncGetAttribute(&mut fixed, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function))?;
         let room = gpu.max_shared_bytes as i32 - fixed;
-        driver!(cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room))?;
+        driver!(cuFuncSetAttribute(
+            function,
+            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+            room
+        ))?;
     }
     Ok(function)
 }

@@ -40,7 +40,10 @@ impl Gpu {
                 bail!(InvalidArgument, "the memory at {first:#x} is on {found}; expected {device}")
             }
             Place::Pinned => {
-                bail!(InvalidArgument, "{first:#x} is pinned host memory; expected memory of {device}")
+                bail!(
+                    InvalidArgument,
+                    "{first:#x} is pinned host memory; expected memory of {device}"
+                )
             }
             Place::Unknown => {
                 bail!(InvalidArgument, "{first:#x} is not CUDA memory; expected memory of {device}")
@@ -59,12 +62,17 @@ impl Gpu {
     fn locate(&self, address: usize) -> Result<Place> {
         let (mut memory_type, mut ordinal) = (0_u32, 0_i32);
         let mut names = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
-        let mut values = [ptr::from_mut(&mut memory_type).cast(), ptr::from_mut(&mut ordinal).cast()];
+        let mut values =
+            [ptr::from_mut(&mut memory_type).cast(), ptr::from_mut(&mut ordinal).cast()];
         let (names, values) = (names.as_mut_ptr(), values.as_mut_ptr());
         // SAFETY: each value has its attribute's type. An unknown address leaves the type at 0.
-        self.enter(|| unsafe { driver!(cuPointerGetAttributes(2, names, values, address as u64)) })?;
+        self.enter(|| unsafe {
+            driver!(cuPointerGetAttributes(2, names, values, address as u64))
+        })?;
         Ok(match memory_type {
-            found if found == CU_MEMORYTYPE_DEVICE as u32 => Place::Device(Device::cuda(ordinal as usize)),
+            found if found == CU_MEMORYTYPE_DEVICE as u32 => {
+                Place::Device(Device::cuda(ordinal as usize))
+            }
             found if found == CU_MEMORYTYPE_HOST as u32 => Place::Pinned,
             _ => Place::Unknown,
         })

@@ -27,7 +27,7 @@ impl MemoryPool {
             handleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
             location: location(gpu),
             win32SecurityAttributes: null_mut(),
-            reserved: [0; _],
+            reserved: [0; 64],
         };
         let (mut raw, mut kept_bytes) = (null_mut(), u64::MAX);
         let kept_bytes = ptr::from_mut(&mut kept_bytes).cast();

@@ -143,7 +143,8 @@ impl Stream {
         let (end, mut millis) = (self.record_with(CU_EVENT_DEFAULT)?, 0.0);
         end.synchronize()?;
         // SAFETY: both events are valid.
-        self.gpu().enter(|| unsafe { driver!(cuEventElapsedTime(&mut millis, start.raw, end.raw)) })?;
+        self.gpu()
+            .enter(|| unsafe { driver!(cuEventElapsedTime(&mut millis, start.raw, end.raw)) })?;
         Ok(Duration::try_from_secs_f32(millis / 1000.0).unwrap_or_default())
     }
 

@@ -35,7 +35,8 @@ impl DeviceBuffer {
     /// Unwritten memory, which work on the pool's stream may use at once.
     pub fn new(pool: &Arc<DevicePool>, account: &Arc<Account>, size: usize) -> Result<Self> {
         let stream = pool.stream();
-        let mut buffer = Self::of(stream.gpu(), pool.allocate(size)?, size, Source::Pool(pool.clone()));
+        let mut buffer =
+            Self::of(stream.gpu(), pool.allocate(size)?, size, Source::Pool(pool.clone()));
         buffer.uses = Lock::new(Uses::written_on(stream));
         buffer.charge = Some(account.charge(MemoryKind::Device, size));
         Ok(buffer)
@@ -51,7 +52,7 @@ impl DeviceBuffer {
 
     /// Another process's shareable buffer of `size` bytes, mapped for the kernels of `gpu`.
     pub fn open(gpu: &'static Gpu, handle: &IpcHandle, size: usize) -> Result<Self> {
-        let block = Shared::open(gpu, handle)?;
+        let block = Shared::open(gpu, handle, size)?;
         Ok(Self::of(gpu, block.start(), size, Source::Shared(block)))
     }
 
@@ -113,7 +114,8 @@ impl DeviceBuffer {
         let stream = Stream::borrowed(self.gpu, stream)?;
         self.uses.with(|uses| {
             // Only these streams are sure to be there when the buffer is next used.
-            if stream.handle() == CudaStream::LEGACY || uses.streams().any(|known| *known == stream) {
+            if stream.handle() == CudaStream::LEGACY || uses.streams().any(|known| *known == stream)
+            {
                 return uses.write_on(&stream);
             }
             self.has_unknown_uses.store(true, Ordering::Relaxed);

@@ -1,5 +1,8 @@
 //! The memory of GPUs, and the pinned memory that feeds them.
 
+// The operators that run on a GPU use the rest.
+#![allow(dead_code)]
+
 mod buffer;
 mod elastic;
 mod pinned;

@@ -52,7 +52,12 @@ impl PinnedPool {
             None => {
                 let size = scaled(size, growth_factor).max(size).max(MIN_BLOCK_BYTES);
                 let memory = Pinned::allocate(stream.gpu(), size)?;
-                Block { memory, size, copied: None, _charge: self.account.charge(MemoryKind::Pinned, size) }
+                Block {
+                    memory,
+                    size,
+                    copied: None,
+                    _charge: self.account.charge(MemoryKind::Pinned, size),
+                }
             }
         };
         fill(block.memory.as_ptr())?;

@@ -22,11 +22,13 @@ struct Levels {
 impl DevicePool {
     /// Takes `reserve` bytes from the GPU at once, and keeps them until a release.
     pub fn new(stream: Stream, account: &Arc<Account>, reserve: usize) -> Result<Arc<Self>> {
-        let levels = Lock::new(Levels { used_bytes: 0, idle: account.charge(MemoryKind::Device, 0) });
+        let levels =
+            Lock::new(Levels { used_bytes: 0, idle: account.charge(MemoryKind::Device, 0) });
         let pool = Arc::new(Self { pool: MemoryPool::new(stream.gpu())?, stream, levels });
         account.track(Arc::<Self>::downgrade(&pool));
         if reserve > 0 {
-            let block = pool.allocate(reserve).map_err(|error| error.about("the initial reserve"))?;
+            let block =
+                pool.allocate(reserve).map_err(|error| error.about("the initial reserve"))?;
             // SAFETY: nothing uses the block.
             unsafe { pool.free(block, reserve) }?;
         }
@@ -42,7 +44,8 @@ impl DevicePool {
     }
 
     pub(super) fn allocate(&self, size: usize) -> Result<DevicePtr> {
-        let block = allocation(self.stream.gpu(), size, |size| self.pool.allocate(&self.stream, size))?;
+        let block =
+            allocation(self.stream.gpu(), size, |size| self.pool.allocate(&self.stream, size))?;
         self.recount(|used| used + size);
         Ok(block)
     }

@@ -60,7 +60,7 @@ void touch_shared(SharedVariable& variable, size_t offset, size_t size, Access a
         const Touch rival = access == Access::write ? byte.read : byte.write;
         if (races_with(rival)) {
             fault("race: it %s byte %zu of a shared variable that thread %u %s, with no barrier",
-                  verb(access), offset, unsigned{rival.thread},
+                  verb(access), offset, unsigned(rival.thread),
                   access == Access::write ? "read" : "wrote");
         }
         if (access == Access::read) byte.read = touch;

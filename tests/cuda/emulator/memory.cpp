@@ -30,11 +30,6 @@ struct IpcHandle {
 
 void* start_of(const Block& block) { return reinterpret_cast<void*>(block.range.start); }
 
-bool may_access(int device, const Block& block) {
-    if (block.is_on_host() || block.device == device) return true;
-    return (block.pool ? block.pool->peers >> device : context_of(device).peers >> block.device) & 1;
-}
-
 void add_host_block(void* pointer, size_t size, Kind kind) {
     const auto start = reinterpret_cast<uintptr_t>(pointer);
     blocks[start] = {{start, size}, kind, current_context().device};
@@ -63,6 +58,11 @@ Block* find_block(uintptr_t address) {
     if (next == blocks.begin()) return nullptr;
     Block& block = std::prev(next)->second;
     return block.range.holds(address) ? &block : nullptr;
+}
+
+bool may_access(int device, const Block& block) {
+    if (block.is_on_host() || block.device == device) return true;
+    return (block.pool ? block.pool->peers >> device : context_of(device).peers >> block.device) & 1;
 }
 
 Block& block_at(uintptr_t address, Kind kind) {
@@ -208,6 +208,16 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
                                 CUdeviceptr pointer) {
     return call([&] {
         for (unsigned i = 0; i < count; ++i) write_attribute(attributes[i], values[i], pointer);
+    });
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr* start, size_t* size, CUdeviceptr pointer) {
+    return call([&] {
+        current_context();
+        const Block* block = find_block(pointer);
+        require(block && !block->is_freed, CUDA_ERROR_NOT_FOUND);
+        *start = block->range.start;
+        *size = block->range.size;
     });
 }
 

@@ -31,6 +31,8 @@ struct Block {
 
 // The block that holds an address, or null.
 Block* find_block(uintptr_t address);
+// Whether the device's kernels may touch the block.
+bool may_access(int device, const Block& block);
 // Whether the address is in the space of device memory, in a block or not.
 bool is_device_address(uintptr_t address);
 // Maps device memory, which is poisoned unless it is another process's.

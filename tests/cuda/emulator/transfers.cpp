@@ -24,26 +24,41 @@ bool is_still_usable(CUdeviceptr address) {
     return false;
 }
 
+// Pageable memory is read before the call returns, and written too, which takes a wait.
+void copy(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
+    if (size == 0) return;
+    const bool from_pageable = is_pageable(source, size), to_pageable = is_pageable(target, size);
+    const bool is_staged = from_pageable || to_pageable;
+    require(!is_staged || !is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    require(target + size <= source || source + size <= target);
+    std::string staged;
+    if (from_pageable) staged.assign(static_cast<const char*>(as_pointer(source)), size);
+    enqueue(stream, [=, staged = std::move(staged)] {
+        if (!from_pageable && !is_still_usable(source)) return false;
+        if (!to_pageable && !is_still_usable(target)) return false;
+        std::memcpy(as_pointer(target), from_pageable ? staged.data() : as_pointer(source), size);
+        return true;
+    });
+    if (to_pageable) finish_stream(stream);
+}
+
 }  // namespace
 
-// Pageable memory is read before the call returns, and written too, which takes a wait.
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
     return call([&] {
-        if (size == 0) return;
-        const bool from_pageable = is_pageable(source, size);
-        const bool to_pageable = is_pageable(target, size);
-        const bool is_staged = from_pageable || to_pageable;
-        require(!is_staged || !is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-        require(target + size <= source || source + size <= target);
-        std::string staged;
-        if (from_pageable) staged.assign(static_cast<const char*>(as_pointer(source)), size);
-        enqueue(stream, [=, staged = std::move(staged)] {
-            if (!from_pageable && !is_still_usable(source)) return false;
-            if (!to_pageable && !is_still_usable(target)) return false;
-            std::memcpy(as_pointer(target), from_pageable ? staged.data() : as_pointer(source), size);
-            return true;
-        });
-        if (to_pageable) finish_stream(stream);
+        // Another device's pool takes cuMemcpyPeerAsync, unless it has granted access.
+        for (const Block* block : {find_block(target), find_block(source)}) {
+            require(!block || !block->pool || may_access(current_context().device, *block));
+        }
+        copy(target, source, size, stream);
+    });
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr target, CUcontext to, CUdeviceptr source, CUcontext from,
+                           size_t size, CUstream stream) {
+    return call([&] {
+        require(to && from && is_device_address(target) && is_device_address(source));
+        copy(target, source, size, stream);
     });
 }
 

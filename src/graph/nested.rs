@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use super::{Graph, Node, Program, Rewrites, ValueInfo};
 use crate::context::Context;
 use crate::error::{Result, bail, error};
+use crate::gemm::Storage;
 use crate::ops::{Attribute, Control, Inputs, Operator, Subgraph, TensorType};
 use crate::tensor::Tensor;
 
@@ -101,6 +102,16 @@ impl Operator for Nested {
 
     fn infer(&self, _: &Inputs) -> Result<Vec<TensorType>> {
         bail!(Unsupported, "what it runs depends on its inputs' values; run it in a session")
+    }
+}
+
+impl Program {
+    /// Whether any operator, here or in a graph within, holds its weights as `f16`.
+    pub fn has_half_weights(&self) -> bool {
+        self.operations.iter().any(|operation| match operation.operator_as::<Nested>() {
+            Some(nested) => nested.bodies.iter().any(Self::has_half_weights),
+            None => operation.operator.storage() == Storage::Half,
+        })
     }
 }
 

@@ -24,6 +24,9 @@ impl Session {
         let program =
             Program { budget, tuning, ..Program::new(graph)? }.prepare(&context, Rewrites::ALL)?;
         log!(Info, "the weights take {} bytes", program.weight_bytes());
+        if options.half_storage && !program.has_half_weights() {
+            log!(Warning, "half_storage has no effect: no layer's weights can be held as float16");
+        }
         let planning = Arc::new(Planning {
             context: pipeline.group().clone(),
             options: options.clone(),

@@ -73,9 +73,32 @@ def test_weights_outside_the_range_stay_float32_with_a_warning(op_type, shape, g
         found = run(graph, x, half_storage=True, half_partial_sums=True)
         run(layer(op_type, x, w), x, half_storage=True)
     assert_array_equal(found, run(graph, x))
-    (message,) = messages
+    message, summary = messages
     assert f'{op_type} node "layer" keeps its weights in float32' in message
     assert "outside float16's range" in message
+    assert "half_storage has no effect" in summary
+
+
+def test_the_graphs_within_a_node_follow_the_options():
+    helper, w = onnx.helper, RNG.standard_normal((16, 16), np.float32)
+
+    def graph(node, *inputs, constants=()):
+        output = helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None)
+        return helper.make_graph([node], "graph", inputs, [output], constants)
+
+    product = graph(helper.make_node("MatMul", ["x", "w"], ["product"]))
+    outer = graph(
+        helper.make_node("If", ["which"], ["y"], then_branch=product, else_branch=product),
+        helper.make_tensor_value_info("which", onnx.TensorProto.BOOL, []),
+        helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, w.shape),
+        constants=[onnx.numpy_helper.from_array(w, "w")],
+    )
+    model = helper.make_model(outer, opset_imports=[helper.make_opsetid("", 17)])
+    feeds = {"which": np.array(True), "x": np.eye(16, dtype=np.float32)}
+    with logged() as messages:
+        session = tenon.Session(model.SerializeToString(), half_storage=True)
+    assert_array_equal(session.run(feeds)["y"], rounded(w))
+    assert not messages
 
 
 def with_rounded_sums(start, parts):

@@ -5,47 +5,58 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::Isa;
 use super::simd::Cpu;
 
 /// Converts each value exactly. The slices must be equally long.
 pub fn widen(cpu: Cpu, source: &[f16], target: &mut [f32]) {
     assert_eq!(source.len(), target.len());
-    let done = match cpu.isa() {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: `cpu` proves the feature.
-        Isa::Avx512 => unsafe { x86::widen_by_16(source, target) },
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: the feature has just been detected.
-        Isa::Avx2 if is_x86_feature_detected!("f16c") => unsafe { x86::widen_by_8(source, target) },
-        _ => 0,
-    };
+    let done = vectors::widen(cpu, source, target);
     source[done..].convert_to_f32_slice(&mut target[done..]);
 }
 
 /// Replaces each value by the nearest `f16`, ties to even, which past its range is infinity.
 pub fn round(values: &mut [f32]) {
-    let mut done = 0;
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("f16c") {
-        // SAFETY: the feature has just been detected.
-        done += unsafe { x86::round_by_8(values) };
+    let done = vectors::round(values);
+    values[done..].iter_mut().for_each(|value| *value = f16::from_f32(*value).to_f32());
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+mod vectors {
+    pub fn widen(_: super::Cpu, _: &[half::f16], _: &mut [f32]) -> usize {
+        0
     }
-    while let Some(value) = values.get_mut(done) {
-        *value = f16::from_f32(*value).to_f32();
-        done += 1;
+
+    pub fn round(_: &mut [f32]) -> usize {
+        0
     }
 }
 
 /// Each function does the whole vectors, and says how many values they have.
 #[cfg(target_arch = "x86_64")]
-mod x86 {
+mod vectors {
     use std::arch::x86_64::*;
 
     use half::f16;
 
+    use crate::device::cpu::Isa;
+
+    pub fn widen(cpu: super::Cpu, source: &[f16], target: &mut [f32]) -> usize {
+        match cpu.isa() {
+            // SAFETY: `cpu` proves the feature.
+            Isa::Avx512 => unsafe { widen_by_16(source, target) },
+            // SAFETY: the feature has just been detected.
+            Isa::Avx2 if is_x86_feature_detected!("f16c") => unsafe { widen_by_8(source, target) },
+            _ => 0,
+        }
+    }
+
+    pub fn round(values: &mut [f32]) -> usize {
+        // SAFETY: the feature has just been detected.
+        if is_x86_feature_detected!("f16c") { unsafe { round_by_8(values) } } else { 0 }
+    }
+
     #[target_feature(enable = "avx512f")]
-    pub fn widen_by_16(source: &[f16], target: &mut [f32]) -> usize {
+    fn widen_by_16(source: &[f16], target: &mut [f32]) -> usize {
         for (from, to) in source.as_chunks::<16>().0.iter().zip(target.as_chunks_mut::<16>().0) {
             // SAFETY: each chunk is one vector.
             unsafe {
@@ -57,7 +68,7 @@ mod x86 {
     }
 
     #[target_feature(enable = "f16c")]
-    pub fn widen_by_8(source: &[f16], target: &mut [f32]) -> usize {
+    fn widen_by_8(source: &[f16], target: &mut [f32]) -> usize {
         for (from, to) in source.as_chunks::<8>().0.iter().zip(target.as_chunks_mut::<8>().0) {
             // SAFETY: each chunk is one vector.
             unsafe {
@@ -69,7 +80,7 @@ mod x86 {
     }
 
     #[target_feature(enable = "f16c")]
-    pub fn round_by_8(values: &mut [f32]) -> usize {
+    fn round_by_8(values: &mut [f32]) -> usize {
         for chunk in values.as_chunks_mut::<8>().0 {
             // SAFETY: the chunk is one vector.
             unsafe {

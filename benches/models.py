@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import ocr_files
 import onnx
 import torch
 import torchvision
@@ -29,8 +30,37 @@ def minilm(tokens: int) -> Case:
     )
 
 
+def without_subnormals(source: Path, path: Path) -> Path:
+    """A copy whose subnormal weights are zero, as Tenon makes them. They slow the peers manyfold."""
+    model = onnx.load(source)
+    constants = (node.attribute[0].t for node in model.graph.node if node.op_type == "Constant")
+    for tensor in [*model.graph.initializer, *constants]:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            values = onnx.numpy_helper.to_array(tensor)
+            flushed = np.where(abs(values) < np.finfo(np.float32).tiny, np.float32(0), values)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(flushed, tensor.name))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save_model(model, path)
+    return path
+
+
+def ocr(folder: Path, version: str, kind: str, size: tuple[int, int]) -> Case:
+    """PP-OCR's detector on a scanned page, or its recogniser on that page's title."""
+    from PIL import Image
+
+    page = Image.open(ocr_files.page())
+    part = page if kind == "det" else page.crop((0, 8, 300, 38))
+    pixels = np.asarray(part.convert("RGB").resize(size), np.float32) / 127.5 - 1
+    path = without_subnormals(ocr_files.model(version, kind), folder / f"ocr_{version}_{kind}.onnx")
+    return Case(path, {"x": pixels.transpose(2, 0, 1)[None].copy()})
+
+
 # Those that are not torchvision's. Each takes a folder to keep its file in.
 OTHERS: dict[str, Callable[[Path], Case]] = {
+    "ocr_v4_det": lambda folder: ocr(folder, "v4", "det", (640, 640)),
+    "ocr_v6_det": lambda folder: ocr(folder, "v6", "det", (640, 640)),
+    "ocr_v4_rec": lambda folder: ocr(folder, "v4", "rec", (320, 48)),
+    "ocr_v6_rec": lambda folder: ocr(folder, "v6", "rec", (320, 48)),
     "minilm_16": lambda _: minilm(16),
     "minilm_128": lambda _: minilm(128),
 }

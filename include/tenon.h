@@ -1088,6 +1088,18 @@ tenon_status tenon_node_set_graph(tenon_node *node, const char *name, const teno
 /// Frees a graph.
 void tenon_graph_destroy(tenon_graph *graph);
 
+/// Counts the entries that the model's file has about itself, such as a text recogniser's alphabet.
+TENON_NODISCARD
+tenon_status tenon_graph_metadata_count(const tenon_graph *graph, size_t *out_count);
+
+/// Gives the key and the value of the entry at a position. Both live as long as the graph. They
+/// are UTF-8, with U+FFFD for a NUL and for any bytes that were not.
+TENON_NODISCARD
+tenon_status tenon_graph_metadata_at(const tenon_graph *graph,
+                                     size_t index,
+                                     const char **out_key,
+                                     const char **out_value);
+
 /// Declares a value that each run supplies. Any of its sizes may be TENON_ANY_SIZE.
 TENON_NODISCARD
 tenon_status tenon_graph_add_input(tenon_graph *graph,

@@ -3,6 +3,7 @@
 #ifndef TENON_GRAPH_HPP
 #define TENON_GRAPH_HPP
 
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -115,6 +116,17 @@ public:
                                    const Context &context = Context::shared()) {
         return Graph(detail::result<tenon_graph *>(tenon_graph_load_paddle_bytes, context.handle(),
                                                    bytes, size, parameters, parameters_size));
+    }
+
+    std::map<std::string, std::string> metadata() const {
+        std::map<std::string, std::string> entries;
+        const auto count = detail::result<size_t>(tenon_graph_metadata_count, handle());
+        for (size_t index = 0; index < count; ++index) {
+            const char *key = nullptr, *value = nullptr;
+            check(tenon_graph_metadata_at(handle(), index, &key, &value));
+            entries[key] = value;
+        }
+        return entries;
     }
 
     void add_input(const std::string &name, tenon_dtype dtype, const Shape &shape) {

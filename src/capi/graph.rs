@@ -163,6 +163,43 @@ pub unsafe extern "C" fn tenon_graph_destroy(graph: *mut tenon_graph) {
     unsafe { ffi::destroy(graph) }
 }
 
+/// Counts the entries that the model's file has about itself, such as a text recogniser's alphabet.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_metadata_count(
+    graph: *const tenon_graph,
+    out_count: *mut usize,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, out) =
+            unsafe { (ffi::borrow(graph, "graph")?, ffi::out(out_count, "out_count")?) };
+        out.set(graph.0.metadata().len());
+        Ok(())
+    })
+}
+
+/// Gives the key and the value of the entry at a position. Both live as long as the graph. They
+/// are UTF-8, with U+FFFD for a NUL and for any bytes that were not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_graph_metadata_at(
+    graph: *const tenon_graph,
+    index: usize,
+    out_key: *mut *const c_char,
+    out_value: *mut *const c_char,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (graph, out_key, out_value) = unsafe {
+            let graph = ffi::borrow(graph, "graph")?;
+            (graph, ffi::out(out_key, "out_key")?, ffi::out(out_value, "out_value")?)
+        };
+        let [key, value] = ffi::at(graph.0.metadata(), index, "metadata entries")?;
+        out_key.set(key.as_ptr());
+        out_value.set(value.as_ptr());
+        Ok(())
+    })
+}
+
 /// Declares a value that each run supplies. Any of its sizes may be TENON_ANY_SIZE.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_graph_add_input(

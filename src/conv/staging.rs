@@ -145,6 +145,16 @@ impl Staging {
             // SAFETY: these are pixels of a row that has no gaps.
             return unsafe { first.copy_to_nonoverlapping(pixels.as_mut_ptr(), pixels.len()) };
         }
+        if (self.channels, strides.pixel) == (3, 1) {
+            let plane = |channel| first.wrapping_offset(channel * strides.channel);
+            // SAFETY: each plane has these pixels side by side.
+            let [red, green, blue] =
+                [0, 1, 2].map(|i| unsafe { std::slice::from_raw_parts(plane(i), inside) });
+            for (x, pixel) in pixels.as_chunks_mut().0[..inside].iter_mut().enumerate() {
+                *pixel = [red[x], green[x], blue[x]];
+            }
+            return;
+        }
         for channel in 0..self.channels {
             let mut offset = channel as isize * strides.channel;
             for pixel in pixels.chunks_exact_mut(self.channels) {

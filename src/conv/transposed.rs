@@ -18,6 +18,9 @@ use crate::gemm::{Activate, Blocks, Setup, Storage, Stored, Sums, Unpacked};
 use crate::memory::{Region, Scratch};
 use crate::tensor::{Layout, Tensor};
 
+/// A short bias is repeated to this length, so that it is added to several rows by whole vectors.
+const LEAST_BIAS: usize = 256;
+
 #[derive(Debug)]
 pub enum TransposedFilter {
     Phases(Vec<([Taps; 2], Arc<Stored>)>),
@@ -129,7 +132,8 @@ impl Transposed {
             TransposedFilter::Blocks(packed) => {
                 let pointwise = Sweep { input: sweep.output, windows: [Window::UNIT; 2], ..sweep };
                 let forward = plan((merged(shape), pointwise), packed, true, scratch)?;
-                let bias = scratch.reserve(&[merged(shape).filters])?;
+                let columns = merged(shape).filters;
+                let bias = scratch.reserve(&[LEAST_BIAS.div_ceil(columns), columns])?;
                 return Ok(Self::Blocks { forward, packed: packed.clone(), geometry, bias });
             }
         };
@@ -196,7 +200,7 @@ impl Transposed {
 struct Scatter<'a> {
     geometry: &'a Geometry,
     target: Target<'a>,
-    /// One value for each column.
+    /// One value for each column, of one row or more.
     bias: &'a [f32],
     sums: Sums,
 }
@@ -224,15 +228,7 @@ impl Routine for Scatter<'_> {
                     let place = [image, y * tall + tap / wide, x * wide + tap % wide];
                     let target = output.at(place, column % channels);
                     let source = data.add((row - rows.start) * stride + column - columns.start);
-                    for pixel in 0..pixels {
-                        for done in (0..count).step_by(S::LANES) {
-                            simd.load_up_to(source.add(pixel * stride + done), count - done)
-                                .store_up_to(
-                                    target.offset(pixel as isize * step).add(done),
-                                    count - done,
-                                );
-                        }
-                    }
+                    copy_rows(simd, (source, stride), (target, step), [pixels, count]);
                     column += count;
                 }
                 row += pixels;
@@ -249,15 +245,49 @@ impl Scatter<'_> {
         let size = [rows.len(), columns.len()];
         // SAFETY: the caller vouches for the sums.
         unsafe {
-            for row in 0..rows.len() {
-                let sums = std::slice::from_raw_parts_mut(data.add(row * stride), columns.len());
+            let FilterShape { filters, .. } = merged(self.geometry.shape);
+            let step = if stride == filters && columns.len() == filters {
+                self.bias.len() / filters
+            } else {
+                1
+            };
+            for row in (0..rows.len()).step_by(step) {
+                let count = step.min(rows.len() - row) * columns.len();
+                let sums = std::slice::from_raw_parts_mut(data.add(row * stride), count);
                 sums.iter_mut()
-                    .zip(&self.bias[columns.clone()])
+                    .zip(&self.bias[columns.start..])
                     .for_each(|(sum, bias)| *sum += bias);
             }
             let activation = self.target.epilogue.activation;
             if let Some(activate) = Activate::in_place(activation, data, size, stride as isize) {
                 simd.run(activate);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// Both must be valid for that many rows and columns, with their strides.
+#[inline(always)]
+unsafe fn copy_rows<S: Simd>(
+    simd: S,
+    (source, source_stride): (*const f32, usize),
+    (target, target_stride): (*mut f32, isize),
+    [rows, columns]: [usize; 2],
+) {
+    for row in 0..rows {
+        // SAFETY: no more than a row's columns are touched.
+        unsafe {
+            let (source, target) =
+                (source.add(row * source_stride), target.offset(row as isize * target_stride));
+            // A mask of one channel is the usual last layer, and partial vectors are slow.
+            if columns == 2 {
+                source.copy_to_nonoverlapping(target, 2);
+                continue;
+            }
+            for done in (0..columns).step_by(S::LANES) {
+                simd.load_up_to(source.add(done), columns - done)
+                    .store_up_to(target.add(done), columns - done);
             }
         }
     }

@@ -33,6 +33,13 @@ pub enum Activation {
         slope: f32,
         offset: f32,
     },
+    /// `hard_swish(x) * scale + shift`.
+    ScaledHardSwish {
+        slope: f32,
+        offset: f32,
+        scale: f32,
+        shift: f32,
+    },
     Tanh,
     Gelu,
     GeluTanh,
@@ -68,7 +75,7 @@ impl Activation {
             Self::Sigmoid => "Sigmoid",
             Self::Silu => "Silu",
             Self::HardSigmoid { .. } => "HardSigmoid",
-            Self::HardSwish { .. } => "HardSwish",
+            Self::HardSwish { .. } | Self::ScaledHardSwish { .. } => "HardSwish",
             Self::Tanh => "Tanh",
             Self::Gelu | Self::GeluTanh => "Gelu",
             Self::Erf => "Erf",
@@ -163,8 +170,12 @@ impl Routine for Activate {
             Activation::Silu => map!(|x| math::scaled_sigmoid(simd, x, x)),
             Activation::HardSigmoid { slope, offset } => map!(|x| ramp(simd, x, slope, offset)),
             Activation::HardSwish { slope, offset } => map!(|x| x * ramp(simd, x, slope, offset)),
+            Activation::ScaledHardSwish { slope, offset, scale, shift } => {
+                let (scale, shift) = (simd.splat(scale), simd.splat(shift));
+                map!(|x| (x * ramp(simd, x, slope, offset)).mul_add(scale, shift));
+            }
             Activation::Tanh => map!(|x| math::tanh(simd, x)),
-            Activation::Gelu => map!(|x| gelu(simd, x)),
+            Activation::Gelu => map!(|x| math::gelu(simd, x)),
             Activation::GeluTanh => map!(|x| gelu_tanh(simd, x)),
             Activation::Erf => map!(|x| math::erf(simd, x)),
             Activation::Exp => map!(|x| math::exp(simd, x)),
@@ -181,12 +192,6 @@ impl Routine for Activate {
 fn ramp<S: Simd>(simd: S, x: S::Vector, slope: f32, offset: f32) -> S::Vector {
     let line = x.mul_add(simd.splat(slope), simd.splat(offset));
     line.at_least(simd.splat(0.0)).at_most(simd.splat(1.0))
-}
-
-#[inline(always)]
-fn gelu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
-    let half = simd.splat(0.5);
-    x * math::erf(simd, x * simd.splat(FRAC_1_SQRT_2)).mul_add(half, half)
 }
 
 /// Uses `(1 + tanh(y)) / 2 = sigmoid(2y)`, with `y = sqrt(2 / pi) (x + 0.044715 x^3)`.
@@ -222,7 +227,11 @@ mod tests {
             Silu => x * sigmoid(x),
             HardSigmoid { slope, offset } => ramp(slope, offset),
             HardSwish { slope, offset } => x * ramp(slope, offset),
+            ScaledHardSwish { slope, offset, scale, shift } => {
+                x * ramp(slope, offset) * f64::from(scale) + f64::from(shift)
+            }
             Tanh => x.tanh(),
+            Gelu if x == f64::NEG_INFINITY => 0.0,
             Gelu => x * 0.5 * (1.0 + erf(x / 2_f64.sqrt())),
             GeluTanh => {
                 x * 0.5
@@ -280,7 +289,9 @@ mod tests {
             Abs,
         ];
         // These pass through 0 by cancellation, so their error is bounded only absolutely.
-        let absolute = [HardSigmoid { slope, offset }, HardSwish { slope, offset }, Gelu, GeluTanh];
+        let scaled = ScaledHardSwish { slope, offset, scale: -0.5, shift: 0.25 };
+        let absolute =
+            [HardSigmoid { slope, offset }, HardSwish { slope, offset }, scaled, Gelu, GeluTanh];
         for (activation, floor) in
             relative.map(|a| (a, 1e-35)).into_iter().chain(absolute.map(|a| (a, 4e-7)))
         {

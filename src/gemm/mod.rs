@@ -26,7 +26,7 @@ pub use outer::{OuterTile, Steps};
 pub use pack::{Panels, Unpacked};
 pub use product::{Gemm, Setup};
 pub use registers::TileOutput;
-pub use stored::{Storage, Stored};
+pub use stored::{Storage, Stored, flush_subnormals};
 pub use tile::{MAX_ROWS, Tile};
 
 /// The size of `groups` independent products. A left-hand row is `runs` separate runs of

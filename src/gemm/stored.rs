@@ -24,7 +24,9 @@ pub struct Stored {
 
 impl Stored {
     /// Takes weights that are packed as `f32`, and narrows them if that is wanted and they fit.
-    pub fn new(context: &Context, packed: Buffer, wants_half: bool) -> Result<Self> {
+    /// Subnormal ones become zero.
+    pub fn new(context: &Context, mut packed: Buffer, wants_half: bool) -> Result<Self> {
+        flush_subnormals(packed.as_mut_slice());
         if !wants_half {
             return Ok(Self { buffer: packed, storage: Storage::Single });
         }
@@ -55,5 +57,13 @@ impl Stored {
     /// For [`super::Operands::weights`], whose product must be set up for this storage.
     pub fn as_ptr(&self) -> *const f32 {
         self.buffer.as_ptr().cast()
+    }
+}
+
+/// Weight decay leaves the weights of unused channels below 1.2e-38, where they add nothing to a
+/// sum, but make each multiplication a hundred times slower.
+pub fn flush_subnormals(values: &mut [f32]) {
+    for value in values {
+        *value = if value.abs() < f32::MIN_POSITIVE { 0.0 } else { *value };
     }
 }

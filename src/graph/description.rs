@@ -1,6 +1,7 @@
 //! A network as a model file or a program describes it: nodes joined by the names of their values.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::CString;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -110,6 +111,7 @@ pub struct Graph {
     pub(super) outputs: Vec<ValueInfo>,
     pub(super) constants: Vec<(String, Tensor)>,
     pub(super) nodes: Vec<Node>,
+    metadata: Vec<[CString; 2]>,
     defined: HashSet<String>,
     output_names: HashSet<String>,
     /// How many levels of graphs lie within it.
@@ -125,9 +127,30 @@ impl Graph {
             Unsupported,
             "opset {opset} is not supported; expected {oldest} to {newest}"
         );
-        let (inputs, outputs, constants, nodes, defined, output_names, nesting) =
+        let (inputs, outputs, constants, nodes, metadata, defined, output_names, nesting) =
             Default::default();
-        Ok(Self { opset, inputs, outputs, constants, nodes, defined, output_names, nesting })
+        Ok(Self {
+            opset,
+            inputs,
+            outputs,
+            constants,
+            nodes,
+            metadata,
+            defined,
+            output_names,
+            nesting,
+        })
+    }
+
+    /// The keys and values that its model file has about itself, in the file's order. They are
+    /// UTF-8, with U+FFFD for a NUL and for any bytes that were not.
+    pub fn metadata(&self) -> &[[CString; 2]] {
+        &self.metadata
+    }
+
+    pub(crate) fn add_metadata(&mut self, key: &[u8], value: &[u8]) {
+        let text = |bytes| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}");
+        self.metadata.push([key, value].map(|bytes| CString::new(text(bytes)).unwrap_or_default()));
     }
 
     /// Declares a value that each run supplies.

@@ -120,6 +120,7 @@ impl Routine for Slopes {
         // Here `x` is an activation's input and `y` its output.
         match self.activation {
             Activation::Identity | Activation::Neg => unreachable!("they need no saved value"),
+            Activation::ScaledHardSwish { .. } => unreachable!("only inference makes it"),
             Activation::RELU => map!(|y, g| zero.if_less(y, g, zero)),
             Activation::Clamp { low, high } => map!(|y, g| within(simd, y, [low, high], g)),
             Activation::LeakyRelu { slope } => {

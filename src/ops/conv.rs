@@ -18,14 +18,9 @@ use crate::gemm::{Activation, Epilogue, Storage};
 use crate::memory::Scratch;
 use crate::tensor::{DType, Layout, Tensor};
 
-pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv).attributes(&[
-    "auto_pad",
-    "dilations",
-    "group",
-    "kernel_shape",
-    "pads",
-    "strides",
-])];
+pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv)
+    .attributes(&["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"])
+    .gradient("yes, for one or two spatial axes")];
 
 const BIAS: usize = 2;
 /// Not ONNX's: fusion puts the other operand of a following `Add` here.

@@ -103,6 +103,14 @@ impl WindowAttributes {
         self.windows(size)?.into_iter().zip(&shape[2..]).map(slide).collect()
     }
 
+    /// Whether it has no `pads`, and `ceil_mode` takes a last window past the input's end.
+    pub fn overhangs_without_pads(&self, slides: &[Slide]) -> bool {
+        let overhangs = |&Slide { window, input, output }: &Slide| {
+            window.position(output - 1, window.size - 1) >= input as isize
+        };
+        self.ceil_mode && self.pads.is_empty() && slides.iter().any(overhangs)
+    }
+
     /// Its windows, before any automatic padding.
     pub fn windows(&self, size: &[usize]) -> Result<Vec<Window>> {
         ensure_count("strides", &self.strides, size.len())?;
@@ -197,6 +205,25 @@ pub fn ensure_rank(shape: &[usize], spatial_axes: usize) -> Result<()> {
     Ok(())
 }
 
+/// Checks that a tensor has a batch, channels and at least one spatial axis.
+pub fn ensure_image(shape: &[usize]) -> Result<()> {
+    ensure!(
+        shape.len() > 2,
+        InvalidArgument,
+        "the input has shape {shape:?}; expected [N, C, ...]"
+    );
+    Ok(())
+}
+
+pub fn ensure_shape(name: &str, shape: &[usize], expected: &[usize]) -> Result<()> {
+    ensure!(
+        shape == expected,
+        InvalidArgument,
+        "{name} has shape {shape:?}; expected {expected:?}"
+    );
+    Ok(())
+}
+
 /// One or two windows as those of an image.
 pub fn as_pair(windows: &[Window]) -> [Window; 2] {
     if let [down, across] = *windows { [down, across] } else { [Window::UNIT, windows[0]] }
@@ -213,6 +240,16 @@ pub fn sweep_of(batch: usize, slides: &[Slide]) -> Sweep {
 /// The shape of the slides' result.
 pub fn output_shape(batch: usize, channels: usize, slides: &[Slide]) -> Vec<usize> {
     [batch, channels].into_iter().chain(slides.iter().map(|slide| slide.output)).collect()
+}
+
+/// How many of a window's elements along an axis an average divides by.
+#[inline(always)]
+pub fn averaged_taps(window: Window, output: usize, input: usize, counts_padding: bool) -> usize {
+    if !counts_padding {
+        return window.taps_inside(output, input).len();
+    }
+    let padded = input + window.padding[0] + window.padding[1];
+    Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
 }
 
 /// A list whose length comes from a model, and so may not fit in memory.

@@ -93,6 +93,7 @@ pub(crate) use cast::{Cast, Relayout};
 pub(crate) use constant::fixed;
 pub(crate) use control::{Bodies, Control};
 pub(crate) use conv::Conv;
+pub(crate) use conv_transpose::ConvTranspose;
 pub(crate) use custom::Custom;
 pub(crate) use evaluate::evaluate;
 pub(crate) use functions::Function;
@@ -103,5 +104,6 @@ pub(crate) use operator::{Io, Kernel, Operator, Placement, Recomputation, Site, 
 pub(crate) use pad::Pad;
 pub(crate) use recurrent::{Element, Recurrence, Sequence, State};
 pub(crate) use reduce::Reduce;
+pub(crate) use resize::Resize;
 pub(crate) use table::{NodeSpec, build, ensure_supported, list_by_count};
 pub(crate) use tuning::Tuning;

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
+use super::volume::{self, Reduction};
 use super::{Inputs, TensorType, pool_gradient};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Layout};
 
-// `storage_order` concerns only the indices, which are refused as an output.
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("AveragePool", 1..=1, |spec| {
         pool(
@@ -29,16 +29,22 @@ pub const DEFINITIONS: &[Definition] = &[
         "kernel_shape",
         "pads",
         "strides",
-    ]),
-    Definition::new("MaxPool", 1..=1, |spec| pool(spec, Mode::Maximum)).attributes(&[
-        "auto_pad",
-        "ceil_mode",
-        "dilations",
-        "kernel_shape",
-        "pads",
-        "storage_order",
-        "strides",
-    ]),
+    ])
+    .limits("beyond two axes, `count_include_pad` with `ceil_mode` needs `pads`")
+    .gradient("yes, for one or two spatial axes"),
+    Definition::new("MaxPool", 1..=1, |spec| pool(spec, Mode::Maximum))
+        .attributes(&[
+            "auto_pad",
+            "ceil_mode",
+            "dilations",
+            "kernel_shape",
+            "pads",
+            "storage_order",
+            "strides",
+        ])
+        .outputs(2)
+        .dtypes(Dtypes::Other("float32, int8, uint8"))
+        .gradient("yes, for one or two spatial axes"),
 ];
 
 /// Values read that are worth a task: a few microseconds.
@@ -50,7 +56,8 @@ const CHAINS: usize = 4;
 fn pool(spec: &NodeSpec, mode: Mode) -> Built {
     let window = WindowAttributes::new(spec.attributes)?;
     ensure!(!window.size.is_empty(), InvalidArgument, "attribute kernel_shape is missing");
-    built(Pool { window, mode })
+    let by_columns = spec.attributes.flag("storage_order", false)?;
+    built(Pool { window, mode, indices: (spec.used_outputs > 1).then_some(by_columns) })
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,20 +70,11 @@ impl Mode {
     /// Each element's share of the average for an output pixel.
     #[inline(always)]
     pub fn share(self, sweep: &Sweep, [y, x]: [usize; 2]) -> f32 {
-        1.0 / (self.counted(sweep, 0, y) * self.counted(sweep, 1, x)) as f32
-    }
-
-    /// How many of a window's elements along an axis an average divides by.
-    #[inline(always)]
-    fn counted(self, sweep: &Sweep, axis: usize, output: usize) -> usize {
-        let (window, input) = (sweep.windows[axis], sweep.input[axis]);
-        match self {
-            Self::Average { counts_padding: true } => {
-                let padded = input + window.padding[0] + window.padding[1];
-                Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
-            }
-            _ => window.taps_inside(output, input).len(),
-        }
+        let counts_padding = matches!(self, Self::Average { counts_padding: true });
+        let counted = |axis: usize, output| {
+            image::averaged_taps(sweep.windows[axis], output, sweep.input[axis], counts_padding)
+        };
+        1.0 / (counted(0, y) * counted(1, x)) as f32
     }
 }
 
@@ -84,6 +82,8 @@ impl Mode {
 struct Pool {
     window: WindowAttributes,
     mode: Mode,
+    /// If it gives the maxima's indices, whether they count in column-major order.
+    indices: Option<bool>,
 }
 
 impl Pool {
@@ -94,11 +94,23 @@ impl Pool {
 
 impl Operator for Pool {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        inputs.ensure_f32()?;
-        let shape = inputs[0].shape();
-        self.sweep(inputs)?;
+        let (dtype, shape) = (inputs[0].dtype, inputs[0].shape());
+        if !matches!((self.mode, dtype), (Mode::Maximum, DType::I8 | DType::U8)) {
+            inputs.ensure_f32()?;
+        }
         let slides = self.window.slides(shape, &self.window.size)?;
-        TensorType::single(DType::F32, image::output_shape(shape[0], shape[1], &slides))
+        // ONNX's reference then counts what overhangs as padding, and other runtimes do not.
+        let is_disputed = matches!(self.mode, Mode::Average { counts_padding: true })
+            && slides.len() > 2
+            && self.window.overhangs_without_pads(&slides);
+        ensure!(
+            !is_disputed,
+            Unsupported,
+            "with count_include_pad and ceil_mode, pads must be given"
+        );
+        let shape = image::output_shape(shape[0], shape[1], &slides);
+        let dtypes = [dtype].into_iter().chain(self.indices.map(|_| DType::I64));
+        Ok(dtypes.map(|dtype| TensorType { dtype, shape: shape.clone() }).collect())
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
@@ -111,7 +123,11 @@ impl Operator for Pool {
     }
 
     fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
-        Ok(Placement::Fresh(image::channels_last(&output.shape)))
+        let layout = image::channels_last(&output.shape);
+        Ok(match self.indices {
+            Some(_) => Placement::Several(vec![layout; 2]),
+            None => Placement::Fresh(layout),
+        })
     }
 
     fn can_write(&self, layout: &Layout) -> bool {
@@ -129,6 +145,17 @@ impl Operator for Pool {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let input = site.inputs[0];
+        if input.rank() > 4 || input.dtype != DType::F32 || self.indices.is_some() {
+            let reduction = match self.mode {
+                Mode::Maximum => Reduction::Maximum { indices: self.indices },
+                Mode::Average { counts_padding } => Reduction::Average { counts_padding },
+            };
+            return Ok(volume::pool(
+                site,
+                self.window.slides(input.shape(), &self.window.size)?,
+                reduction,
+            ));
+        }
         Ok(Box::new(PoolKernel {
             mode: self.mode,
             channels: input.shape()[1],

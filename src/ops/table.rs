@@ -53,6 +53,7 @@ const FAMILIES: &[&[Definition]] = &[
     squared_error::DEFINITIONS,
     suppression::DEFINITIONS,
     view::DEFINITIONS,
+    volume::DEFINITIONS,
 ];
 
 /// The upper end of a range of inputs or outputs that has none.

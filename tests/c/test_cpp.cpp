@@ -75,7 +75,13 @@ void files_come_back() {
 
 void attributes_of_each_kind_reach_their_operators() {
     const float ten = 10, x[] = {-2, 4};
+    // An empty graph, opset 17, and one entry of metadata.
+    const char model[] = "\x3a\x00\x42\x02\x10\x11\x72\x07\x0a\x01k\x12\x02v\xff";
+    const auto metadata = tenon::Graph::load_onnx_bytes(model, sizeof model - 1).metadata();
+    CHECK(metadata.size() == 1 && metadata.at("k") == "v\xef\xbf\xbd");
+
     tenon::Graph graph(17);
+    CHECK(graph.metadata().empty());
     graph.add_input("x", TENON_DTYPE_F32, {1, 1, 1, 2});
     graph.add_node(tenon::Node("Constant", {}, {"a"}).set_floats("value_floats", {1, 2}));
     graph.add_node(

@@ -179,6 +179,11 @@ static void graphs_refuse_null(void) {
     CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, "x", 1, NULL, 1, &new_graph),
            "parameters");
     REFUSES(tenon_graph_load_paddle_bytes(NULL, "x", 1, "x", 1, NULL), "out_graph");
+    REFUSES(tenon_graph_metadata_count(NULL, &(size_t){0}), "graph");
+    REFUSES(tenon_graph_metadata_count(graph, NULL), "out_count");
+    REFUSES(tenon_graph_metadata_at(NULL, 0, &(const char *){0}, &(const char *){0}), "graph");
+    REFUSES(tenon_graph_metadata_at(graph, 0, NULL, &(const char *){0}), "out_key");
+    REFUSES(tenon_graph_metadata_at(graph, 0, &(const char *){0}, NULL), "out_value");
     REFUSES(tenon_graph_add_input(NULL, "a", TENON_DTYPE_F32, shape, 1), "graph");
     REFUSES(tenon_graph_add_input(graph, NULL, TENON_DTYPE_F32, shape, 1), "name");
     REFUSES(tenon_graph_add_input(graph, "a", TENON_DTYPE_F32, NULL, 1), "shape");

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from single_nodes import assert_agrees, check, model_of, node, normal
 
 import tenon
@@ -57,13 +58,12 @@ def test_axes_and_proportions(policy):
 
 
 def test_antialiasing_matches_pillow():
-    image = pytest.importorskip("PIL.Image")
     x = normal(1, 1, 40, 33)
-    for mode, resampling in [("linear", image.BILINEAR), ("cubic", image.BICUBIC)]:
+    for mode, resampling in [("linear", Image.BILINEAR), ("cubic", Image.BICUBIC)]:
         settings = {"antialias": 1, "exclude_outside": 1, "cubic_coeff_a": -0.5}
         resize = node("Resize", ["x", "", "", "sizes"], ["y"], mode=mode, **settings)
         model = model_of([resize], {"x": x}, {"sizes": [1, 1, 11, 50]})
-        expected = image.fromarray(x[0, 0]).resize((50, 11), resampling)
+        expected = Image.fromarray(x[0, 0]).resize((50, 11), resampling)
         np.testing.assert_allclose(
             tenon.Session(model).run({"x": x})["y"][0, 0], expected, atol=2e-5
         )

@@ -318,6 +318,8 @@ graph_load_paddle_bytes = _work(
     c_size_t,
     Ptr(GraphHandle),
 )
+graph_metadata_count = _quick("graph_metadata_count", GraphHandle, Ptr(c_size_t))
+graph_metadata_at = _quick("graph_metadata_at", GraphHandle, c_size_t, Ptr(c_char_p), Ptr(c_char_p))
 graph_add_input = _quick("graph_add_input", GraphHandle, c_char_p, c_int32, Ptr(c_int64), c_size_t)
 graph_add_constant = _quick("graph_add_constant", GraphHandle, c_char_p, TensorHandle)
 graph_add_node = _quick("graph_add_node", GraphHandle, NodeHandle)

@@ -58,7 +58,11 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
     let opset =
         model.opset_import.iter().chain(of_functions).find(|set| is_default_domain(&set.domain));
     let opset = opset.ok_or_else(|| damaged(&"it names no version of ONNX's operator set"))?;
-    read_graph(source, Graph::new(opset.version)?, Graph::add_input, &mut tensors)
+    let mut graph = read_graph(source, Graph::new(opset.version)?, Graph::add_input, &mut tensors)?;
+    for proto::Property { key, value } in &model.metadata_props {
+        graph.add_metadata(key, value);
+    }
+    Ok(graph)
 }
 
 fn read_graph(

@@ -11,6 +11,8 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<Property>,
     #[prost(message, repeated, tag = "25")]
     pub functions: Vec<Function>,
 }
@@ -34,6 +36,15 @@ pub struct Function {
     pub defaults: Vec<Attribute>,
     #[prost(string, tag = "13")]
     pub overload: String,
+}
+
+/// Read as bytes, so that text in another encoding does not keep a model from loading.
+#[derive(Clone, Message)]
+pub struct Property {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub key: Bytes,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub value: Bytes,
 }
 
 #[derive(Clone, Message)]

@@ -4,28 +4,31 @@ use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
 use std::sync::Arc;
 
 use super::matcher::{Matcher, rewrite};
+use super::ranks::{as_activation, float_ranks};
 use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
-use crate::ops::{Arithmetic, Unary};
+use crate::ops::{Arithmetic, Operand, Unary};
 
 /// Gives a node such as a `Clip` with constant bounds its vector kernel, which works in place.
 pub fn specialize(_: &Context, program: &mut Program) -> Result<()> {
     replace(program, single)
 }
 
+/// Before shapes are known, this finds those that follow convolutions.
 pub fn recognize(_: &Context, program: &mut Program) -> Result<()> {
     replace(program, |matcher, operation| {
-        gated(matcher, operation).or_else(|| gelu(matcher, operation))
+        [gated, gelu, hard_sigmoid, hard_swish].iter().find_map(|find| find(matcher, operation))
     })
 }
 
 fn replace(program: &mut Program, find: fn(&Matcher, &Operation) -> Found) -> Result<()> {
+    let ranks = float_ranks(program);
     rewrite(program, |matcher, operation| {
         let (activation, input) = find(matcher, operation)?;
         // A scalar with more axes than the input would have changed the shape.
-        (matcher.shape(input) == matcher.shape(operation.outputs[0])).then(|| Operation {
+        (ranks[input]? == ranks[operation.outputs[0]]?).then(|| Operation {
             op_type: activation.name().into(),
             operator: Arc::new(Unary(activation)),
             inputs: vec![Some(input)],
@@ -39,10 +42,7 @@ fn replace(program: &mut Program, find: fn(&Matcher, &Operation) -> Found) -> Re
 type Found = Option<(Activation, ValueId)>;
 
 fn single(matcher: &Matcher, operation: &Operation) -> Found {
-    Some((
-        operation.operator.as_activation(&matcher.program.operands(operation))?,
-        operation.input(0)?,
-    ))
+    Some((as_activation(matcher.program, operation)?, operation.input(0)?))
 }
 
 /// `x * sigmoid(x)` or `x * hard_sigmoid(x)`.
@@ -51,12 +51,59 @@ fn gated(matcher: &Matcher, operation: &Operation) -> Found {
     [(a, b), (b, a)].into_iter().find_map(|(x, gate)| {
         match single(matcher, matcher.sole_producer(gate)?)? {
             (Activation::Sigmoid, input) if input == x => Some((Activation::Silu, x)),
+            (Activation::Sigmoid, input) => without_constant(matcher, input, Arithmetic::Mul, 1.0)
+                .filter(|&unscaled| unscaled == x)
+                .map(|_| (Activation::Silu, x)),
             (Activation::HardSigmoid { slope, offset }, input) if input == x => {
                 Some((Activation::HardSwish { slope, offset }, x))
             }
             _ => None,
         }
     })
+}
+
+/// `clip(x + b, 0, h) / h`.
+fn hard_sigmoid(matcher: &Matcher, operation: &Operation) -> Found {
+    let (clipped, factor) = scaled(matcher, operation)?;
+    let (x, [slope, offset]) = ramp(matcher, clipped, factor)?;
+    Some((Activation::HardSigmoid { slope, offset }, x))
+}
+
+/// The product of `x`, `clip(x + b, 0, h)` and `1 / h`, where the last is not applied to the second.
+fn hard_swish(matcher: &Matcher, operation: &Operation) -> Found {
+    let find = |x, clipped, factor| {
+        let (input, [slope, offset]) = ramp(matcher, clipped, factor)?;
+        (input == x).then_some((Activation::HardSwish { slope, offset }, x))
+    };
+    if let Some((product, factor)) = scaled(matcher, operation) {
+        let [a, b] = operands_of(matcher.sole_producer(product)?, Arithmetic::Mul)?;
+        return find(a, b, factor).or_else(|| find(b, a, factor));
+    }
+    let [a, b] = operands_of(operation, Arithmetic::Mul)?;
+    [(a, b), (b, a)].into_iter().find_map(|(part, clipped)| {
+        let (x, factor) = scaled(matcher, matcher.sole_producer(part)?)?;
+        find(x, clipped, factor)
+    })
+}
+
+/// The `x`, slope and offset of a hard sigmoid that equals `clipped * factor`.
+fn ramp(matcher: &Matcher, clipped: ValueId, factor: f32) -> Option<(ValueId, [f32; 2])> {
+    let (Activation::Clamp { low: 0.0, high }, sum) =
+        single(matcher, matcher.sole_producer(clipped)?)?
+    else {
+        return None;
+    };
+    let (x, shift) = with_number(matcher, matcher.sole_producer(sum)?, Arithmetic::Add)?;
+    let ends_at_one = high > 0.0 && (high * factor - 1.0).abs() <= f32::EPSILON;
+    ends_at_one.then_some((x, [factor, shift / high]))
+}
+
+/// The value and the factor of a product with a number, or a quotient by one.
+fn scaled(matcher: &Matcher, operation: &Operation) -> Option<(ValueId, f32)> {
+    let quotient = with_number(matcher, operation, Arithmetic::Div);
+    quotient
+        .map(|(x, divisor)| (x, 1.0 / divisor))
+        .or_else(|| with_number(matcher, operation, Arithmetic::Mul))
 }
 
 /// The product of `x`, `0.5` and `1 + erf(x / sqrt(2))`, in any order.
@@ -89,21 +136,34 @@ fn without_constant(
     arithmetic: Arithmetic,
     number: f32,
 ) -> Option<ValueId> {
-    match operands_of(matcher.sole_producer(value)?, arithmetic)? {
-        [x, constant] if is_about(matcher, constant, number) => Some(x),
-        [constant, x] if arithmetic != Arithmetic::Div && is_about(matcher, constant, number) => {
-            Some(x)
-        }
-        _ => None,
-    }
+    let (x, found) = with_number(matcher, matcher.sole_producer(value)?, arithmetic)?;
+    are_close(found, number).then_some(x)
 }
 
-fn operands_of(operation: &Operation, arithmetic: Arithmetic) -> Option<[ValueId; 2]> {
+/// The value and the number that an operation combines. A quotient must be by the number.
+fn with_number(
+    matcher: &Matcher,
+    operation: &Operation,
+    arithmetic: Arithmetic,
+) -> Option<(ValueId, f32)> {
+    let [a, b] = operands_of(operation, arithmetic)?;
+    let swapped = || Some(b).zip(number_of(matcher, a)).filter(|_| arithmetic != Arithmetic::Div);
+    Some(a).zip(number_of(matcher, b)).or_else(swapped)
+}
+
+pub fn operands_of(operation: &Operation, arithmetic: Arithmetic) -> Option<[ValueId; 2]> {
     operation.operator_as::<Arithmetic>().filter(|&&found| found == arithmetic)?;
     Some([operation.input(0)?, operation.input(1)?])
 }
 
+fn number_of(matcher: &Matcher, value: ValueId) -> Option<f32> {
+    Operand::constant(matcher.program.constant(value)?).float()
+}
+
 fn is_about(matcher: &Matcher, value: ValueId, number: f32) -> bool {
-    let found = matcher.program.operand(value).float();
-    found.is_some_and(|found| (found - number).abs() <= number * f32::EPSILON)
+    number_of(matcher, value).is_some_and(|found| are_close(found, number))
+}
+
+fn are_close(found: f32, number: f32) -> bool {
+    (found - number).abs() <= number * f32::EPSILON
 }

@@ -4,14 +4,16 @@
 //! depend on shapes. The second runs for each new set of input shapes, and touches no weights.
 
 mod activations;
-mod batch_norm;
 mod changes;
 mod composites;
 mod constants;
 mod fusion;
+mod gates;
 mod halves;
+mod lines;
 mod log_sum_exp;
 mod matcher;
+mod ranks;
 mod shapes;
 mod weights;
 
@@ -48,6 +50,13 @@ struct Pass {
     run: fn(&Context, &mut Program) -> Result<()>,
 }
 
+const RECOGNIZE_ACTIVATIONS: Pass = Pass {
+    name: "recognize_activations",
+    summary: Some("Makes one node of a SiLU, HardSwish or GELU that is spelt out in several"),
+    is_allowed: |r| r.fuse,
+    run: activations::recognize,
+};
+
 const ONCE: &[Pass] = &[
     // A gradient may be asked for on either side of an `Identity`, and training packs nothing.
     Pass {
@@ -68,6 +77,13 @@ const ONCE: &[Pass] = &[
         is_allowed: |_| true,
         run: constants::fold,
     },
+    // This adds an `f32` constant, so it comes while weights still show a model's dtype.
+    Pass {
+        name: "merge_gate_residuals",
+        summary: Some("Computes x + x * gate, as in squeeze-and-excite, as x * (gate + 1)"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: gates::merge_residuals,
+    },
     Pass {
         name: "widen_weights",
         summary: None,
@@ -78,7 +94,27 @@ const ONCE: &[Pass] = &[
         name: "fold_batch_norm",
         summary: Some("Folds a batch normalisation into the weights of the convolution before it"),
         is_allowed: |r| r.fuse,
-        run: batch_norm::fold,
+        run: lines::fold_batch_norm,
+    },
+    // What is found now need not be found again for each shape.
+    Pass { is_allowed: |r| r.fuse && r.pack, ..RECOGNIZE_ACTIVATIONS },
+    Pass {
+        name: "fold_arithmetic",
+        summary: Some("Folds constant scales and shifts into the convolution before them"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: lines::fold_arithmetic,
+    },
+    Pass {
+        name: "flush_subnormal_biases",
+        summary: Some("Makes zero a convolution's biases below 1.2e-38, which slow the next layer"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: weights::flush_biases,
+    },
+    Pass {
+        name: "scale_activations",
+        summary: Some("Has a HardSwish do the constant scale and shift after it"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: lines::scale_activations,
     },
     Pass {
         name: "prepare_bodies",
@@ -116,12 +152,7 @@ const SIMPLIFYING: &[Pass] = &[
         is_allowed: |_| true,
         run: activations::specialize,
     },
-    Pass {
-        name: "recognize_activations",
-        summary: Some("Makes one node of a SiLU, HardSwish or GELU that is spelt out in several"),
-        is_allowed: |r| r.fuse,
-        run: activations::recognize,
-    },
+    RECOGNIZE_ACTIVATIONS,
     Pass {
         name: "fuse_padding",
         summary: Some("Has a convolution add the zeros of a Pad before it"),
@@ -136,17 +167,28 @@ const SIMPLIFYING: &[Pass] = &[
     },
 ];
 
-const FUSING: &[Pass] = &[Pass {
-    name: "fuse_epilogues",
-    summary: Some("Has a convolution or matrix product do the Add and activation after it"),
-    is_allowed: |r| r.fuse,
-    run: fusion::fuse_epilogues,
-}];
+const FUSING: &[Pass] = &[
+    Pass {
+        name: "fuse_epilogues",
+        summary: Some("Has a convolution or matrix product do the Add and activation after it"),
+        is_allowed: |r| r.fuse,
+        run: fusion::fuse_epilogues,
+    },
+    Pass {
+        name: "fuse_resize_gates",
+        summary: Some("Has a Resize that adds a product to its result do the multiplication too"),
+        is_allowed: |r| r.fuse,
+        run: gates::fuse_into_resize,
+    },
+];
 
 /// The name of each pass that can be disabled, and a line on what it does, in the order they run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
     let all = [ONCE, SIMPLIFYING, FUSING].into_iter().flatten();
+    // A pass that runs in both stages is listed once.
+    let mut listed = std::collections::HashSet::new();
     all.filter_map(|pass| Some((pass.name, pass.summary?)))
+        .filter(move |(name, _)| listed.insert(*name))
 }
 
 fn check(tuning: &Tuning) -> Result<()> {

@@ -1,11 +1,31 @@
 //! Moves the constants into memory of the program's own, packed where a kernel wants that.
 
+use super::ranks::is_convolution;
 use crate::context::Context;
 use crate::error::Result;
-use crate::gemm::Storage;
+use crate::gemm::{Storage, flush_subnormals};
 use crate::graph::program::Content;
 use crate::graph::{Operation, Program};
 use crate::log::log;
+use crate::tensor::Tensor;
+
+/// Packing flushes a convolution's subnormal weights. A filter that has no others would still pass
+/// such a bias on to the next layer.
+pub fn flush_biases(_: &Context, program: &mut Program) -> Result<()> {
+    for index in 0..program.operations.len() {
+        let operation = &program.operations[index];
+        let bias = operation.input(2).filter(|_| is_convolution(operation));
+        let Some(bias) = bias.and_then(|bias| program.constant(bias)) else { continue };
+        let mut values = bias.to_vec::<f32>().unwrap_or_default();
+        if values.iter().any(|value| value.is_subnormal()) {
+            flush_subnormals(&mut values);
+            let flushed = Content::Constant(Tensor::from_vec(bias.shape(), values)?);
+            let value = program.add_value(&operation.name.clone(), flushed);
+            program.operations[index].set_input(2, Some(value));
+        }
+    }
+    Ok(())
+}
 
 pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
     let mut use_counts = program.use_counts();

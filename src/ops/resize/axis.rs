@@ -88,6 +88,7 @@ impl Axis {
     pub fn position(&self, index: usize) -> Option<f32> {
         let (x, input, [start, end]) = (index as f32, self.input as f32, self.region);
         let (centred, last) = ((x + 0.5) / self.scale - 0.5, input - 1.0);
+        let steps = self.output as f32 - 1.0;
         let position = match self.transform {
             Transform::HalfPixel => centred,
             Transform::HalfPixelSymmetric => {
@@ -95,11 +96,11 @@ impl Axis {
             }
             Transform::PytorchHalfPixel | Transform::AlignCorners if self.output == 1 => 0.0,
             Transform::PytorchHalfPixel => centred,
-            Transform::AlignCorners => x * last / (self.length - 1.0),
+            Transform::AlignCorners => x * last / steps,
             Transform::Asymmetric => x / self.scale,
             Transform::HalfPixelForward => (x + 0.5) / self.scale,
             Transform::Crop if self.output == 1 => 0.5 * (start + end) * last,
-            Transform::Crop => start * last + x * (end - start) * last / (self.length - 1.0),
+            Transform::Crop => start * last + x * (end - start) * last / steps,
         };
         (self.transform != Transform::Crop || (0.0..=last).contains(&position)).then_some(position)
     }

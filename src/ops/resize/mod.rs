@@ -8,32 +8,33 @@ use axis::{Axis, Filter, Rounding, Transform};
 
 use super::inputs::{checked_axes, ensure_f32};
 use super::operator::{Kernel, Operator, Placement, Site};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType, elementwise, image};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Resize", 1..=4, resize).attributes(&[
-        "antialias",
-        "axes",
-        "coordinate_transformation_mode",
-        "cubic_coeff_a",
-        "exclude_outside",
-        "extrapolation_value",
-        "keep_aspect_ratio_policy",
-        "mode",
-        "nearest_mode",
-    ]),
-    Definition::new("Upsample", 1..=2, upsample).attributes(&["mode", "scales"]),
+    Definition::new("Resize", 1..=4, resize)
+        .attributes(&[
+            "antialias",
+            "axes",
+            "coordinate_transformation_mode",
+            "cubic_coeff_a",
+            "exclude_outside",
+            "extrapolation_value",
+            "keep_aspect_ratio_policy",
+            "mode",
+            "nearest_mode",
+        ])
+        .dtypes(Dtypes::Other("any for `nearest`; else float32")),
+    Definition::new("Upsample", 1..=2, upsample)
+        .attributes(&["mode", "scales"])
+        .dtypes(Dtypes::Other("any for `nearest`; else float32")),
 ];
 
 const ROI: usize = 1;
 const SCALES: usize = 2;
 const SIZES: usize = 3;
-/// Not ONNX's: fusion puts the other operand of a following `Add` here, and what scales it.
-pub const ADDEND: usize = 4;
-pub const ADDEND_FACTOR: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 enum Mode {
@@ -133,6 +134,10 @@ fn floats(inputs: &Inputs, index: usize, name: &str) -> Result<Option<Vec<f32>>>
 }
 
 impl Resize {
+    /// Not ONNX's: fusion puts the other operand of a following `Add` here, and what scales it.
+    pub const ADDEND: usize = 4;
+    pub const ADDEND_FACTOR: usize = 5;
+
     /// How each of the input's axes is resized.
     fn axes(&self, inputs: &Inputs) -> Result<Vec<Axis>> {
         let shape = inputs[0].shape();
@@ -213,7 +218,7 @@ impl Operator for Resize {
     }
 
     fn addend_input(&self) -> Option<usize> {
-        matches!(self.mode, Mode::Nearest(_)).then_some(ADDEND)
+        matches!(self.mode, Mode::Nearest(_)).then_some(Self::ADDEND)
     }
 
     fn required_layout(
@@ -223,7 +228,7 @@ impl Operator for Resize {
         output: &TensorType,
     ) -> Option<Layout> {
         let layout = Self::output_layout(inputs[0].layout, &output.shape);
-        (index >= ADDEND
+        (index >= Self::ADDEND
             && !matches!(elementwise::inner_stride(inputs[index].layout, &layout), 0 | 1))
         .then_some(layout)
     }
@@ -237,7 +242,7 @@ impl Operator for Resize {
     }
 
     fn can_overwrite(&self, index: usize) -> bool {
-        index == ADDEND
+        index == Self::ADDEND
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::Resize;
 use super::axis::{Axis, Rounding};
-use super::{ADDEND, ADDEND_FACTOR};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
 use crate::ops::image::table_of;
@@ -37,7 +37,7 @@ pub fn kernel(
     extrapolation: f32,
 ) -> Result<Box<dyn Kernel>> {
     let (input, output) = (site.inputs[0], site.output);
-    let [addend, factor] = [ADDEND, ADDEND_FACTOR].map(|index| {
+    let [addend, factor] = [Resize::ADDEND, Resize::ADDEND_FACTOR].map(|index| {
         site.inputs.get(index).map_or(output, |other| other.layout).broadcast_to(&output.shape)
     });
     let (mut levels, mut run) = (Vec::new(), 1);
@@ -118,7 +118,8 @@ impl Routine for Lines<'_> {
     unsafe fn run<S: Simd>(self, simd: S) {
         let (io, &Nearest { ref levels, run, extrapolation, .. }) = (self.io, self.kernel);
         let (input, output, strides) = (io.input::<f32>(0), io.output::<f32>(), levels[0].strides);
-        let [addend, factor] = [ADDEND, ADDEND_FACTOR].map(|index| io.optional_input::<f32>(index));
+        let [addend, factor] =
+            [Resize::ADDEND, Resize::ADDEND_FACTOR].map(|index| io.optional_input::<f32>(index));
         for line in self.lines {
             let (start, mut offsets) = self.kernel.locate(line);
             for &source in &levels[0].sources {

@@ -1,11 +1,94 @@
-//! Plain kernels for windows over any number of axes, with any strides.
+//! Plain kernels for images of any number of axes. They take any strides, and work pixel by pixel.
 
+mod columns;
 mod conv;
+mod deform;
+mod grid;
+mod lrn;
+mod pool;
+mod roi;
+mod samples;
+mod unpool;
 
 pub use conv::{conv, conv_transpose};
 
+pub use pool::{Reduction, pool};
+
 use super::image::Slide;
+use super::operator::{Io, Kernel};
+use super::table::Definition;
+use crate::error::Result;
 use crate::tensor::{Layout, MAX_RANK};
+
+pub const DEFINITIONS: &[Definition] = &[
+    columns::COL2IM,
+    deform::DEFORM_CONV,
+    grid::AFFINE_GRID,
+    grid::GRID_SAMPLE,
+    lrn::LRN,
+    pool::GLOBAL_LP_POOL,
+    pool::LP_POOL,
+    roi::ROI_ALIGN,
+    unpool::MAX_UNPOOL,
+];
+
+/// Plain operations that are worth a task: some microseconds.
+const TASK_WORK: usize = 1 << 13;
+
+/// Computes all channels of one output pixel.
+trait Pixels: Send + Sync + 'static {
+    /// Checks those of the inputs' values that could lead outside a tensor.
+    ///
+    /// # Safety
+    /// As for [`Kernel::run`].
+    unsafe fn check(&self, _: Io) -> Result<()> {
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Kernel::run`]. The pixel must be one of the output's, and nobody else's to write.
+    unsafe fn compute(&self, io: Io, image: usize, place: &Place);
+}
+
+/// The kernel that visits each pixel of an output.
+struct ByPixel {
+    name: &'static str,
+    shape: Vec<usize>,
+    /// Roughly, the operations for each pixel.
+    work: usize,
+    flops: u64,
+    pixels: Box<dyn Pixels>,
+}
+
+impl ByPixel {
+    /// `taps` is the number of values that each output is made from.
+    fn new(name: &'static str, output: &Layout, taps: usize, pixels: impl Pixels) -> Self {
+        let (shape, work) = (output.shape.clone(), output.shape[1].saturating_mul(taps));
+        Self { name, shape, work, flops: 0, pixels: Box::new(pixels) }
+    }
+}
+
+impl Kernel for ByPixel {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn flops(&self) -> u64 {
+        self.flops
+    }
+
+    unsafe fn run(&self, io: Io) -> Result<()> {
+        // SAFETY: the caller vouches for the tensors.
+        unsafe { self.pixels.check(io) }?;
+        let grain = TASK_WORK / self.work.max(1);
+        io.context.pool().for_ranges(pixel_count(&self.shape), grain, |pixels, _| {
+            for (image, place) in pixels.map(|pixel| locate(&self.shape, pixel)) {
+                // SAFETY: as above, and tasks write separate pixels.
+                unsafe { self.pixels.compute(io, image, &place) }
+            }
+        })
+    }
+}
 
 /// A place along each spatial axis.
 type Place = [usize; MAX_RANK];
@@ -26,6 +109,32 @@ fn pixel_count(shape: &[usize]) -> usize {
 /// The offset of a place, at index 0 of the two axes before the spatial ones.
 fn offset(layout: &Layout, place: &Place) -> isize {
     layout.strides[2..].iter().zip(place).map(|(stride, &index)| stride * index as isize).sum()
+}
+
+/// The offset of a pixel's first channel.
+fn start(layout: &Layout, image: usize, place: &Place) -> isize {
+    image as isize * layout.strides[0] + offset(layout, place)
+}
+
+/// The number of a place, in row-major order within `sizes`.
+fn number(sizes: impl Iterator<Item = usize>, place: &Place) -> usize {
+    sizes.zip(place).fold(0, |number, (size, index)| number * size + index)
+}
+
+/// The channels of a pixel of an output, which must have them side by side.
+///
+/// # Safety
+/// `data` must be valid for the layout, and the pixel be nobody else's to use meanwhile.
+unsafe fn channels<'a, T>(
+    data: *mut T,
+    layout: &Layout,
+    image: usize,
+    place: &Place,
+) -> &'a mut [T] {
+    // SAFETY: the caller vouches for that.
+    unsafe {
+        std::slice::from_raw_parts_mut(data.offset(start(layout, image, place)), layout.shape[1])
+    }
 }
 
 /// Which side of a window's slide the place that is given lies on.

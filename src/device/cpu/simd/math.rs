@@ -90,3 +90,31 @@ pub fn erf<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     let negative = exp_minus_one(simd, polynomial(simd, size, &FIT) * size);
     x.if_less(simd.splat(0.0), negative, negative.abs())
 }
+
+/// `x` times the normal distribution's mass below it, to within about 3e-7.
+///
+/// That is `max(x, 0) - |x| tail(|x|)`. The eighth root of the tail is nearly a polynomial, so three
+/// squarings take the place of an exponential, and halve the cost of going through `erf`.
+#[inline(always)]
+pub fn gelu<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    /// A minimax fit of that root from 0 to `END`, weighted by its effect on the result.
+    const FIT: [f32; 8] = [
+        3.4302636e-06,
+        -3.8126793e-05,
+        -2.7739063e-05,
+        1.5995596e-03,
+        -7.508012e-04,
+        -3.1895887e-02,
+        -9.146254e-02,
+        9.1700417e-01,
+    ];
+    const END: f32 = 6.0;
+    /// What the fit leaves of the tail from there on.
+    const FLOOR: f32 = 7.548024e-09;
+    let size = x.abs().at_most(simd.splat(END));
+    let root = polynomial(simd, size, &FIT);
+    let square = root * root;
+    let fourth = square * square;
+    let tail = fourth.mul_add(fourth, simd.splat(-FLOOR));
+    (size * simd.splat(-1.0)).mul_add(tail, x.at_least(simd.splat(0.0)))
+}

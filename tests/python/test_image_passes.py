@@ -1,0 +1,117 @@
+"""The passes for convolutional networks keep their results, and leave the steps that they should."""
+
+import numpy as np
+import pytest
+from single_nodes import assert_agrees, model_of, node, normal
+
+import tenon
+
+FEEDS = {"x": normal(2, 4, 5, 6)}
+NUMBERS = {"zero": 0, "one": 1, "three": 3, "five": 5, "six": 6, "sixth": 1 / 6}
+CONSTANTS = {
+    **{name: np.float32(number) for name, number in NUMBERS.items()},
+    "w": normal(6, 4, 1, 1),
+    "grouped": normal(4, 3, 2, 3),
+    "mix": normal(6, 6, 1, 1),
+    "b": normal(6),
+    "variance": abs(normal(6, seed=1)) + 0.5,
+    "channels": normal(6, 1, 1) + 4,
+    "columns": normal(6, seed=2),
+    "deep": np.full((1, 1, 1, 1, 1), 6, np.float32),
+    "double": np.array([1, 1, 2, 2], np.float32),
+}
+CONV = node("Conv", ["x", "w", "b"], ["c"])
+TRANSPOSED = node("ConvTranspose", ["x", "grouped"], ["c"], group=2, strides=[2, 2])
+
+
+def steps_of(first, script, outputs=("y",)):
+    """Checks a network whose nodes after the first are written as `y=Op a b; ...`."""
+    lines = [line.replace("=", " ").split() for line in script.split(";")]
+    nodes = [first, *(node(op_type, inputs, [output]) for output, op_type, *inputs in lines)]
+    for each in nodes:
+        each.input[:] = ["" if name == "_" else name for name in each.input]
+    used = {name for each in nodes for name in each.input}
+    constants = {name: value for name, value in CONSTANTS.items() if name in used}
+    session = assert_agrees(model_of(nodes, FEEDS, constants, outputs), FEEDS)
+    return [step.op_type for step in session.profile(FEEDS) if step.op_type != "Copy"]
+
+
+@pytest.mark.parametrize("first", [CONV, TRANSPOSED], ids=["conv", "transposed"])
+@pytest.mark.parametrize(
+    "script",
+    [
+        "a=Mul three c; d=Sub a channels; e=Div d channels; y=Sub five e",
+        "a=Add c channels; d=BatchNormalization a b columns b variance; y=Mul d channels",
+        "a=BatchNormalization c b columns b variance; y=Add a three",
+    ],
+)
+def test_scales_and_shifts_fold_into_the_weights(first, script):
+    assert steps_of(first, script) == [first.op_type]
+
+
+@pytest.mark.parametrize("script", ["y=Mul c columns", "y=Mul c deep", "y=Div c zero"])
+def test_other_constants_do_not(script):
+    assert len(steps_of(CONV, script)) == 2
+
+
+def test_a_result_that_is_read_twice_is_kept():
+    assert steps_of(CONV, "y=Mul c three", outputs=["c", "y"]) == ["Conv", "Mul"]
+    assert steps_of(CONV, "a=Sigmoid c; y=Div three a")[-1] == "Div"
+
+
+RAMP = "a=Add c three; r=Clip a zero six"
+
+
+@pytest.mark.parametrize(
+    ("script", "activation"),
+    [
+        (f"{RAMP}; y=Div r six", "HardSigmoid"),
+        (f"{RAMP}; p=Mul c r; y=Div p six", "HardSwish"),
+        (f"{RAMP}; p=Mul r c; y=Mul sixth p", "HardSwish"),
+        (f"{RAMP}; p=Div r six; y=Mul c p", "HardSwish"),
+        (f"{RAMP}; p=Div c six; y=Mul r p", "HardSwish"),
+        (f"{RAMP}; p=Mul c r; h=Div p six; s=Mul h five; y=Sub one s", "HardSwish"),
+        ("a=Mul c one; s=Sigmoid a; y=Mul c s", "Silu"),
+    ],
+)
+def test_activations_that_are_spelt_out_are_fused(script, activation):
+    assert steps_of(CONV, script) == [f"Conv+{activation}"]
+    assert steps_of(node("Tanh", ["x"], ["c"]), script)[1] == activation
+
+
+@pytest.mark.parametrize("ending", ["y=Div p five", "y=Div p deep", "y=Div six p"])
+def test_near_misses_are_not(ending):
+    script = f"a=Add c five; r=Clip a zero six; p=Mul c r; {ending}"
+    assert "HardSwish" not in "".join(steps_of(node("Tanh", ["x"], ["c"]), script))
+
+
+def test_subnormal_weights_and_biases_become_zero():
+    constants = {"w": np.full((6, 4, 1, 1), 1e-39, "f"), "b": np.full(6, 1e-39, "f")}
+    model = model_of([CONV], FEEDS, constants, ["c"])
+    assert not tenon.Session(model).run(FEEDS)["c"].any()
+    assert tenon.Session(model, kernels="reference").run(FEEDS)["c"].any()
+
+
+def test_half_models_keep_their_dtype():
+    nodes = [CONV, node("Sigmoid", ["c"], ["g"]), node("Mul", ["c", "b3"], ["d"])]
+    nodes += [node("Mul", ["d", "g"], ["p"]), node("Add", ["p", "d"], ["y"])]
+    constants = {"w": CONSTANTS["w"], "b": CONSTANTS["b"], "b3": CONSTANTS["channels"]}
+    expected = tenon.Session(model_of(nodes, FEEDS, constants)).run(FEEDS)["y"]
+    feeds, constants = ({k: v.astype("e") for k, v in d.items()} for d in (FEEDS, constants))
+    found = tenon.Session(model_of(nodes, feeds, constants)).run(feeds)["y"]
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(found, expected, rtol=0.02, atol=0.05)
+
+
+EXCITE = "m=GlobalAveragePool c; e=Conv m mix; g=HardSigmoid e; p=Mul c g"
+
+
+def test_a_gate_with_a_residual_passes_over_the_image_once():
+    assert steps_of(CONV, f"{EXCITE}; y=Add p c")[-2:] == ["Add", "Mul"]
+    assert steps_of(CONV, f"{EXCITE}; y=Add p c", outputs=["p", "y"])[-2:] == ["Mul", "Add"]
+
+
+def test_a_resize_takes_the_gate_of_its_addend():
+    first = node("Conv", ["x", "w"], ["small"])
+    script = f"u=Resize small _ double; c=Conv u mix; {EXCITE}; v=Resize small _ double; y=Add p v"
+    assert steps_of(first, script)[-1] == "Resize+Add+Mul"

@@ -1,6 +1,6 @@
 # make               the libraries and the command, in target/release
 # make demo          classify a photo from C; IMAGE=FILE takes your own
-# make test          the Rust, C, C++ and Python tests
+# make test          the Rust, C, C++, Python and CUDA tests
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
@@ -65,7 +65,7 @@ $(DEMO_PROGRAMS): build/demo/%: examples-c/%.c include/tenon.h | all
 	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude $< -o $@ $(LDFLAGS) \
 	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
 
-test: test-rust test-c test-python
+test: test-rust test-c test-python test-cuda
 
 test-rust:
 	$(CARGO) test --locked
@@ -88,9 +88,15 @@ emulator: $(CUDA_TOOLS)/ready
 	@$(MAKE) --silent --jobs="$$(nproc)" --file=tests/cuda/emulator/Makefile OUT=build/emulator \
 	    CUDA_INCLUDE="$$(echo $(CUDA_TOOLS)/lib/*/site-packages/nvidia/cuda_runtime/include)"
 
+USE_DRIVER = $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}")
+ifneq ($(GPU)$(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),)
 test-cuda: all build/test-venv/ready $(if $(GPU),,emulator)
-	$(USE_CHECKOUT) $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator") \
-	    build/test-venv/bin/python -m pytest tests/cuda
+	$(USE_DRIVER) $(CARGO) test --locked --lib -- --ignored cuda::
+	$(USE_DRIVER) $(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/cuda
+else
+test-cuda:
+	@echo "SKIPPED: the CUDA tests, whose emulator needs Linux on x86-64"
+endif
 
 # Needs qemu-user, an aarch64 gcc and Rust's standard library for the target: either add that with
 # rustup, or set NEON_RUST to the prefix of a toolchain that has it.

@@ -1,4 +1,4 @@
-"""Compiles kernels/*.cu to the PTX in kernels/ptx, or checks what is there.
+"""Compiles each CUDA source to the PTX in the folder `ptx` beside it, or checks what is there.
 
 Run it through `make ptx` or `make check-ptx`, which install the pinned compiler.
 """
@@ -18,8 +18,9 @@ from functools import partial
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent
+FOLDERS = [KERNELS, KERNELS.parent / "tests" / "cuda" / "kernels"]
 TOOLS = Path(sysconfig.get_path("purelib")) / "nvidia"
-OPTIONS = ["--gpu-architecture=compute_80", "--std=c++17", f"--include-path={KERNELS}"]
+OPTIONS = ["--gpu-architecture=compute_80", "--std=c++17", *(f"-I{path}" for path in FOLDERS)]
 ASSEMBLED_FOR = ["sm_80", "sm_90"]
 
 
@@ -85,11 +86,15 @@ def assemble(ptx: Path, architecture: str) -> str:
     return result.stderr
 
 
-def process(name: str, *, check: bool) -> str:
-    ptx, path = compile_to_ptx(KERNELS / f"{name}.cu"), KERNELS / "ptx" / f"{name}.ptx"
+def ptx_of(source: Path) -> Path:
+    return source.parent / "ptx" / f"{source.stem}.ptx"
+
+
+def process(source: Path, *, check: bool) -> str:
+    ptx, path = compile_to_ptx(source), ptx_of(source)
     if not path.exists() or path.read_text() != ptx:
         if check:
-            raise KernelError(f"kernels/ptx/{path.name} is stale; run `make ptx`")
+            raise KernelError(f"{path} is stale; run `make ptx`")
         path.write_text(ptx)
     return "".join(assemble(path, target) for target in ASSEMBLED_FOR) if check else ""
 
@@ -101,15 +106,20 @@ def main() -> None:
     parser.add_argument("--verbose", action="store_true", help="print what ptxas says")
     arguments = parser.parse_args()
 
-    sources = sorted(source.stem for source in KERNELS.glob("*.cu"))
-    for orphan in (path for path in KERNELS.glob("ptx/*.ptx") if path.stem not in sources):
+    sources = {source.stem: source for folder in FOLDERS for source in folder.glob("*.cu")}
+    if unknown := set(arguments.names) - set(sources):
+        parser.error(f"there is no source for {sorted(unknown)}")
+    present = {path for folder in FOLDERS for path in folder.glob("ptx/*.ptx")}
+    for orphan in present - {ptx_of(source) for source in sources.values()}:
         if arguments.check:
-            sys.exit(f"kernels/ptx/{orphan.name} has no source; run `make ptx`")
+            sys.exit(f"{orphan} has no source; run `make ptx`")
         orphan.unlink()
     try:
         with ProcessPoolExecutor() as pool:
             task = partial(process, check=arguments.check)
-            reports = list(pool.map(task, arguments.names or sources))
+            reports = list(
+                pool.map(task, [sources[name] for name in arguments.names or sorted(sources)])
+            )
     except KernelError as error:
         sys.exit(str(error))
     if arguments.verbose:

@@ -13,6 +13,7 @@ const GATHER_BYTES: usize = 1 << 20;
 
 /// Saves a header followed by the elements of each tensor.
 pub fn save(path: &Path, header: &[u8], tensors: &[&Tensor]) -> Result<()> {
+    tensors.iter().try_for_each(|tensor| tensor.ensure_on_host("a tensor to save"))?;
     let saved = replace_file(path, |out| {
         out.write_all(header)?;
         tensors.iter().try_for_each(|tensor| write_elements(out, tensor))

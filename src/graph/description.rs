@@ -172,6 +172,7 @@ impl Graph {
 
     /// Defines a value, such as a layer's weights. The graph shares the tensor's memory.
     pub fn add_constant(&mut self, name: &str, tensor: Tensor) -> Result<()> {
+        tensor.ensure_on_host(format_args!("constant {name:?}"))?;
         self.define(&[name])?;
         self.constants.push((name.to_owned(), tensor));
         Ok(())
@@ -202,6 +203,7 @@ impl Graph {
     /// Puts tensors, such as trained weights, in the place of the constants of their names. Each
     /// must have its constant's dtype and shape. The graph shares their memory.
     pub fn replace_constants(&mut self, tensors: &TensorMap) -> Result<()> {
+        tensors.ensure_on_host()?;
         let old = TensorMap::from_iter(self.constants.iter().cloned());
         check_replacements("constant", &old, tensors)?;
         for (name, constant) in &mut self.constants {

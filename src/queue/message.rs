@@ -107,6 +107,7 @@ enum Source<'a> {
 
 impl<'a> Outgoing<'a> {
     pub fn of_map(tensors: &'a TensorMap) -> Result<Self> {
+        tensors.ensure_on_host()?;
         let mut message = Self::default();
         for (name, tensor) in tensors.iter() {
             push_string(&mut message.names, name)?;

@@ -186,3 +186,10 @@ def test_a_handle_never_gets_a_second_owner():
         with pytest.raises(tenon.UnsupportedError, match="pickled"):
             duplicate(tensor)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(tensor.numpy())), BASE)
+
+
+def test_without_a_gpu_the_error_says_why():
+    if tenon.cuda_device_count() > 0:
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(tenon.DeviceError, match=r"no CUDA driver|the CUDA driver sees no GPU"):
+        tenon.Tensor(np.zeros(3)).to("cuda")

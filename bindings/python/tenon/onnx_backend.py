@@ -157,5 +157,6 @@ def _to_numpy(output: Any) -> Any:
     dtype = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
     array = np.empty(output.shape, dtype)
     if array.size:
-        memmove(array.ctypes.data, output._info.data, array.nbytes)
+        on_host = output.to("cpu")
+        memmove(array.ctypes.data, on_host.address, array.nbytes)
     return array

@@ -126,9 +126,7 @@ impl DeviceBuffer {
     /// Waits for every use so far.
     pub fn synchronize(&self) -> Result<()> {
         // The wait is outside the lock, where it would delay `fork`.
-        let stream = Stream::new(self.gpu)?;
-        self.uses.with(|uses| uses.precede(&stream))?;
-        stream.synchronize()
+        self.uses.with(|uses| uses.clone()).finish()
     }
 
     /// Lets the kernels of `peer` touch it, or says that the two have no peer access.

@@ -7,6 +7,8 @@ mod buffer;
 mod elastic;
 mod pinned;
 mod pool;
+#[cfg(test)]
+mod tests;
 mod uses;
 
 pub use buffer::DeviceBuffer;

@@ -1,14 +1,16 @@
 //! Which streams have used a buffer, so that the next one waits for as much as it must.
 
+use std::sync::Arc;
+
 use crate::device::cuda::{Event, Stream};
 use crate::error::Result;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Uses {
     /// The stream of the last write, unless that was the host's.
     writer: Option<Stream>,
     /// A place after the last write. It is recorded only when another stream needs it.
-    written: Option<Event>,
+    written: Option<Arc<Event>>,
     /// The other streams that have read since. They do not wait for one another.
     readers: Vec<Stream>,
 }
@@ -23,7 +25,7 @@ impl Uses {
             return Ok(());
         }
         if let (None, Some(writer)) = (&self.written, &self.writer) {
-            self.written = Some(writer.record()?);
+            self.written = Some(Arc::new(writer.record()?));
         }
         self.written.iter().try_for_each(|event| stream.wait(event))?;
         self.readers.push(stream.clone());
@@ -39,7 +41,7 @@ impl Uses {
     /// Takes what is queued on `stream` for a write, without keeping the stream.
     pub fn note_write_on(&mut self, stream: &Stream) -> Result<()> {
         self.precede(stream)?;
-        *self = Self { written: Some(stream.record()?), ..Self::default() };
+        *self = Self { written: Some(Arc::new(stream.record()?)), ..Self::default() };
         Ok(())
     }
 
@@ -60,6 +62,6 @@ impl Uses {
     }
 
     fn foreign_write(&self) -> Option<&Event> {
-        self.written.as_ref().filter(|_| self.writer.is_none())
+        self.written.as_deref().filter(|_| self.writer.is_none())
     }
 }

@@ -10,8 +10,8 @@ KERNEL_FLAGS := $(COMMON) -DTENON_EMULATED -Ikernels -Wno-unknown-pragmas -fvisi
     -fsanitize=thread,alignment -fno-sanitize-recover=all --param=tsan-instrument-func-entry-exit=0
 
 DRIVER := $(patsubst $(HERE)/%.cpp,$(OUT)/%.o,$(wildcard $(HERE)/*.cpp))
-MODULES := $(patsubst %.cu,$(OUT)/%.cu.so,$(notdir $(wildcard kernels/*.cu $(HERE)/*.cu)))
-vpath %.cu kernels $(HERE)
+MODULES := $(patsubst %.cu,$(OUT)/%.cu.so,$(notdir $(wildcard kernels/*.cu tests/cuda/kernels/*.cu)))
+vpath %.cu kernels tests/cuda/kernels
 
 .PHONY: all
 .SECONDARY:

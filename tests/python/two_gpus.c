@@ -39,3 +39,8 @@ int cuStreamGetCtx(intptr_t stream, intptr_t *context) {
     *context = FIRST_DEVICE + stream - FIRST_STREAM;
     return stream >= FIRST_STREAM && stream < FIRST_STREAM + COUNT ? OK : INVALID_HANDLE;
 }
+
+int cuGetErrorName(int status, const char **name) {
+    *name = status == INVALID_HANDLE ? "CUDA_ERROR_INVALID_HANDLE" : "CUDA_ERROR_UNKNOWN";
+    return OK;
+}

@@ -212,4 +212,27 @@ LOSSES = [
     ],
 ]
 
-CASES = ACTIVATIONS + ARITHMETIC + PRODUCTS + REDUCTIONS + SHAPES + INDEXING + LOSSES
+BOUNDED = Case("Mul", Small((3, 5)), f32(0.5))
+GENERAL = [
+    *[Case(name, BOUNDED) for name in ["Acos", "Asin", "Atanh", "Tan", "Log1p", "Expm1"]],
+    *[Case(name, BOUNDED) for name in ["Asinh", "Atan", "Cos", "Cosh", "Sin", "Sinh"]],
+    *[Case(name, (3, 5)) for name in ["Selu", "Shrink", "Softsign", "ThresholdedRelu"]],
+    *[Case(name, (3, 5)) for name in ["Round", "Sign"]],
+    *[Case(name, (3, 5), alpha=1.7) for name in ["Celu", "Swish"]],
+    *[Case(name, Small((3, 5)), (3, 5)) for name in ["GeGLU", "SwiGLU"]],
+    *[Case(name, (3, 5), (5,), (3, 1)) for name in ["Sum", "Mean", "Max", "Min"]],
+    *[Case(f"Reduce{name}", IMAGE, [1, 3]) for name in ["L1", "Min", "LogSumExp"]],
+    Case("ReduceSumSquare", Small(IMAGE), [1], keepdims=0),
+    Case("ReduceLogSum", Positive(IMAGE), [2]),
+    Case("Acosh", Case("Add", Positive((3, 5)), f32(1))),
+    Case("Tile", (2, 3), [2, 2]),
+    Case("DepthToSpace", (1, 8, 1, 2), blocksize=2),
+    Case("SpaceToDepth", (1, 2, 2, 4), blocksize=2),
+    Case("CenterCropPad", (5, 2), [2, 5]),
+    Case("GatherElements", (2, 3), Fed([[0, 0, 2, 1]]), axis=1),
+    Case("GatherND", (2, 3, 2), Fed([[[1], [1]], [[0], [2]]]), batch_dims=1),
+    Case("Scatter", (2, 3), Fed([[1, 0, 1]]), (1, 3)),
+    Case("Einsum", Small((2, 3, 3)), Small((4, 3)), equation="bii,ki->kb"),
+]
+
+CASES = ACTIVATIONS + ARITHMETIC + PRODUCTS + REDUCTIONS + SHAPES + INDEXING + LOSSES + GENERAL

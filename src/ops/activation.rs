@@ -5,34 +5,63 @@ use super::functions::Function;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, bail, ensure};
 use crate::gemm::{Activate, Activation};
 use crate::tensor::{DType, Layout, Scalar, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Abs", 1..=1, |_| unary(Activation::Abs)),
-    Definition::new("Clip", 1..=3, clip).attributes(&["min", "max"]),
+    Definition::new("Abs", 1..=1, |_| unary(Activation::Abs)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Clip", 1..=3, clip)
+        .attributes(&["min", "max"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
     Definition::new("Elu", 1..=1, |spec| unary(Activation::Elu { scale: alpha(spec, 1.0)? }))
-        .attributes(&["alpha"]),
-    Definition::new("Erf", 1..=1, |_| unary(Activation::Erf)),
-    Definition::new("Exp", 1..=1, |_| unary(Activation::Exp)),
-    Definition::new("Gelu", 1..=1, |spec| unary(gelu_form(spec)?)).attributes(&["approximate"]),
-    Definition::new("HardSigmoid", 1..=1, hard_sigmoid).attributes(&["alpha", "beta"]),
+        .attributes(&["alpha"])
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Erf", 1..=1, |_| unary(Activation::Erf))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Exp", 1..=1, |_| unary(Activation::Exp))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Gelu", 1..=1, |spec| unary(gelu_form(spec)?))
+        .attributes(&["approximate"])
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("HardSigmoid", 1..=1, hard_sigmoid)
+        .attributes(&["alpha", "beta"])
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
     Definition::new("HardSwish", 1..=1, |_| {
         unary(Activation::HardSwish { slope: 1.0 / 6.0, offset: 0.5 })
-    }),
+    })
+    .dtypes(Dtypes::Floats)
+    .differentiable(),
     Definition::new("LeakyRelu", 1..=1, |spec| {
         unary(Activation::LeakyRelu { slope: alpha(spec, 0.01)? })
     })
-    .attributes(&["alpha"]),
-    Definition::new("Neg", 1..=1, |_| unary(Activation::Neg)),
-    Definition::new("Reciprocal", 1..=1, |_| unary(Activation::Reciprocal)),
-    Definition::new("Relu", 1..=1, |_| unary(Activation::RELU)),
-    Definition::new("Sigmoid", 1..=1, |_| unary(Activation::Sigmoid)),
-    Definition::new("Sqrt", 1..=1, |_| unary(Activation::Sqrt)),
-    Definition::new("Tanh", 1..=1, |_| unary(Activation::Tanh)),
+    .attributes(&["alpha"])
+    .dtypes(Dtypes::Floats)
+    .differentiable(),
+    Definition::new("Neg", 1..=1, |_| unary(Activation::Neg)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Reciprocal", 1..=1, |_| unary(Activation::Reciprocal))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Relu", 1..=1, |_| unary(Activation::RELU))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Sigmoid", 1..=1, |_| unary(Activation::Sigmoid))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Sqrt", 1..=1, |_| unary(Activation::Sqrt))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Tanh", 1..=1, |_| unary(Activation::Tanh))
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
 ];
 
 fn unary(activation: Activation) -> Built {

@@ -8,7 +8,7 @@ use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel, combine, product};
-use super::table::{ANY_NUMBER, Built, Definition, NodeSpec, built};
+use super::table::{ANY_NUMBER, Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure};
@@ -16,16 +16,26 @@ use crate::gemm::Activation;
 use crate::tensor::{DType, Layout, Patch, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Add", 2..=2, |_| built(Arithmetic::Add)),
-    Definition::new("Div", 2..=2, |_| built(Arithmetic::Div)),
-    Definition::new("Max", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Max)),
-    Definition::new("Mean", 1..=ANY_NUMBER, |_| Composite::new(mean).built()),
-    Definition::new("Min", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Min)),
-    Definition::new("Mul", 2..=2, |_| built(Arithmetic::Mul)),
-    Definition::new("PRelu", 2..=2, |_| built(Arithmetic::PRelu)),
-    Definition::new("Pow", 2..=2, |_| built(Power)),
-    Definition::new("Sub", 2..=2, |_| built(Arithmetic::Sub)),
-    Definition::new("Sum", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Add)),
+    Definition::new("Add", 2..=2, |_| built(Arithmetic::Add)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Div", 2..=2, |_| built(Arithmetic::Div)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Max", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Max))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Mean", 1..=ANY_NUMBER, |_| Composite::new(mean).built())
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
+    Definition::new("Min", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Min))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Mul", 2..=2, |_| built(Arithmetic::Mul)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("PRelu", 2..=2, |_| built(Arithmetic::PRelu))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Pow", 2..=2, |_| built(Power)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Sub", 2..=2, |_| built(Arithmetic::Sub)).dtypes(Dtypes::Any).differentiable(),
+    Definition::new("Sum", 1..=ANY_NUMBER, |spec| variadic(spec, Arithmetic::Add))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
 ];
 
 /// Combines any number of inputs, from left to right.

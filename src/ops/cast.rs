@@ -8,17 +8,22 @@ use half::slice::HalfFloatSliceExt;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::plain::{Plain, Work};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Element, Patch, StridedCopy, Walk, with_element};
 
 // `saturate` and `round_mode` concern only 8-bit floats, which are refused as dtypes.
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("BitCast", 1..=1, bit_cast).attributes(&["to"]),
-    Definition::new("Cast", 1..=1, cast).attributes(&["to", "saturate", "round_mode"]),
+    Definition::new("BitCast", 1..=1, bit_cast).attributes(&["to"]).dtypes(Dtypes::Any),
+    Definition::new("Cast", 1..=1, cast)
+        .attributes(&["to", "saturate", "round_mode"])
+        .dtypes(Dtypes::Any)
+        .gradient("from float32 to itself"),
     Definition::new("CastLike", 2..=2, |_| built(Cast(None)))
-        .attributes(&["saturate", "round_mode"]),
+        .attributes(&["saturate", "round_mode"])
+        .dtypes(Dtypes::Any)
+        .gradient("from float32 to itself"),
 ];
 
 fn cast(spec: &NodeSpec) -> Built {

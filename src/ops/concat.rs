@@ -2,7 +2,7 @@
 
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
-use super::table::{ANY_NUMBER, Definition, built};
+use super::table::{ANY_NUMBER, Definition, Dtypes, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, ensure};
 use crate::tensor::{Layout, StridedCopy};
@@ -10,7 +10,9 @@ use crate::tensor::{Layout, StridedCopy};
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Concat", 1..=ANY_NUMBER, |spec| {
     built(Concat { axis: spec.attributes.required_int("axis")? })
 })
-.attributes(&["axis"])];
+.attributes(&["axis"])
+.dtypes(Dtypes::Any)
+.differentiable()];
 
 #[derive(Debug)]
 struct Concat {

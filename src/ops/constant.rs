@@ -3,25 +3,26 @@
 use std::fmt;
 
 use super::operator::Operator;
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Element, Layout, Scalar, Tensor, checked_shape, element_count, with_element};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Constant", 0..=0, constant).attributes(&[
-        "value",
-        "value_float",
-        "value_floats",
-        "value_int",
-        "value_ints",
-    ]),
-    Definition::new("ConstantOfShape", 1..=1, constant_of_shape).attributes(&["value"]),
-    Definition::new("Range", 3..=3, |_| known(&[0, 1, 2], range)).attributes(&["stash_type"]),
-    Definition::new("Shape", 1..=1, shape).attributes(&["start", "end"]),
+    Definition::new("Constant", 0..=0, constant)
+        .attributes(&["value", "value_float", "value_floats", "value_int", "value_ints"])
+        .dtypes(Dtypes::Any),
+    Definition::new("ConstantOfShape", 1..=1, constant_of_shape)
+        .attributes(&["value"])
+        .dtypes(Dtypes::Any),
+    Definition::new("Range", 3..=3, |_| known(&[0, 1, 2], range))
+        .attributes(&["stash_type"])
+        .dtypes(Dtypes::Any),
+    Definition::new("Shape", 1..=1, shape).attributes(&["start", "end"]).dtypes(Dtypes::Any),
     Definition::new("Size", 1..=1, |_| {
         known(&[], |inputs| Tensor::from_vec(&[], vec![inputs[0].layout.count() as i64]))
-    }),
+    })
+    .dtypes(Dtypes::Any),
 ];
 
 type Rule = dyn Fn(&Inputs) -> Result<Tensor> + Send + Sync;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site, View};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::context::Context;
 use crate::device::cpu::simd::{Routine, Simd};
@@ -14,8 +14,12 @@ use crate::error::{Result, ensure};
 use crate::sampling::Key;
 use crate::tensor::{Bool, DType, Element, Layout, Scalar, Tensor};
 
-pub const DEFINITIONS: &[Definition] =
-    &[Definition::new("Dropout", 1..=3, dropout).attributes(&["ratio", "seed"]).outputs(2)];
+pub const DEFINITIONS: &[Definition] = &[Definition::new("Dropout", 1..=3, dropout)
+    .attributes(&["ratio", "seed"])
+    .outputs(2)
+    .dtypes(Dtypes::Other("any, but float32 or halves when it drops or gives its mask"))
+    .gradient("yes, but not for `ratio`")
+    .limits("see [below](#dropout)")];
 
 const RATIO: usize = 1;
 const MODE: usize = 2;

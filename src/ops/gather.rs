@@ -4,7 +4,7 @@ use super::gradient::{Backward, Gradients};
 use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::segment::Segments;
-use super::table::{Definition, built};
+use super::table::{Definition, Dtypes, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Error, Result};
 use crate::fork::Lock;
@@ -13,7 +13,9 @@ use crate::tensor::Layout;
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Gather", 2..=2, |spec| {
     built(Gather { axis: spec.attributes.int("axis")?.unwrap_or(0) })
 })
-.attributes(&["axis"])];
+.attributes(&["axis"])
+.dtypes(Dtypes::Any)
+.differentiable()];
 
 #[derive(Debug)]
 pub struct Gather {

@@ -17,10 +17,12 @@ const ATTRIBUTES: &[&str] = &["ignore_index", "reduction"];
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("NegativeLogLikelihoodLoss", 2..=3, |spec| class_loss(spec, false))
-        .attributes(ATTRIBUTES),
+        .attributes(ATTRIBUTES)
+        .gradient("yes, but not for the classes' weights"),
     Definition::new("SoftmaxCrossEntropyLoss", 2..=3, |spec| class_loss(spec, true))
         .attributes(ATTRIBUTES)
-        .outputs(2),
+        .outputs(2)
+        .gradient("yes, but not for the classes' weights"),
 ];
 
 const LABELS: usize = 1;

@@ -21,13 +21,13 @@ fn describe(dtypes: Dtypes) -> &'static str {
 
 /// Operators of which the same is said share a row.
 fn rows() -> String {
-    let mut groups = BTreeMap::<Notes, Vec<String>>::new();
+    let mut groups = BTreeMap::<Notes, Vec<&str>>::new();
     for definition in definitions() {
-        groups.entry(definition.notes).or_default().push(format!("`{}`", definition.op_type));
+        groups.entry(definition.notes).or_default().push(definition.op_type);
     }
-    let row = |(Notes { dtypes, gradient, limits }, mut names): (Notes, Vec<String>)| {
+    let row = |(Notes { dtypes, gradient, limits }, mut names): (Notes, Vec<&str>)| {
         names.sort_unstable();
-        format!("| {} | {} | {gradient} | {limits} |\n", names.join(", "), describe(dtypes))
+        format!("| `{}` | {} | {gradient} | {limits} |\n", names.join("`, `"), describe(dtypes))
     };
     let mut rows = Vec::from_iter(groups.into_iter().map(row));
     rows.sort_unstable();

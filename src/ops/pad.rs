@@ -4,13 +4,15 @@ use super::gradient::{Backward, Gradients, Value};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::segment::Segments;
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Element, Layout, Scalar, StridedCopy, Tensor, with_element};
 
-pub const DEFINITIONS: &[Definition] =
-    &[Definition::new("Pad", 1..=4, pad).attributes(&["mode", "pads", "value"])];
+pub const DEFINITIONS: &[Definition] = &[Definition::new("Pad", 1..=4, pad)
+    .attributes(&["mode", "pads", "value"])
+    .dtypes(Dtypes::Any)
+    .differentiable()];
 
 fn pad(spec: &NodeSpec) -> Built {
     let mode = match spec.attributes.string("mode")?.unwrap_or("constant") {

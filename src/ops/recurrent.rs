@@ -6,14 +6,25 @@
 use super::concat::join_kernel;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Kernel, Operator, Placement, Site, View};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("tenon.Memorize", 2..=2, memorize).attributes(&["end_step"]).outputs(2),
-    Definition::new("tenon.Pop", 1..=1, |_| built(Recurrence::Pop)),
-    Definition::new("tenon.Stack", 1..=1, |_| built(Recurrence::Stack)),
+    Definition::new("tenon.Memorize", 2..=2, memorize)
+        .attributes(&["end_step"])
+        .outputs(2)
+        .dtypes(Dtypes::Any)
+        .differentiable()
+        .limits("see [Scheduling](scheduling.md)"),
+    Definition::new("tenon.Pop", 1..=1, |_| built(Recurrence::Pop))
+        .dtypes(Dtypes::Any)
+        .differentiable()
+        .limits("see [Scheduling](scheduling.md)"),
+    Definition::new("tenon.Stack", 1..=1, |_| built(Recurrence::Stack))
+        .dtypes(Dtypes::Any)
+        .differentiable()
+        .limits("see [Scheduling](scheduling.md)"),
 ];
 
 fn memorize(spec: &NodeSpec) -> Built {

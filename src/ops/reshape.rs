@@ -3,23 +3,35 @@
 use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Operator, Placement, View};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, error};
 use crate::tensor::{Layout, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Flatten", 1..=1, flatten).attributes(&["axis"]),
-    Definition::new("Identity", 1..=1, |_| built(Reshape::Identity)),
-    Definition::new("Reshape", 2..=2, reshape).attributes(&["allowzero"]),
+    Definition::new("Flatten", 1..=1, flatten)
+        .attributes(&["axis"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Identity", 1..=1, |_| built(Reshape::Identity))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Reshape", 2..=2, reshape)
+        .attributes(&["allowzero"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
     Definition::new("Squeeze", 1..=2, |spec| {
         built(Reshape::Squeeze(IntList::new(spec, "axes", 1)?))
     })
-    .attributes(&["axes"]),
+    .attributes(&["axes"])
+    .dtypes(Dtypes::Any)
+    .differentiable(),
     Definition::new("Unsqueeze", 1..=2, |spec| {
         built(Reshape::Unsqueeze(IntList::new(spec, "axes", 1)?))
     })
-    .attributes(&["axes"]),
+    .attributes(&["axes"])
+    .dtypes(Dtypes::Any)
+    .differentiable(),
 ];
 
 fn flatten(spec: &NodeSpec) -> Built {

@@ -6,37 +6,58 @@ use std::cmp::Ordering;
 use super::gradient::{Backward, Gradients, zeros};
 use super::operator::{Kernel, Operator, Placement, Site};
 pub use super::scalar_kernel::{Formula, Function, Mapped, Rule, ScalarKernel};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Scalar};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("And", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) && is_true(y)))),
-    Definition::new("BitShift", 2..=2, shift).attributes(&["direction"]),
-    Definition::new("BitwiseAnd", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x & y))),
-    Definition::new("BitwiseNot", 1..=1, |_| bits(|[x, ..]| on_bits(x, x, |x, _| !x))),
-    Definition::new("BitwiseOr", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x | y))),
-    Definition::new("BitwiseXor", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x ^ y))),
-    Definition::new("Equal", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_eq))),
-    Definition::new("Greater", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_gt))),
-    Definition::new("GreaterOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_ge))),
+    Definition::new("And", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) && is_true(y))))
+        .dtypes(Dtypes::Bool),
+    Definition::new("BitShift", 2..=2, shift).attributes(&["direction"]).dtypes(Dtypes::Integers),
+    Definition::new("BitwiseAnd", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x & y)))
+        .dtypes(Dtypes::Integers),
+    Definition::new("BitwiseNot", 1..=1, |_| bits(|[x, ..]| on_bits(x, x, |x, _| !x)))
+        .dtypes(Dtypes::Integers),
+    Definition::new("BitwiseOr", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x | y)))
+        .dtypes(Dtypes::Integers),
+    Definition::new("BitwiseXor", 2..=2, |_| bits(|[x, y, _]| on_bits(x, y, |x, y| x ^ y)))
+        .dtypes(Dtypes::Integers),
+    Definition::new("Equal", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_eq)))
+        .dtypes(Dtypes::Any),
+    Definition::new("Greater", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_gt)))
+        .dtypes(Dtypes::Any),
+    Definition::new("GreaterOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_ge)))
+        .dtypes(Dtypes::Any),
     Definition::new("IsInf", 1..=1, is_infinite)
-        .attributes(&["detect_negative", "detect_positive"]),
-    Definition::new("IsNaN", 1..=1, |_| test(|[x, ..]| truth(x.to_f64().is_nan()))),
-    Definition::new("Less", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_lt))),
-    Definition::new("LessOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_le))),
-    Definition::new("Mod", 2..=2, modulo).attributes(&["fmod"]),
-    Definition::new("Not", 1..=1, |_| logic(|[x, ..]| truth(!is_true(x)))),
-    Definition::new("Or", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) || is_true(y)))),
-    Definition::new("Sign", 1..=1, |_| built(ScalarMap { types: Types::Step, function: sign })),
+        .attributes(&["detect_negative", "detect_positive"])
+        .dtypes(Dtypes::Any),
+    Definition::new("IsNaN", 1..=1, |_| test(|[x, ..]| truth(x.to_f64().is_nan())))
+        .dtypes(Dtypes::Any),
+    Definition::new("Less", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_lt)))
+        .dtypes(Dtypes::Any),
+    Definition::new("LessOrEqual", 2..=2, |_| test(|[x, y, _]| holds(x, y, Ordering::is_le)))
+        .dtypes(Dtypes::Any),
+    Definition::new("Mod", 2..=2, modulo)
+        .attributes(&["fmod"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Not", 1..=1, |_| logic(|[x, ..]| truth(!is_true(x)))).dtypes(Dtypes::Bool),
+    Definition::new("Or", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) || is_true(y))))
+        .dtypes(Dtypes::Bool),
+    Definition::new("Sign", 1..=1, |_| built(ScalarMap { types: Types::Step, function: sign }))
+        .dtypes(Dtypes::Any)
+        .gradient("zero"),
     Definition::new("Where", 3..=3, |_| {
         built(ScalarMap {
             types: Types::Choice,
             function: |[test, x, y]| Some(if is_true(test) { x } else { y }),
         })
-    }),
-    Definition::new("Xor", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) != is_true(y)))),
+    })
+    .dtypes(Dtypes::Any)
+    .differentiable(),
+    Definition::new("Xor", 2..=2, |_| logic(|[x, y, _]| truth(is_true(x) != is_true(y))))
+        .dtypes(Dtypes::Bool),
 ];
 
 fn logic(function: Function) -> Built {

@@ -19,8 +19,8 @@ use crate::memory::Scratch;
 use crate::tensor::{DType, Layout};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("tenon.SegmentMean", 3..=4, |_| segments(true)),
-    Definition::new("tenon.SegmentSum", 3..=4, |_| segments(false)),
+    Definition::new("tenon.SegmentMean", 3..=4, |_| segments(true)).differentiable(),
+    Definition::new("tenon.SegmentSum", 3..=4, |_| segments(false)).differentiable(),
 ];
 
 const IDS: usize = 1;

@@ -12,7 +12,8 @@ pub const DEFINITIONS: &[Definition] =
     &[Definition::new("tenon.MeanSquaredError", 2..=2, |spec| {
         built(SquaredError(Reduction::of(spec)?))
     })
-    .attributes(&["reduction"])];
+    .attributes(&["reduction"])
+    .differentiable()];
 
 /// Values that one task sums. It is fixed, so that the total does not depend on the threads.
 const CHUNK: usize = 1 << 13;

@@ -3,18 +3,28 @@
 use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, broadcast, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Attribute, Halves, Inputs, TensorType};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Layout, StridedCopy, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Expand", 2..=2, |_| built(Viewer::Expand)),
-    Definition::new("Slice", 1..=5, slice).attributes(&["starts", "ends", "axes"]),
+    Definition::new("Expand", 2..=2, |_| built(Viewer::Expand))
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Slice", 1..=5, slice)
+        .attributes(&["starts", "ends", "axes"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
     Definition::new("Split", 1..=2, split)
         .attributes(&["axis", "split", "num_outputs"])
-        .any_outputs(),
-    Definition::new("Transpose", 1..=1, transpose).attributes(&["perm"]),
+        .any_outputs()
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("Transpose", 1..=1, transpose)
+        .attributes(&["perm"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
 ];
 
 fn slice(spec: &NodeSpec) -> Built {

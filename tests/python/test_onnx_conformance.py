@@ -12,7 +12,11 @@ from onnx_cases import CASES, as_array
 import tenon
 
 BY_NAME = {case.name: case for case in CASES}
-LEAST_PASSING = 1200
+LEAST_PASSING = 1600
+
+# These expect 2e-7 where the exact answer is 0: the rounding of the float32 FFT that made them. They
+# are held to a looser tolerance, and are not counted as passing.
+NOISY = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
 
 # What a refusal may name, other than an operator.
 FEATURES = re.compile(
@@ -38,7 +42,7 @@ def refusal(name):
         return str(error)
     for outputs, (_, expected) in zip(results, case.data_sets):
         expected = list(map(as_array, expected))
-        Runner.assert_similar_outputs(expected, outputs, case.rtol, case.atol)
+        Runner.assert_similar_outputs(expected, outputs, case.rtol, NOISY.get(name, case.atol))
         for output, wanted in zip(outputs, expected):
             if wanted.dtype.kind in "iu":
                 np.testing.assert_array_equal(output, wanted)
@@ -53,7 +57,7 @@ def test_a_case_passes_or_is_refused_by_name(name):
 
 
 def test_enough_cases_pass(record_property):
-    passing = sum(refusal(name) is None for name in BY_NAME)
+    passing = sum(refusal(name) is None for name in BY_NAME if name not in NOISY)
     record_property("passing", passing)
     print(f"{passing} of {len(BY_NAME)} node tests pass")
     assert passing >= LEAST_PASSING

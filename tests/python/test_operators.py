@@ -1,11 +1,14 @@
 """ONNX's own test cases for every operator that Tenon lists, on every instruction set."""
 
+import contextlib
+
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 from onnx_cases import CASES as ALL_CASES
 from onnx_cases import as_array
+from operator_table import DTYPES
 
 import tenon
 
@@ -61,3 +64,52 @@ def test_every_listed_operator_passes_a_case():
     covered = {node.op_type for case in passed for node in case.model.graph.node}
     own = {name for name in OPERATORS if name.startswith("tenon.")}
     assert OPERATORS - own - covered == set()
+
+
+def retyped(case, dtype):
+    """A case of one node and float32 data, with all that shares the data's type made `dtype`."""
+    model, feeds = with_constants(case, lambda index: False)
+    model = onnx.load_from_string(model)
+    (node,), (opset,) = model.graph.node, model.opset_import
+    formal = onnx.defs.get_schema(node.op_type, opset.version).inputs
+    types = {name: formal[min(at, len(formal) - 1)].type_str for at, name in enumerate(node.input)}
+    for info in model.graph.input:
+        if types[info.name] == formal[0].type_str:
+            feeds[info.name] = feeds[info.name].astype(dtype)
+            info.type.tensor_type.elem_type = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return model.SerializeToString(), feeds
+
+
+def run(model, feeds):
+    return list(tenon.Session(model, threads=1).run(feeds).values())
+
+
+def test_the_manual_is_right_about_each_operators_floats():
+    def is_plain(case):
+        graph = case.model.graph
+        first = graph.input[0].type.tensor_type.elem_type if graph.input else None
+        has_bodies = any(attribute.g.node for attribute in graph.node[0].attribute)
+        return len(graph.node) == 1 and first == onnx.TensorProto.FLOAT and not has_bodies
+
+    cases = {}
+    for case in filter(is_plain, CASES):
+        op_type = case.model.graph.node[0].op_type
+        if op_type not in cases and passes(case, lambda index: False, None):
+            cases[op_type] = case
+    floats = {"float32": [], "float32, halves": ["float16"]}
+    floats |= dict.fromkeys(["floats", "any"], ["float16", "float64"])
+    found, claimed = {}, {}
+    for op_type, case in cases.items():
+        if DTYPES[op_type] in floats and op_type != "BitCast":
+            found[op_type], claimed[op_type] = [], floats[DTYPES[op_type]]
+            for dtype in ["float16", "float64"]:
+                with contextlib.suppress(tenon.UnsupportedError, tenon.InvalidArgumentError):
+                    model, feeds = retyped(case, dtype)
+                    outputs, (plain, wide) = run(model, feeds), retyped(case, "float32")
+                    wide = {name: feeds[name].astype(array.dtype) for name, array in wide.items()}
+                    for output, expected in zip(outputs, run(plain, wide)):
+                        expected = expected.astype(output.dtype)
+                        np.testing.assert_allclose(output, expected, 2e-3, 1e-4, err_msg=op_type)
+                    found[op_type].append(dtype)
+    assert len(found) > 100
+    assert found == claimed

@@ -22,7 +22,9 @@ use crate::tensor::{Layout, Patch, Walk};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("BatchNormalization", 5..=5, batch_norm)
     .attributes(&["epsilon", "momentum", "spatial", "training_mode"])
-    .outputs(3)];
+    .outputs(3)
+    .differentiable()
+    .limits("not with `spatial` 0")];
 
 const SCALE: usize = 1;
 const BIAS: usize = 2;

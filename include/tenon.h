@@ -2091,6 +2091,16 @@ typedef struct {
     int32_t changing_weights;
     /// Must stay 0.
     int32_t reserved;
+    /// Not 0 lets a GPU round F32 operands to tf32, which has 11 bits of precision, and so use its
+    /// tensor cores. The default is 0. The CPU never rounds them.
+    int32_t allow_tf32;
+    /// For a GPU only. Not 0 has the plan time its likeliest kernels, on memory that it allocates
+    /// for that. Two such plans for one problem may round differently. The default is 0.
+    int32_t autotune;
+    /// For a GPU only: the part of the matrix product that one block computes. docs/cuda.md lists
+    /// the sizes. The default, 0 for both, lets Tenon choose.
+    size_t tile_rows;
+    size_t tile_columns;
 } tenon_conv_options;
 void tenon_conv_options_init(tenon_conv_options *options, size_t struct_size);
 
@@ -2110,7 +2120,7 @@ tenon_status tenon_conv_can_implement(const tenon_context *context,
                                       const tenon_conv_problem *problem,
                                       const tenon_conv_options *options);
 
-/// Makes a plan that runs on the context's threads, or fails as tenon_conv_can_implement does.
+/// Makes a plan that runs on the context's device, or fails as tenon_conv_can_implement does.
 TENON_NODISCARD
 tenon_status tenon_conv_plan_create(const tenon_context *context,
                                     const tenon_conv_problem *problem,
@@ -2177,8 +2187,8 @@ tenon_status tenon_conv_weights_bytes(const tenon_conv_weights *weights, size_t 
 // Only then is it converted to D's dtype. Integers round to the nearest even one, and saturate.
 // -------------------------------------------------------------------------------------------------
 
-/// What one run reads. The tensors have the plan's shapes and dtypes, and any strides. By default
-/// every pointer is NULL, and D is just the sums.
+/// What one run reads. The tensors have the plan's shapes, dtypes and device, and any strides. By
+/// default every pointer is NULL, and D is just the sums.
 typedef struct {
     size_t struct_size;
     const tenon_tensor *a;
@@ -2212,6 +2222,9 @@ tenon_status tenon_conv_plan_run(const tenon_conv_plan *plan,
 
 /// Runs a plan, and writes to the elements of `d`. No other call may use those, or the workspace,
 /// until it returns. With a `workspace` of NULL and 0 bytes, Tenon finds its own.
+///
+/// On a GPU it only queues the work. The workspace is then that GPU's memory, and must be left to
+/// the context's stream until the work is done.
 ///
 /// It refuses a workspace that is smaller than tenon_conv_plan_describe asks for, a `d` that is
 /// read-only, and a `d` or workspace that overlaps another argument, unless that is a `c` which is

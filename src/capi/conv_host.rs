@@ -54,7 +54,7 @@ pub unsafe extern "C" fn tenon_conv_interleave(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::or_shared(context)?, ffi::borrow(source, "source")?)
+            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::interleave(&context, &source.0, interleaved(kind)?, width)?));
         Ok(())
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn tenon_conv_deinterleave(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::or_shared(context)?, ffi::borrow(source, "source")?)
+            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::deinterleave(&context, &source.0, interleaved(kind)?)?));
         Ok(())
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn tenon_conv_reorder_filters(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::or_shared(context)?, ffi::borrow(source, "source")?)
+            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::reorder_filters(&context, &source.0)?));
         Ok(())

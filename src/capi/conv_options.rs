@@ -68,6 +68,16 @@ pub struct tenon_conv_options {
     pub changing_weights: i32,
     /// Must stay 0.
     pub reserved: i32,
+    /// Not 0 lets a GPU round F32 operands to tf32, which has 11 bits of precision, and so use its
+    /// tensor cores. The default is 0. The CPU never rounds them.
+    pub allow_tf32: i32,
+    /// For a GPU only. Not 0 has the plan time its likeliest kernels, on memory that it allocates
+    /// for that. Two such plans for one problem may round differently. The default is 0.
+    pub autotune: i32,
+    /// For a GPU only: the part of the matrix product that one block computes. docs/cuda.md lists
+    /// the sizes. The default, 0 for both, lets Tenon choose.
+    pub tile_rows: usize,
+    pub tile_columns: usize,
 }
 
 // SAFETY: it holds only integers, without padding.
@@ -90,6 +100,10 @@ impl Default for tenon_conv_options {
             allow_winograd: 1,
             changing_weights: 0,
             reserved: 0,
+            allow_tf32: 0,
+            autotune: 0,
+            tile_rows: 0,
+            tile_columns: 0,
         }
     }
 }
@@ -124,6 +138,9 @@ pub(super) unsafe fn read(options: *const tenon_conv_options) -> Result<PlanOpti
         output_zero_point: given.output_zero_point,
         allow_winograd: given.allow_winograd != 0,
         changing_weights: given.changing_weights != 0,
+        allow_tf32: given.allow_tf32 != 0,
+        autotune: given.autotune != 0,
+        tile: Some([given.tile_rows, given.tile_columns]).filter(|&tile| tile != [0, 0]),
     })
 }
 

@@ -32,14 +32,14 @@ pub unsafe extern "C" fn tenon_conv_can_implement(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (context, problem, options) = unsafe {
-            let context = context::or_shared(context)?;
+            let context = context::anywhere(context)?;
             (context, conv_problem::read(problem)?, conv_options::read(options)?)
         };
         Plan::can_implement(&context, &problem, &options)
     })
 }
 
-/// Makes a plan that runs on the context's threads, or fails as tenon_conv_can_implement does.
+/// Makes a plan that runs on the context's device, or fails as tenon_conv_can_implement does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_conv_plan_create(
     context: *const tenon_context,
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn tenon_conv_plan_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, problem, options) = unsafe {
             let out = ffi::out_handle(out_plan, "out_plan")?;
-            let context = context::or_shared(context)?;
+            let context = context::anywhere(context)?;
             (out, context, conv_problem::read(problem)?, conv_options::read(options)?)
         };
         let plan = Plan::new(&context, &problem, &options)?;
@@ -153,7 +153,7 @@ pub unsafe extern "C" fn tenon_conv_plan_pack_weights(
         // SAFETY: the caller keeps the header's rules.
         let (out, plan, weights) = unsafe {
             let out = ffi::out_handle(out_weights, "out_weights")?;
-            (out, ffi::borrow(plan, "plan")?, ffi::borrow(weights, "weights")?)
+            (out, ffi::borrow(plan, "plan")?, ffi::borrow_anywhere(weights, "weights")?)
         };
         out.give(tenon_conv_weights(plan.plan.pack_weights(&weights.0)?));
         Ok(())

@@ -7,7 +7,7 @@
 //! Only then is it converted to D's dtype. Integers round to the nearest even one, and saturate.
 
 use std::ffi::c_void;
-use std::{ptr, slice};
+use std::ptr;
 
 use super::activation::{self, TENON_ACTIVATION_IDENTITY, tenon_activation};
 use super::conv_plan::{tenon_conv_plan, tenon_conv_weights};
@@ -18,8 +18,8 @@ use super::tensor::tenon_tensor;
 use crate::conv::{Arguments, Weights};
 use crate::error::{Result, bail, ensure};
 
-/// What one run reads. The tensors have the plan's shapes and dtypes, and any strides. By default
-/// every pointer is NULL, and D is just the sums.
+/// What one run reads. The tensors have the plan's shapes, dtypes and device, and any strides. By
+/// default every pointer is NULL, and D is just the sums.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct tenon_conv_arguments {
@@ -99,6 +99,9 @@ pub unsafe extern "C" fn tenon_conv_plan_run(
 /// Runs a plan, and writes to the elements of `d`. No other call may use those, or the workspace,
 /// until it returns. With a `workspace` of NULL and 0 bytes, Tenon finds its own.
 ///
+/// On a GPU it only queues the work. The workspace is then that GPU's memory, and must be left to
+/// the context's stream until the work is done.
+///
 /// It refuses a workspace that is smaller than tenon_conv_plan_describe asks for, a `d` that is
 /// read-only, and a `d` or workspace that overlaps another argument, unless that is a `c` which is
 /// exactly `d`.
@@ -113,8 +116,8 @@ pub unsafe extern "C" fn tenon_conv_plan_run_into(
     // SAFETY: the caller keeps the header's rules, and leaves `d` and the workspace to this call.
     guard(|| unsafe {
         let (plan, arguments) = (ffi::borrow(plan, "plan")?, read(arguments)?);
-        let (workspace, d) = (bytes(workspace, workspace_bytes)?, ffi::borrow(d, "d")?);
-        plan.plan.run_into(&arguments, &d.0, workspace)
+        let (workspace, d) = (bytes(workspace, workspace_bytes)?, ffi::borrow_anywhere(d, "d")?);
+        plan.plan.run_into_raw(&arguments, &d.0, workspace)
     })
 }
 
@@ -124,7 +127,8 @@ unsafe fn read<'a>(arguments: *const tenon_conv_arguments) -> Result<Arguments<'
     let reserved = given.reserved;
     ensure!(reserved == 0, InvalidArgument, "arguments->reserved is {reserved}; expected 0");
     // SAFETY: the caller vouches for the pointers in the struct too.
-    let tensor = |handle: *const tenon_tensor, name| Ok(&unsafe { ffi::borrow(handle, name) }?.0);
+    let tensor =
+        |handle: *const tenon_tensor, name| Ok(&unsafe { ffi::borrow_anywhere(handle, name) }?.0);
     let optional = |handle: *const tenon_tensor, name| {
         (!handle.is_null()).then(|| tensor(handle, name)).transpose()
     };
@@ -152,7 +156,7 @@ unsafe fn read<'a>(arguments: *const tenon_conv_arguments) -> Result<Arguments<'
 }
 
 /// The caller's workspace, if there is one.
-unsafe fn bytes<'a>(workspace: *mut c_void, size: usize) -> Result<Option<&'a mut [u8]>> {
+fn bytes(workspace: *mut c_void, size: usize) -> Result<Option<*mut [u8]>> {
     if workspace.is_null() && size == 0 {
         return Ok(None);
     }
@@ -163,6 +167,5 @@ unsafe fn bytes<'a>(workspace: *mut c_void, size: usize) -> Result<Option<&'a mu
         InvalidArgument,
         "workspace_bytes is {size}; expected a size that memory can have"
     );
-    // SAFETY: the caller vouches for the pointer, and the size fits.
-    Ok(Some(unsafe { slice::from_raw_parts_mut(start.as_ptr(), size) }))
+    Ok(Some(ptr::slice_from_raw_parts_mut(start.as_ptr(), size)))
 }

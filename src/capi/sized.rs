@@ -183,9 +183,10 @@ mod tests {
             filter_height 48, filter_width 56, pad_top 64, pad_bottom 72, pad_left 80, pad_right 88,
             stride_height 96, stride_width 104, dilation_height 112, dilation_width 120, groups 128,
             output_height 136, output_width 144, mode 152, reserved 156);
-        pin!(tenon_conv_options, 64: op 8, algorithm 12, stride_support 16, split_k 20,
+        pin!(tenon_conv_options, 88: op 8, algorithm 12, stride_support 16, split_k 20,
             split_k_slices 24, layout 32, dtype 36, output_dtype 40, input_zero_point 44,
-            output_zero_point 48, allow_winograd 52, changing_weights 56, reserved 60);
+            output_zero_point 48, allow_winograd 52, changing_weights 56, reserved 60,
+            allow_tf32 64, autotune 68, tile_rows 72, tile_columns 80);
         pin!(tenon_conv_plan_info, 96: kernel 8, flops 16, workspace_bytes 24,
             packed_workspace_bytes 32, a_shape 40, b_shape 48, c_shape 56, split_k_slices 64,
             split_k 72, algorithm 76, a_dtype 80, b_dtype 84, c_dtype 88, reserved 92);

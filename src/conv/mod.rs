@@ -21,6 +21,7 @@
 //! at its edges, and runs dgrad as forward passes. Sessions call those passes directly.
 
 mod backward;
+pub(crate) mod cuda;
 mod depthwise;
 mod filter;
 mod forward;

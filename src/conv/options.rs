@@ -92,6 +92,12 @@ pub struct PlanOptions {
     pub allow_winograd: bool,
     /// Whether each run will be given unpacked weights, so that packing counts in the choice.
     pub changing_weights: bool,
+    /// Whether a GPU may round `F32` operands to tf32's 11 bits, and so use its tensor cores.
+    pub allow_tf32: bool,
+    /// Whether a GPU's plan times its likeliest kernels. Two plans may then round differently.
+    pub autotune: bool,
+    /// The rows and columns of the product that a GPU's block computes. By default, Tenon's choice.
+    pub tile: Option<[usize; 2]>,
 }
 
 impl Default for PlanOptions {
@@ -109,6 +115,9 @@ impl Default for PlanOptions {
             output_zero_point: 0,
             allow_winograd: true,
             changing_weights: false,
+            allow_tf32: false,
+            autotune: false,
+            tile: None,
         }
     }
 }

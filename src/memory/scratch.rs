@@ -54,6 +54,11 @@ impl Scratch {
 }
 
 impl<T> Region<T> {
+    /// The bytes before it, in a workspace that is not the host's.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
     /// The address of one copy within a workspace.
     #[inline(always)]
     pub fn at(&self, workspace: *mut u8, copy: usize) -> *mut T {

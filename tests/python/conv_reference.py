@@ -1,12 +1,37 @@
 """Convolutions in numpy's float64, and seeded problems to try."""
 
 import itertools
+import math
 
 import numpy as np
 
 from tenon import conv
 
 OPERATORS = ["fprop", "dgrad", "wgrad"]
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+ACTIVATIONS = {
+    "identity": lambda x: x,
+    "relu": lambda x: np.maximum(x, 0),
+    ("clamp", -1, 6): lambda x: np.clip(x, -1, 6),
+    ("clamp", None, 2): lambda x: np.minimum(x, 2),
+    "leaky_relu": lambda x: np.where(x < 0, 0.01 * x, x),
+    ("leaky_relu", 0.3): lambda x: np.where(x < 0, 0.3 * x, x),
+    "elu": lambda x: np.where(x < 0, np.expm1(x), x),
+    ("elu", 2): lambda x: np.where(x < 0, 2 * np.expm1(x), x),
+    "sigmoid": sigmoid,
+    "silu": lambda x: x * sigmoid(x),
+    "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    ("hard_sigmoid", 0.2, 0.4): lambda x: np.clip(0.2 * x + 0.4, 0, 1),
+    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "tanh": np.tanh,
+    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)),
+    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
+}
 
 
 def expected(problem, operator, a, b):

@@ -1,10 +1,8 @@
 """tenon.conv's results, against numpy in float64 and against PyTorch."""
 
-import math
-
 import numpy as np
 import pytest
-from conv_reference import OPERATORS, expected, integers, one_shot, operands, random_problem
+from conv_reference import ACTIVATIONS, OPERATORS, expected, integers, one_shot, operands, random_problem
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tenon
@@ -120,30 +118,6 @@ def test_integers_are_requantised_to_even_and_saturate(dtype):
         real = sums * scales + bias + 0.5 * (c - 10.0)
         assert y.dtype == dtype
         assert_exact(y, np.clip(np.rint(real) + 10, limits.min, limits.max), problem)
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-ACTIVATIONS = {
-    "identity": lambda x: x,
-    "relu": lambda x: np.maximum(x, 0),
-    ("clamp", -1, 6): lambda x: np.clip(x, -1, 6),
-    ("clamp", None, 2): lambda x: np.minimum(x, 2),
-    "leaky_relu": lambda x: np.where(x < 0, 0.01 * x, x),
-    ("leaky_relu", 0.3): lambda x: np.where(x < 0, 0.3 * x, x),
-    "elu": lambda x: np.where(x < 0, np.expm1(x), x),
-    ("elu", 2): lambda x: np.where(x < 0, 2 * np.expm1(x), x),
-    "sigmoid": sigmoid,
-    "silu": lambda x: x * sigmoid(x),
-    "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
-    ("hard_sigmoid", 0.2, 0.4): lambda x: np.clip(0.2 * x + 0.4, 0, 1),
-    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
-    "tanh": np.tanh,
-    "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)),
-    "gelu_tanh": lambda x: x / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))),
-}
 
 
 @each_operator

@@ -406,6 +406,7 @@ conv_plan_pack_weights = _work(
     "conv_plan_pack_weights", _Plan, TensorHandle, Ptr(ConvWeightsHandle)
 )
 conv_weights_bytes = _quick("conv_weights_bytes", ConvWeightsHandle, Ptr(c_size_t))
+conv_plan_run = _work("conv_plan_run", _Plan, Ptr(ConvArguments), _OutTensor)
 conv_plan_run_into = _work(
     "conv_plan_run_into", _Plan, Ptr(ConvArguments), c_void_p, c_size_t, TensorHandle
 )

@@ -487,6 +487,10 @@ class ConvOptions(Struct):
         ("allow_winograd", c_int32),
         ("changing_weights", c_int32),
         ("reserved", c_int32),
+        ("allow_tf32", c_int32),
+        ("autotune", c_int32),
+        ("tile_rows", c_size_t),
+        ("tile_columns", c_size_t),
     )
 
 

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
-use super::{PackedWeights, Plan};
-use crate::conv::{Activation, Operand};
-use crate::error::{Result, bail, ensure, error};
+use super::weights::Packed;
+use super::{Backend, PackedWeights, Plan};
+use crate::conv::{Activation, Operand, Operator};
+use crate::device::Device;
+use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Tensor};
 
 /// Operand B.
@@ -78,7 +80,18 @@ impl Plan {
         self.options.operator.tensor_name(operand)
     }
 
+    fn check_device(&self, name: &str, device: Device) -> Result<()> {
+        let own = self.context.device();
+        ensure!(
+            device == own,
+            InvalidArgument,
+            "{name} is on {device}; expected {own}, as the plan is"
+        );
+        Ok(())
+    }
+
     pub(super) fn check_tensor(&self, name: &str, tensor: &Tensor, operand: Operand) -> Result<()> {
+        self.check_device(name, tensor.device())?;
         let (shape, dtype) = (self.shape(operand), self.dtype(operand));
         ensure!(
             tensor.shape() == shape,
@@ -124,17 +137,30 @@ impl Plan {
     }
 
     fn check_packed(&self, packed: &PackedWeights) -> Result<()> {
-        let Some(expected) = self.packer().map(|packer| &packer.format) else {
-            bail!(InvalidArgument, "wgrad takes x as its B, not packed weights");
-        };
-        let (format, theirs, ours) = (&packed.format, &packed.kernel_name, self.kernel_name());
-        let difference = match () {
-            () if format == expected => return Ok(()),
-            () if theirs != ours => format!("the kernel {theirs}, and this plan runs {ours}"),
-            () if format.shape != expected.shape => {
-                "another size of filter or number of groups".to_owned()
+        let has_weights = self.options.operator != Operator::Wgrad;
+        ensure!(has_weights, InvalidArgument, "wgrad takes x as its B, not packed weights");
+        self.check_device("the packed filter", packed.device())?;
+        let (theirs, ours) = (&packed.kernel_name, self.kernel_name());
+        let difference = match (&packed.packed, &self.backend) {
+            (Packed::Cpu(format, _), Backend::Cpu(kernels)) => {
+                let expected = &kernels.packer().expect("only wgrad has none").format;
+                match () {
+                    () if format == expected => return Ok(()),
+                    () if theirs != ours => {
+                        format!("the kernel {theirs}, and this plan runs {ours}")
+                    }
+                    () if format.shape != expected.shape => {
+                        "another size of filter or number of groups".to_owned()
+                    }
+                    () => "another dtype, mode, stride, padding or dilation".to_owned(),
+                }
             }
-            () => "another dtype, mode, stride, padding or dilation".to_owned(),
+            (Packed::Gpu(packing, _), Backend::Gpu(ours)) if *packing == ours.packing() => {
+                return Ok(());
+            }
+            _ => {
+                "another operator, algorithm, dtype, size of filter or number of groups".to_owned()
+            }
         };
         Err(error!(
             InvalidArgument,
@@ -143,6 +169,7 @@ impl Plan {
     }
 
     fn check_vector(&self, name: &str, vector: &Tensor) -> Result<()> {
+        self.check_device(name, vector.device())?;
         let (channels, shape, dtype) =
             (self.extents[Operand::C as usize][3], vector.shape(), vector.dtype());
         ensure!(
@@ -199,7 +226,7 @@ impl Plan {
         let b = if let Weights::Tensor(b) = arguments.b { Some(b) } else { None };
         let c = arguments
             .addend()
-            .filter(|c| c.as_ptr() != d.as_ptr() || !c.layout().matches(d.layout()));
+            .filter(|c| c.addresses() != d.addresses() || !c.layout().matches(d.layout()));
         let inputs = [
             (self.name_of(Operand::A), Some(arguments.a)),
             (self.name_of(Operand::B), b),

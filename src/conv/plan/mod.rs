@@ -3,51 +3,56 @@
 mod arguments;
 mod edge;
 mod engine;
+mod on_cpu;
+mod on_gpu;
 mod run;
 mod transfer;
 mod weights;
 
-use std::fmt;
+use std::{fmt, ptr};
 
 pub use arguments::{Arguments, Weights};
-use edge::{Edge, Encoding, Fit, Form};
-use engine::{Engine, Request};
-use run::Run;
+use engine::Request;
+use on_cpu::OnCpu;
 pub use weights::PackedWeights;
-use weights::{Format, Packer};
 
-use super::{Algorithm, AxisOrder, Mode, Operand, Operator, PlanOptions, Problem, SplitK};
+use super::cuda::Convolution;
+use super::{Algorithm, AxisOrder, Operand, Operator, PlanOptions, Problem, SplitK};
 use crate::context::Context;
-use crate::error::{Result, ensure, error};
-use crate::memory::{ALIGNMENT, Region, Scratch};
+use crate::device::Device;
+use crate::error::{Result, ensure};
+use crate::memory::ALIGNMENT;
 use crate::tensor::{DType, Tensor};
 
 /// One operator on one problem, with its kernel chosen. Any number of threads may run it at once.
 ///
-/// Its results are the same to the bit in every run, and with any number of threads.
+/// Its results are the same to the bit in every run, and with any number of threads. It runs on
+/// its context's device, where its tensors must be. On a GPU, a run only queues its work.
 pub struct Plan {
     context: Context,
     problem: Problem,
     options: PlanOptions,
     /// Those of A, B and C, with channels last.
     extents: [[usize; 4]; 3],
-    engine: Engine,
-    kernel_name: String,
     flops: u64,
-    a: Edge,
-    b: Right,
-    d: Edge,
-    /// The correction, scale and bias of each filter, for integers.
-    constants: Region<f32>,
-    /// The bytes of workspace with packed weights, and without.
+    summary: Summary,
+    backend: Backend,
+}
+
+/// What a device's planning chose.
+struct Summary {
+    kernel_name: String,
+    algorithm: Algorithm,
+    split_k: SplitK,
+    slices: usize,
+    /// The bytes of aligned workspace with packed weights, and without.
     workspace: [usize; 2],
 }
 
-/// What becomes of B.
-#[derive(Debug)]
-enum Right {
-    Images(Edge),
-    Weights { packer: Packer, edge: Option<Edge>, region: Region<u8> },
+#[allow(clippy::large_enum_variant, reason = "a plan has just one")]
+enum Backend {
+    Cpu(OnCpu),
+    Gpu(Convolution),
 }
 
 impl Plan {
@@ -58,71 +63,41 @@ impl Plan {
         problem: &Problem,
         options: &PlanOptions,
     ) -> Result<()> {
-        Self::new(context, problem, options).map(drop)
+        let untimed = PlanOptions {
+            autotune: options.autotune && context.device() == Device::CPU,
+            ..*options
+        };
+        Self::new(context, problem, &untimed).map(drop)
     }
 
-    /// Checks a problem and chooses its kernel. This takes microseconds, and no large memory.
+    /// Checks a problem and chooses its kernel. Without `autotune`, this takes microseconds and no
+    /// large memory.
     pub fn new(context: &Context, problem: &Problem, options: &PlanOptions) -> Result<Self> {
         let (shape, sweep) = problem.checked()?;
         options.check(shape, &sweep)?;
         let extent = |operand| problem.extent(options.operator, operand);
         let extents = [extent(Operand::A)?, extent(Operand::B)?, extent(Operand::C)?];
-        let mut scratch = Scratch::default();
-        let engine = Engine::new(Request { context, shape, sweep, options }, &mut scratch)?;
-        let [a_encoding, b_encoding] = engine.encodings(options);
-        let images = |shape: &[usize; 4], encoding: Encoding, scratch: &mut Scratch| {
-            let is_usual = encoding.dtype == options.dtype && options.axis_order == AxisOrder::Nhwc;
-            Edge::new(
-                Form { shape, groups: problem.groups, encoding, fit: Fit::EvenRows },
-                is_usual,
-                scratch,
-            )
+        let (backend, summary) = if context.device() == Device::CPU {
+            let (kernels, summary) =
+                OnCpu::new(Request { context, shape, sweep, options }, problem, &extents)?;
+            (Backend::Cpu(kernels), summary)
+        } else {
+            let (convolution, summary) = on_gpu::plan(context, problem, options)?;
+            (Backend::Gpu(convolution), summary)
         };
-        let a = images(&extents[0], a_encoding, &mut scratch)?;
-        let d = output_edge(problem, options, &extents[2], &mut scratch)?;
-        let constants = scratch.reserve_copies(3, &[options.is_integer().into(), shape.filters])?;
-        let (b, packed_workspace) = match engine.parts() {
-            None => (Right::Images(images(&extents[1], b_encoding, &mut scratch)?), scratch),
-            Some(parts) => {
-                let dtype = if options.is_integer() { DType::I8 } else { options.dtype };
-                let format = Format {
-                    operator: options.operator,
-                    mode: problem.mode,
-                    shape,
-                    dtype,
-                    encoding: b_encoding,
-                    parts,
-                };
-                let without_weights = scratch;
-                (Right::weights(Packer::new(format)?, &mut scratch)?, without_weights)
-            }
-        };
-        Ok(Self {
-            context: context.clone(),
-            problem: *problem,
-            options: *options,
-            extents,
-            kernel_name: format!("{}_{}_{}", options.operator.name(), engine.name(), context.isa()),
-            engine,
-            flops: shape.flops(&sweep),
-            a,
-            b,
-            d,
-            constants,
-            // A caller's workspace may start anywhere.
-            workspace: [packed_workspace, scratch].map(|scratch| scratch.bytes() + ALIGNMENT - 1),
-        })
+        let (context, flops) = (context.clone(), shape.flops(&sweep));
+        Ok(Self { context, problem: *problem, options: *options, extents, flops, summary, backend })
     }
 
     /// The algorithm that it runs, which is never `Auto`.
     pub fn algorithm(&self) -> Algorithm {
-        self.engine.algorithm
+        self.summary.algorithm
     }
 
     /// The operator, the method, the numbers multiplied and the instruction set, as in
     /// `dgrad_winograd_4x4_f32_avx2`.
     pub fn kernel_name(&self) -> &str {
-        &self.kernel_name
+        &self.summary.kernel_name
     }
 
     /// Two for each multiply-add of the direct forward convolution, those with padding included.
@@ -132,16 +107,12 @@ impl Plan {
 
     /// How it adds up its slices, which is `None` if it has only one.
     pub fn split_k(&self) -> SplitK {
-        match self.engine.split {
-            split if split.slices == 1 => SplitK::None,
-            split if split.parallel => SplitK::Parallel,
-            _ => SplitK::Serial,
-        }
+        self.summary.split_k
     }
 
     /// How many slices it cuts each sum into.
     pub fn split_k_slices(&self) -> usize {
-        self.engine.split.slices
+        self.summary.slices
     }
 
     /// The shape that an operand must have, in the plan's order of axes.
@@ -166,37 +137,24 @@ impl Plan {
     /// The workspace that is enough for any run. With it, a run on contiguous tensors allocates no
     /// large memory; other strides may cost a temporary copy.
     pub fn workspace_bytes(&self) -> usize {
-        self.workspace[1]
+        // A caller's workspace may start anywhere.
+        self.summary.workspace[1] + ALIGNMENT - 1
     }
 
     /// The workspace that is enough for a run with packed weights.
     pub fn packed_workspace_bytes(&self) -> usize {
-        self.workspace[0]
+        self.summary.workspace[0] + ALIGNMENT - 1
     }
 
     /// Packs the weights of fprop or dgrad once, so that runs need not.
     pub fn pack_weights(&self, weights: &Tensor) -> Result<PackedWeights> {
-        let packer =
-            self.packer().ok_or_else(|| error!(InvalidArgument, "wgrad has no weights to pack"))?;
+        let has_weights = self.options.operator != Operator::Wgrad;
+        ensure!(has_weights, InvalidArgument, "wgrad has no weights to pack");
         self.check_tensor("w", weights, Operand::B)?;
-        let mut scratch = Scratch::default();
-        let (edge, buffer) = (packer.edge(&mut scratch)?, self.context.allocate(packer.bytes)?);
-        self.context.with_workspace(scratch.bytes(), |workspace| {
-            // SAFETY: both buffers have just been sized for this.
-            unsafe {
-                packer.pack(
-                    &self.context,
-                    &self.channels_last(weights),
-                    (edge.as_ref(), workspace),
-                    buffer.as_ptr(),
-                )
-            }
-        })?;
-        Ok(PackedWeights {
-            format: packer.format.clone(),
-            kernel_name: self.kernel_name.clone(),
-            buffer,
-        })
+        match &self.backend {
+            Backend::Cpu(kernels) => self.pack_on_cpu(kernels, weights),
+            Backend::Gpu(convolution) => self.pack_on_gpu(convolution, weights),
+        }
     }
 
     /// Computes D, as a new contiguous tensor.
@@ -204,8 +162,14 @@ impl Plan {
         self.check_arguments(arguments)?;
         // SAFETY: the run writes every element of D, which nothing else can reach, or fails.
         unsafe {
-            let d =
-                Tensor::unwritten(&self.context, self.dtype(Operand::C), &self.shape(Operand::C))?;
+            let d = match self.backend {
+                Backend::Cpu(_) => Tensor::unwritten(
+                    &self.context,
+                    self.dtype(Operand::C),
+                    &self.shape(Operand::C),
+                ),
+                Backend::Gpu(_) => self.unwritten_on_gpu(),
+            }?;
             self.execute(arguments, &d, None).map(|()| d)
         }
     }
@@ -221,16 +185,30 @@ impl Plan {
         d: &Tensor,
         workspace: Option<&mut [u8]>,
     ) -> Result<()> {
+        // SAFETY: the caller vouches for D, and the workspace is borrowed.
+        unsafe { self.run_into_raw(arguments, d, workspace.map(ptr::from_mut)) }
+    }
+
+    /// As [`Self::run_into`], with a workspace that is in the memory of the plan's device.
+    ///
+    /// # Safety
+    /// Nothing else may use D's elements or the workspace until the work is done.
+    pub unsafe fn run_into_raw(
+        &self,
+        arguments: &Arguments,
+        d: &Tensor,
+        workspace: Option<*mut [u8]>,
+    ) -> Result<()> {
         self.check_arguments(arguments)?;
         let mut addresses = 0..0;
-        if let Some(workspace) = &workspace {
+        if let Some(workspace) = workspace {
             let (given, needed) = (workspace.len(), self.workspace_for(arguments));
             ensure!(
                 given >= needed,
                 InvalidArgument,
                 "the workspace has {given} bytes; expected at least {needed}"
             );
-            addresses = workspace.as_ptr().addr()..workspace.as_ptr().addr() + needed;
+            addresses = workspace.addr()..workspace.addr() + needed;
         }
         self.check_output(arguments, d, addresses)?;
         // SAFETY: everything has been checked, and the caller vouches for D.
@@ -241,16 +219,16 @@ impl Plan {
         &self,
         arguments: &Arguments,
         d: &Tensor,
-        workspace: Option<&mut [u8]>,
+        workspace: Option<*mut [u8]>,
     ) -> Result<()> {
-        let run = |start: *mut u8| {
-            let workspace = start.map_addr(|address| address.next_multiple_of(ALIGNMENT));
-            // SAFETY: the workspace had room for that step, and the caller vouches for the rest.
-            unsafe { Run { plan: self, arguments, workspace }.compute(d) }
-        };
-        match workspace {
-            Some(workspace) => run(workspace.as_mut_ptr()),
-            None => self.context.with_workspace(self.workspace_for(arguments), run),
+        // SAFETY: the caller vouches for everything.
+        unsafe {
+            match &self.backend {
+                Backend::Cpu(kernels) => self.run_on_cpu(kernels, (arguments, d), workspace),
+                Backend::Gpu(convolution) => {
+                    self.run_on_gpu(convolution, (arguments, d), workspace)
+                }
+            }
         }
     }
 
@@ -261,50 +239,10 @@ impl Plan {
             self.workspace_bytes()
         }
     }
-
-    fn packer(&self) -> Option<&Packer> {
-        if let Right::Weights { packer, .. } = &self.b { Some(packer) } else { None }
-    }
-
-    fn channels_last(&self, tensor: &Tensor) -> Tensor {
-        match self.options.axis_order {
-            AxisOrder::Nhwc => tensor.clone(),
-            AxisOrder::Nchw => tensor.view(tensor.layout().select(&[0, 2, 3, 1]), 0),
-        }
-    }
-}
-
-impl Right {
-    fn weights(packer: Packer, scratch: &mut Scratch) -> Result<Self> {
-        Ok(Self::Weights {
-            edge: packer.edge(scratch)?,
-            region: scratch.reserve(&[packer.bytes])?,
-            packer,
-        })
-    }
-}
-
-/// Wgrad computes the gradient of the filter as it lies on the image.
-fn flips_result(problem: &Problem, options: &PlanOptions) -> bool {
-    options.operator == Operator::Wgrad && problem.mode == Mode::Convolution
-}
-
-fn output_edge(
-    problem: &Problem,
-    options: &PlanOptions,
-    shape: &[usize],
-    scratch: &mut Scratch,
-) -> Result<Edge> {
-    let dtype = if options.is_integer() { options.result_dtype() } else { DType::F32 };
-    let fit = if options.operator == Operator::Wgrad { Fit::Contiguous } else { Fit::EvenRows };
-    let is_usual = dtype == options.result_dtype()
-        && options.axis_order == AxisOrder::Nhwc
-        && !flips_result(problem, options);
-    Edge::new(Form { shape, groups: 1, encoding: Encoding::plain(dtype), fit }, is_usual, scratch)
 }
 
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Plan({}, {:?})", self.kernel_name, self.problem)
+        write!(f, "Plan({}, {:?})", self.kernel_name(), self.problem)
     }
 }

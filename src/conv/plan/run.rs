@@ -1,9 +1,10 @@
 //! One run of a plan: its operands are brought into the kernels' forms, and the kernels called.
 
 use super::engine::{Kernels, Passes};
+use super::on_cpu::{OnCpu, Right, flips_result};
 use super::transfer::transfer;
-use super::weights::Packer;
-use super::{Arguments, Plan, Right, Weights, flips_result};
+use super::weights::{Packed, Packer};
+use super::{Arguments, PackedWeights, Plan, Weights};
 use crate::conv::depthwise::{Bytes, Depthwise, Pass};
 use crate::conv::requantize::Requantize;
 use crate::conv::{Activation, ImageStrides, Images, Operand, Operator, Sink, Source, Target};
@@ -15,6 +16,7 @@ use crate::tensor::{DType, Tensor};
 /// Its arguments have been checked, and its workspace is aligned and large enough.
 pub struct Run<'a> {
     pub plan: &'a Plan,
+    pub kernels: &'a OnCpu,
     pub arguments: &'a Arguments<'a>,
     pub workspace: *mut u8,
 }
@@ -39,12 +41,12 @@ impl<'a> Run<'a> {
     /// # Safety
     /// `d` must have been checked, and nothing else may use it or the workspace meanwhile.
     pub unsafe fn compute(&self, d: &Tensor) -> Result<()> {
-        let (Plan { context, d: edge, .. }, d) = (self.plan, self.result_view(d));
+        let (context, edge, d) = (&self.plan.context, &self.kernels.d, self.result_view(d));
         let is_direct = edge.accepts(&d);
         // SAFETY: the caller vouches for both, and each edge has its own part of the workspace.
         unsafe {
             let mut operands = Operands {
-                a: self.plan.a.admit(
+                a: self.kernels.a.admit(
                     context,
                     self.plan.channels_last(self.arguments.a),
                     self.workspace,
@@ -107,7 +109,7 @@ impl<'a> Run<'a> {
         let Self { plan, workspace, .. } = *self;
         // SAFETY: the workspace has these regions, since the weights are not packed.
         unsafe {
-            match (&plan.b, self.arguments.b) {
+            match (&self.kernels.b, self.arguments.b) {
                 (Right::Images(edge), Weights::Tensor(x)) => edge
                     .admit(&plan.context, plan.channels_last(x), workspace)
                     .map(RightOperand::Images),
@@ -121,26 +123,27 @@ impl<'a> Run<'a> {
                     )?;
                     Ok(RightOperand::Weights(packer, buffer))
                 }
-                (Right::Weights { packer, .. }, Weights::Packed(packed)) => {
-                    Ok(RightOperand::Weights(packer, packed.buffer.as_ptr()))
-                }
-                (Right::Images(_), Weights::Packed(_)) => {
-                    unreachable!("wgrad refuses packed weights")
+                (
+                    Right::Weights { packer, .. },
+                    Weights::Packed(PackedWeights { packed: Packed::Cpu(_, buffer), .. }),
+                ) => Ok(RightOperand::Weights(packer, buffer.as_ptr())),
+                (_, Weights::Packed(_)) => {
+                    unreachable!("these weights have been refused")
                 }
             }
         }
     }
 
     unsafe fn run_floats(&self, operands: &Operands) -> Result<()> {
-        let (Plan { context, engine, .. }, Arguments { alpha, beta, activation, .. }) =
-            (self.plan, *self.arguments);
+        let (context, engine) = (&self.plan.context, &self.kernels.engine);
+        let Arguments { alpha, beta, activation, .. } = *self.arguments;
         let bias = operands.bias.as_ref().map(floats);
         let target = Target {
             output: self.result_images(&operands.output),
             addend: operands.addend.as_ref().map(|addend| self.result_images(addend).read_only()),
             epilogue: Epilogue { alpha, bias, beta, activation },
         };
-        let a = words(&operands.a, self.plan.a.encoding().per_word).read_only();
+        let a = words(&operands.a, self.kernels.a.encoding().per_word).read_only();
         // SAFETY: the edges have given each operand the form that these kernels were planned for.
         unsafe {
             match (&engine.kernels, &operands.b) {
@@ -202,16 +205,15 @@ impl<'a> Run<'a> {
     }
 
     unsafe fn run_integers(&self, operands: &Operands) -> Result<()> {
-        let (Plan { context, engine, options, .. }, &RightOperand::Weights(packer, buffer)) =
-            (self.plan, &operands.b)
-        else {
+        let (Plan { context, options, .. }, engine) = (self.plan, &self.kernels.engine);
+        let RightOperand::Weights(packer, buffer) = operands.b else {
             unreachable!("only fprop takes integers");
         };
         // Signed bytes are read as unsigned ones that are 128 greater.
         let flip = if options.dtype == DType::I8 { 0x80 } else { 0 };
         let zero = options.input_zero_point as u8 ^ flip;
         let (input, weights) = (
-            words(&operands.a, self.plan.a.encoding().per_word).read_only(),
+            words(&operands.a, self.kernels.a.encoding().per_word).read_only(),
             packer.parts[0].at(buffer, 0),
         );
         // SAFETY: the edges have given each operand the form that these kernels were planned for.
@@ -261,7 +263,7 @@ impl<'a> Run<'a> {
         let Arguments { alpha, beta, activation, .. } = *self.arguments;
         // SAFETY: these three are the run's own, and there is a weight sum for each filter.
         let [corrections, scales, bias] =
-            [0, 1, 2].map(|copy| unsafe { self.plan.constants.slice(self.workspace, copy) });
+            [0, 1, 2].map(|copy| unsafe { self.kernels.constants.slice(self.workspace, copy) });
         let corrections: &mut [i32] = bytemuck::cast_slice_mut(corrections);
         for (filter, correction) in corrections.iter_mut().enumerate() {
             // SAFETY: as above.

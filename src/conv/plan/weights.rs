@@ -7,24 +7,39 @@ use super::transfer::transfer;
 use crate::context::Context;
 use crate::conv::packing::Packing;
 use crate::conv::phases::Taps;
-use crate::conv::{FilterShape, Mode, Operator};
+use crate::conv::{FilterShape, Mode, Operator, cuda};
+use crate::device::Device;
 use crate::error::Result;
 use crate::gemm::Unpacked;
-use crate::memory::{Buffer, Region, Scratch};
+use crate::memory::{Buffer, DeviceBuffer, Region, Scratch};
 use crate::tensor::{DType, Layout, RawParts, Tensor};
 
 /// Weights in the form that a plan's kernel reads. They serve every plan that packs alike, which
 /// those that differ only in batch or image size do, so long as they choose the same kernel.
 pub struct PackedWeights {
-    pub(super) format: Format,
     pub(super) kernel_name: String,
-    pub(super) buffer: Buffer,
+    pub(super) packed: Packed,
+}
+
+pub enum Packed {
+    Cpu(Format, Buffer),
+    Gpu(cuda::Packing, DeviceBuffer),
 }
 
 impl PackedWeights {
     /// The memory that they hold.
     pub fn bytes(&self) -> usize {
-        self.buffer.size()
+        match &self.packed {
+            Packed::Cpu(_, buffer) => buffer.size(),
+            Packed::Gpu(_, buffer) => buffer.size(),
+        }
+    }
+
+    pub(super) fn device(&self) -> Device {
+        match &self.packed {
+            Packed::Cpu(..) => Device::CPU,
+            Packed::Gpu(_, buffer) => buffer.gpu().device(),
+        }
     }
 }
 

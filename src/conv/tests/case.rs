@@ -300,5 +300,6 @@ pub fn random_options(rng: &mut Rng) -> PlanOptions {
         output_zero_point,
         allow_winograd: rng.usize(..4) > 0,
         changing_weights: rng.bool(),
+        ..PlanOptions::default()
     }
 }

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import _arguments, _library
 from .._context import Context, context_handle
-from .._tensor import TensorLike, array_or_tensor, tensor_handle
+from .._tensor import TensorLike, _from_handle, array_or_tensor, tensor_handle
 from .._types import TensorHandle
 from ._names import INTERLEAVED_KINDS, OPERATORS
 from ._problem import Problem, checked
@@ -32,13 +32,13 @@ def interleave(
     """Copies "activations" from NHWC to (N, C/x, H, W, x), or "filters" from KRSC to
     (C/x, R, S, K, x), where x is `width`."""
     code, x = INTERLEAVED_KINDS.code(kind, "kind"), _arguments.integer(width, c_size_t, "width")
-    return _new_tensor(_library.conv_interleave, context, tensor_handle(source, "source"), code, x)
+    return _copy(_library.conv_interleave, context, source, code, x)
 
 
 def deinterleave(source: TensorLike, kind: str, *, context: Context | None = None) -> Any:
     """Undoes `interleave`."""
     code = INTERLEAVED_KINDS.code(kind, "kind")
-    return _new_tensor(_library.conv_deinterleave, context, tensor_handle(source, "source"), code)
+    return _copy(_library.conv_deinterleave, context, source, code)
 
 
 def reorder_filters(source: TensorLike, *, context: Context | None = None) -> Any:
@@ -46,7 +46,14 @@ def reorder_filters(source: TensorLike, *, context: Context | None = None) -> An
 
     In each block of 32, position 8a + 2b + e moves to 8b + 2a + e. Doing so twice restores them.
     """
-    return _new_tensor(_library.conv_reorder_filters, context, tensor_handle(source, "source"))
+    return _copy(_library.conv_reorder_filters, context, source)
+
+
+def _copy(function: _library.Function, context: Context | None, source: object, *rest: int) -> Any:
+    """Without a context, the copy is on the device of `source`."""
+    tensor = _from_handle(tensor_handle(source, "source"))
+    place = Context.shared(tensor.device) if context is None else context
+    return _new_tensor(function, place, tensor._handle, *rest)
 
 
 def _new_tensor(function: _library.Function, context: Context | None, *arguments: object) -> Any:

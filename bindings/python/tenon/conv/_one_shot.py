@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _library, _types
-from .._context import Context, context_handle
+from .._context import Context, context_on
 from .._tensor import Tensor, TensorLike
 from . import _run
 from ._options import KernelOptions
@@ -31,7 +31,8 @@ def fprop(x: TensorLike, w: TensorLike, **options: Unpack[Options]) -> Any:
 
     The keywords are those of `Problem` (stride, padding, dilation, groups, mode, output_size,
     layout), of `Plan` (algorithm, split_k, threads, output_dtype and others) and of `Plan.run`
-    (bias, activation, alpha, beta, c, scales, out). The dtype is that of the first argument.
+    (bias, activation, alpha, beta, c, scales, out). The dtype is that of the first argument, and
+    by default so is the device.
     """
     x_view, w_view = borrow(x, "x"), borrow(w, "w")
     return _call(("fprop", x_view._shape, w_view._shape), x, x_view, w_view, options)
@@ -80,14 +81,19 @@ def _call(task: _Task, source: object, a: Tensor, b: Tensor, options: Any) -> An
             like_d = borrow(epilogue["c"], "c")
     if like_d is not None and options.get("output_dtype") is None:
         options["output_dtype"] = like_d.dtype
+    is_on_gpu = a._info.device_type != _types.TENON_DEVICE_CPU
+    if is_on_gpu and context is None and options.get("device") is None:
+        options["device"] = a.device
 
     common_context, problem, c_options, result = _translation(task, a, context, options)
-    c_context = common_context if context is None else context_handle(context)
+    c_context = common_context if context is None else context_on(options.get("device"), context)
     plan = _types.ConvPlanHandle()
     _library.conv_plan_create(c_context, problem, c_options, plan)
     if d is None:
+        if is_on_gpu:
+            return _run.run(plan, arguments)
         out, d = _run.new_result(result, source)
-    _run.run_into(plan, arguments, d, None)
+    _library.conv_plan_run_into(plan, arguments, None, 0, d._handle)
     return out
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Union
 import numpy as np
 
 from .. import _arguments, _dtypes, _system, _types
-from .._context import Context
+from .._context import Context, context_on
 from .._errors import InvalidArgumentError
 from ._names import ALGORITHMS, LAYOUTS, OPERATORS, SPLIT_K_MODES, STRIDE_SUPPORTS
 from ._problem import Problem, checked, refuse_unknown
@@ -29,11 +29,14 @@ class KernelOptions(TypedDict, total=False):
     split_k_slices: int | None
     stride_support: str
     allow_winograd: bool
+    allow_tf32: bool
+    tile: Sequence[int] | None
     output_dtype: DTypeLike | None
     input_zero_point: int
     output_zero_point: int
     threads: int | None
     isa: str | None
+    device: str | None
     context: Context | None
 
 
@@ -42,6 +45,7 @@ class PlanOptions(KernelOptions, total=False):
 
     dtype: DTypeLike
     changing_weights: bool
+    autotune: bool
 
 
 def plan_request(
@@ -61,9 +65,11 @@ def plan_request(
         options.output_dtype = _dtypes.code_of(output_dtype, "the output")
     for name in ("input_zero_point", "output_zero_point"):
         setattr(options, name, _arguments.integer(given.get(name, 0), c_int32, name))
-    for name in ("allow_winograd", "changing_weights"):
+    for name in ("allow_winograd", "changing_weights", "allow_tf32", "autotune"):
         if name in given:
             setattr(options, name, _flag(given.get(name), name))
+    if (tile := given.get("tile")) is not None:
+        options.tile_rows, options.tile_columns = _tile(tile)
     return _context(given), problem._struct, options
 
 
@@ -71,6 +77,13 @@ def _flag(value: object, what: str) -> bool:
     if not isinstance(value, (int, np.bool_)):
         raise _arguments.wrong_type(value, what, "True or False")
     return bool(value)
+
+
+def _tile(tile: object) -> list[int]:
+    sizes = [_arguments.integer(size, c_size_t, "tile") for size in _arguments.items(tile, "tile")]
+    if len(sizes) != 2 or 0 in sizes:
+        raise InvalidArgumentError(f"tile is {tile!r}; expected numbers of rows and of columns")
+    return sizes
 
 
 def _split_k(given: PlanOptions) -> tuple[int, int]:
@@ -99,18 +112,23 @@ def _slices(value: object, what: str) -> int:
 
 def _context(given: PlanOptions) -> Context:
     context, threads, isa = given.get("context"), given.get("threads"), given.get("isa")
+    device = given.get("device")
     if context is None:
-        _system.isa_code(isa)  # Refuses what the cache could not hash.
+        # These refuse what the cache could not hash.
+        _system.isa_code(isa)
+        _system.device_codes(place := "cpu" if device is None else device)
         count = None if threads is None else _arguments.integer(threads, c_size_t, "threads")
-        return _common_context(count, isa)
+        return _common_context(count, isa, place)
     if threads is not None or isa is not None:
         raise InvalidArgumentError("give either context, or threads and isa, not both")
     if not isinstance(context, Context):
         raise _arguments.wrong_type(context, "context", "a tenon.Context or None")
+    context_on(device, context)  # Refuses another device.
     return context
 
 
 @functools.cache
-def _common_context(threads: int | None, isa: str | None) -> Context:
+def _common_context(threads: int | None, isa: str | None, device: str) -> Context:
     """One for all that ask alike, or each call would start threads of its own."""
-    return Context.shared() if threads is None and isa is None else Context(threads, isa=isa)
+    is_shared = threads is None and isa is None
+    return Context.shared(device) if is_shared else Context(threads, device, isa=isa)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .. import _dtypes, _library, _types
 from .._context import Context
 from .._errors import InvalidArgumentError, InvalidTypeError, OutOfMemoryError, UnsupportedError
-from .._tensor import TensorLike, tensor_handle
+from .._tensor import Tensor, TensorLike, tensor_handle
 from . import _run
 from ._names import ALGORITHMS, OPERANDS, OPERATORS, SPLIT_K_MODES
 from ._options import PlanOptions, plan_request
@@ -53,13 +53,17 @@ class Plan:
     - `output_dtype`: that of c and the result; by default `dtype`, or "int32" for integers.
     - `input_zero_point`, `output_zero_point`: for integers, the values that stand for zero.
     - `changing_weights`: True if the weights will be packed anew for each run.
-    - `threads` and `isa`, or `context`: as for a `Session`.
+    - `device`, `threads` and `isa`, or `context`: as for a `Session`. A plan takes only tensors
+      that are on its device, and on a GPU its results are `Tensor`s.
+    - `allow_tf32`: True lets a GPU round float32 operands, and so use its tensor cores.
+    - `autotune`: True has a GPU's plan time its likeliest kernels, and keep the fastest.
+    - `tile`: the rows and columns of the product that one block of a GPU computes.
     """
 
     problem: Problem
     operator: str
     context: Context
-    """The threads that it runs on."""
+    """The device and threads that it runs on."""
     algorithm: str
     """As chosen, and so never "auto". The same goes for `split_k` and `split_k_slices`."""
     split_k: str
@@ -87,7 +91,7 @@ class Plan:
         self.packed_workspace_bytes = info.packed_workspace_bytes
         self._shapes = [tuple(shape[:4]) for shape in (info.a_shape, info.b_shape, info.c_shape)]
         self._dtypes = [info.a_dtype, info.b_dtype, info.c_dtype]
-        self._result = _run.Result(self._shapes[2], info.c_dtype)
+        self._result = _run.Result(self._shapes[2], info.c_dtype, self.context.device != "cpu:0")
 
     def shape(self, operand: str) -> Shape:
         """The shape of "a", "b" or "c". The result is like c."""
@@ -128,11 +132,18 @@ class Plan:
             arguments.b = b_view._handle
         if epilogue:
             _run.set_epilogue(arguments, epilogue)
-        if out is None:
-            out, d = _run.new_result(self._result, a)
-        else:
+        if out is not None:
             d = borrow_in_place(out, "out")
-        _run.run_into(self._handle, arguments, d, workspace)
+        elif not self._result.is_on_gpu:
+            out, d = _run.new_result(self._result, a)
+        elif workspace is None:
+            return _run.run(self._handle, arguments)
+        else:
+            out = d = Tensor.zeros(self._result.shape, self.dtype("c"), context=self.context)
+        if workspace is None:
+            _library.conv_plan_run_into(self._handle, arguments, None, 0, d._handle)
+        else:
+            _run.run_in_workspace(self._handle, arguments, d, workspace, self.context)
         return out
 
     def __repr__(self) -> str:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, TypedDict, Union
 import numpy as np
 
 from .. import _arguments, _dtypes, _library, _types
+from .._context import Context
 from .._errors import InvalidArgumentError
-from .._tensor import Tensor, TensorLike, _from_handle
+from .._tensor import Tensor, TensorLike, _from_handle, _result
 from ._names import ACTIVATIONS
 from ._problem import Shape, refuse_unknown
 from ._views import borrow, borrow_in_place, new_array
@@ -32,10 +33,11 @@ class Epilogue(TypedDict, total=False):
 
 
 class Result(NamedTuple):
-    """The shape and dtype of D."""
+    """What D is like."""
 
     shape: Shape
     dtype: int
+    is_on_gpu: bool
 
 
 def arguments_for(a: Tensor) -> _types.ConvArguments:
@@ -64,12 +66,17 @@ def set_epilogue(arguments: _types.ConvArguments, epilogue: Any) -> None:
         arguments.beta = 1
 
 
-def run_into(
-    plan: _types.ConvPlanHandle, arguments: _types.ConvArguments, d: Tensor, workspace: object
+def run(plan: _types.ConvPlanHandle, arguments: _types.ConvArguments) -> Tensor:
+    return _result(_library.conv_plan_run, plan, arguments)
+
+
+def run_in_workspace(
+    plan: _types.ConvPlanHandle,
+    arguments: _types.ConvArguments,
+    d: Tensor,
+    workspace: object,
+    context: Context,
 ) -> None:
-    if workspace is None:
-        _library.conv_plan_run_into(plan, arguments, None, 0, d._handle)
-        return
     scratch = borrow_in_place(workspace, "workspace")
     info, shape = scratch._info, scratch._shape
     is_bytes = info.dtype == _UINT8 and len(shape) == 1 and (info.strides[0] == 1 or shape[0] < 2)
@@ -78,7 +85,15 @@ def run_into(
             f"workspace is {'read-only ' if info.read_only else ''}{scratch.dtype} {list(shape)} "
             f"with strides {list(scratch.strides)}; expected a writable row of uint8, without gaps"
         )
+    # C sees only an address, so it can neither tell its device nor order other uses of it.
+    if scratch.__dlpack_device__() != d.__dlpack_device__():
+        raise InvalidArgumentError(f"workspace is on {scratch.device}; expected {d.device}")
+    stream = None if info.device_type == _types.TENON_DEVICE_CPU else context.cuda_stream
+    if stream:
+        scratch.hand_to_stream(stream)
     _library.conv_plan_run_into(plan, arguments, info.data, shape[0], d._handle)
+    if stream:
+        scratch.wait_for_stream(stream)
 
 
 def new_result(result: Result, a: object) -> tuple[Any, Tensor]:

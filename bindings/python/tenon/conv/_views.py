@@ -13,7 +13,7 @@ import numpy as np
 from .. import _arguments, _dtypes, _library
 from .._errors import InvalidArgumentError, OutOfMemoryError
 from .._tensor import Tensor, _from_handle, tensor_handle
-from .._types import TensorHandle, TensorInfo
+from .._types import TENON_DEVICE_CPU, TensorHandle, TensorInfo
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -63,11 +63,17 @@ def new_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[NDArray[Any
 
 
 def at_address(
-    address: int, dtype: int, shape: Sequence[int], strides: Sequence[int], read_only: bool
+    address: int,
+    dtype: int,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    read_only: bool,
+    device: tuple[int, int] = (TENON_DEVICE_CPU, 0),
 ) -> Tensor:
     """A tensor that keeps nothing alive. Its strides count elements."""
     info, handle = TensorInfo(), TensorHandle()
     info.data, info.dtype, info.rank, info.read_only = address, dtype, len(shape), read_only
+    info.device_type, info.device_index = device
     info.shape = _arguments.int64s(shape, "shape")
     info.strides = _arguments.int64s(strides, "strides")
     _library.tensor_wrap(info, None, None, handle)
@@ -77,8 +83,8 @@ def at_address(
 def transposed(tensor: Tensor, axes: Sequence[int]) -> Tensor:
     """A view that is valid while `tensor` is."""
     info, strides = tensor._info, tensor.strides
-    shape = [tensor.shape[axis] for axis in axes]
-    return at_address(info.data, info.dtype, shape, [strides[axis] for axis in axes], True)
+    shape, steps = [tensor.shape[axis] for axis in axes], [strides[axis] for axis in axes]
+    return at_address(info.data, info.dtype, shape, steps, True, tensor.__dlpack_device__())
 
 
 def _array_view(array: Any) -> Tensor | None:

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 from ... import _dtypes
 from ..._errors import InvalidTypeError
-from ..._tensor import Tensor
+from ..._system import device_codes
+from ..._tensor import Tensor, TensorLike
 from ...conv._views import at_address, borrow, borrow_in_place
 from ._checks import InvalidProblemError, instance, integer
 from ._coords import Tensor4DCoord
@@ -17,7 +18,7 @@ from ._scalars import Scalar
 
 
 class TensorRef:
-    """The address of host memory, with its layout. Keeping the memory alive is up to you."""
+    """An address, with the layout there. Keeping the memory alive is up to you."""
 
     _dtype: ClassVar[str]
     _layout_class: ClassVar[type[Layout]]
@@ -80,13 +81,16 @@ def get_tensor_ref(address: int, data: Scalar, layout: Layout) -> TensorRef:
 
 
 class Operand:
-    """A ref or an array. Its tensors are valid while both it and the source are."""
+    """A ref to memory of `device`, or an array. Its tensors last while it and the source do."""
 
-    def __init__(self, source: object, name: str, *, is_written: bool = False) -> None:
-        self.name, self._is_written = name, is_written
+    def __init__(
+        self, source: object, name: str, device: str = "cpu", *, is_written: bool = False
+    ) -> None:
+        self.name, self.device, self._is_written = name, device, is_written
         self.ref = source if isinstance(source, TensorRef) else None
         if self.ref is None:
             self._array = (borrow_in_place if is_written else borrow)(source, name)
+            self.device = self._array.device
 
     def holds(self, count: int) -> bool:
         """Whether it is an array of this many elements."""
@@ -115,7 +119,7 @@ class Operand:
         """Its memory with other axes. For an array, they must stay within its count of elements."""
         if self.ref is not None:
             dtype = _dtypes.code_of(self.ref._dtype, self.name)
-            return at_address(self.ref.data(), dtype, shape, strides, not self._is_written)
+            return self._view(self.ref.data(), dtype, shape, strides, not self._is_written)
         if not _is_row_major(self._array):
             if self._is_written:
                 raise InvalidProblemError(
@@ -123,14 +127,24 @@ class Operand:
                     f"{list(self._array.strides)}; expected no gaps, or the shape {list(shape)}"
                 )
             self._array = self._array.copy()
+        # Tenon will not know that the two share memory, and so cannot order their uses on a GPU.
+        self._array.synchronize()
         info = self._array._info
-        return at_address(info.data, info.dtype, shape, strides, bool(info.read_only))
+        return self._view(info.data, info.dtype, shape, strides, bool(info.read_only))
+
+    def _view(
+        self, address: int, dtype: int, shape: Sequence[int], steps: Sequence[int], read_only: bool
+    ) -> Tensor:
+        view = at_address(address, dtype, shape, steps, read_only, device_codes(self.device))
+        # Dropping a view waits for a GPU's work on it, and only then may its array go.
+        view._handle.keeps = self._array if self.ref is None else None
+        return view
 
 
-def overwrite(target: Tensor, values: object, what: str) -> None:
+def overwrite(target: Tensor, values: TensorLike, what: str) -> None:
     if target.read_only:
         raise InvalidProblemError(f"{what} is read-only; expected memory that can be written")
-    target.numpy()[...] = values
+    target.copy_from(values)
 
 
 def _is_row_major(tensor: Tensor) -> bool:

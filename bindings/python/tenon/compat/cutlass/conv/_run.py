@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Union
 from .... import conv
 from ...._errors import InvalidTypeError, UnsupportedError
 from ...._tensor import Tensor, TensorLike
+from ...._types import TENON_DEVICE_CUDA
 from ....conv._problem import refuse_unknown
 from .._checks import InvalidProblemError, as_runtime_errors, instance
 from .._coords import Tensor4DCoord
@@ -27,12 +28,14 @@ _KINDS = {TensorNC32HW32: "activations", TensorC32RSK32: "filters"}
 
 
 class KernelOptions(TypedDict, total=False):
-    """What CUTLASS fixes when it compiles a kernel, and Tenon's threads."""
+    """What CUTLASS fixes when it compiles a kernel, and where Tenon runs it."""
 
     iterator_algorithm: IteratorAlgorithm | None
     stride_support: StrideSupport
     split_k_mode: SplitKMode
     threads: int | None
+    device: str | None
+    allow_tf32: bool
 
 
 class RunOptions(KernelOptions, total=False):
@@ -90,7 +93,8 @@ def run(
     have just one value for each channel, and is not read if `beta` is 0. With
     `layout=TensorNC32HW32`, arrays are interleaved, B as TensorC32RSK32; `reordered=True` then says
     that B has been through `host.reorder_convK`. By default Tenon chooses the `iterator_algorithm`,
-    `stride_support` is strided, and `split_k_mode` is Serial.
+    `stride_support` is strided, and `split_k_mode` is Serial. Refs are to memory of `device`,
+    which by default is that of the arrays, or else the CPU.
     """
     refuse_unknown(options, list(RunOptions.__annotations__))
     operator, _ = checked(conv_kind, problem_size)
@@ -98,14 +102,15 @@ def run(
         problem = tenon_problem(problem_size)
         a_extent, b_extent, d_extent = extents(operator, problem_size)
         layout, b_layout = _array_layouts(operator, options)
-        a = _Tensor(Operand(A, "A"), a_extent, layout)
-        b = _Tensor(Operand(B, "B"), b_extent, b_layout)
-        d = _Tensor(Operand(D, "D", is_written=True), d_extent, layout)
+        device = options.get("device") or _device_of_arrays(A, B, D)
+        a = _Tensor(Operand(A, "A", device), a_extent, layout)
+        b = _Tensor(Operand(B, "B", device), b_extent, b_layout)
+        d = _Tensor(Operand(D, "D", device, is_written=True), d_extent, layout)
         alpha, beta = (_number(options.get("alpha", 1)), _number(options.get("beta", 0)))
-        c_operand = None if C is None or beta == 0 else Operand(C, "C")
+        c_operand = None if C is None or beta == 0 else Operand(C, "C", device)
         c = None if c_operand is None else _addend(c_operand, d_extent, layout)
 
-        keywords = _plan_keywords(problem_size, options)
+        keywords = _plan_keywords(problem_size, {**options, "device": device})
         keywords.update(dtype=a.tensor.dtype, output_dtype=d.tensor.dtype, changing_weights=True)
         plan = conv.Plan(problem, operator.name, **keywords)
         weights = b.restored() if options.get("reordered") else b.channels_last()
@@ -136,6 +141,14 @@ class _Tensor:
         if self.kind != "filters":
             raise InvalidProblemError("reordered is True; expected B to be in TensorC32RSK32")
         return conv.deinterleave(conv.reorder_filters(self.tensor), self.kind)
+
+
+def _device_of_arrays(*sources: Source) -> str:
+    for source in sources:
+        kind, index = getattr(source, "__dlpack_device__", lambda: (None, 0))()
+        if kind == TENON_DEVICE_CUDA:
+            return f"cuda:{index}"
+    return "cpu"
 
 
 def _addend(c: Operand, extent: Tensor4DCoord, of_arrays: type[Layout]) -> Tensor:
@@ -170,6 +183,8 @@ def _plan_keywords(problem_size: Conv2dProblemSize, options: KernelOptions) -> d
         # Programs written for CUTLASS expect exact sums of small integers.
         "allow_winograd": False,
         "threads": options.get("threads"),
+        "device": options.get("device"),
+        "allow_tf32": options.get("allow_tf32", False),
     }
     if (algorithm := options.get("iterator_algorithm")) is not None:
         keywords["algorithm"] = instance(algorithm, IteratorAlgorithm, "iterator_algorithm").name

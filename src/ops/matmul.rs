@@ -1,27 +1,33 @@
 //! `MatMul`, with numpy's broadcasting, and `Gemm`.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients, Value};
+use super::indices::require_row_major;
 use super::inputs::{broadcast, ensure_fits};
-use super::operator::{Io, Kernel, Operator, Prepared, Site};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::matmul_kernel::{Finish, MatMulKernel, needs_gathering, unpacked};
+use super::operator::{Kernel, Operator, Prepared, Site};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType, Tuning, reference};
 use crate::context::Context;
 use crate::error::{Result, ensure, error};
-use crate::gemm::{
-    self, Blocks, Direct, Epilogue, Gemm, Matrices, Output, Panels, Rows, Storage, Stored, Unpacked,
-};
-use crate::memory::{Region, Scratch};
+use crate::gemm::{Epilogue, Panels, Storage, Stored};
 use crate::tensor::{DType, Layout, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[
-    Definition::new("Gemm", 2..=3, gemm).attributes(&["alpha", "beta", "transA", "transB"]),
-    Definition::new("MatMul", 2..=2, |_| built(MatMul::PLAIN)),
+    Definition::new("Gemm", 2..=3, gemm)
+        .attributes(&["alpha", "beta", "transA", "transB"])
+        .dtypes(Dtypes::Any)
+        .differentiable(),
+    Definition::new("MatMul", 2..=2, |_| built(MatMul::PLAIN)).dtypes(Dtypes::Any).differentiable(),
 ];
 
-const ADDEND: usize = 2;
+pub const ADDEND: usize = 2;
+/// One value for each column. Only fusion gives it one.
+pub const BIAS: usize = 3;
+
+/// The most depth at which a task's copy of some strided left-hand rows stays in the cache.
+const MOST_GATHERED: usize = 1024;
 
 fn gemm(spec: &NodeSpec) -> Built {
     let attributes = spec.attributes;
@@ -36,9 +42,9 @@ fn gemm(spec: &NodeSpec) -> Built {
     })
 }
 
-/// Computes `alpha * left * right + beta * addend`.
+/// Computes `alpha * left * right + bias + beta * addend`.
 #[derive(Clone, Debug)]
-struct MatMul {
+pub struct MatMul {
     right_is_matrix: bool,
     transposed: [bool; 2],
     alpha: f32,
@@ -48,10 +54,10 @@ struct MatMul {
 }
 
 /// Both operands as stacks of matrices, and the shape of their stack of products.
-struct Product {
-    left: Layout,
-    right: Layout,
-    shape: Vec<usize>,
+pub struct Product {
+    pub left: Layout,
+    pub right: Layout,
+    pub shape: Vec<usize>,
 }
 
 impl MatMul {
@@ -62,6 +68,24 @@ impl MatMul {
         beta: 1.0,
         packed: None,
     };
+
+    /// Whether it is ONNX's `MatMul`, with nothing transposed or scaled.
+    pub fn is_plain(&self) -> bool {
+        !self.right_is_matrix && self.transposed == [false; 2] && self.alpha == 1.0
+    }
+
+    /// The place of its addend, if that is added as it is.
+    pub fn unscaled_addend(&self) -> Option<usize> {
+        (self.beta == 1.0).then_some(ADDEND)
+    }
+
+    /// The place for an addend of this shape, if that can be its bias.
+    pub fn bias_input(&self, inputs: &Inputs, shape: &[usize]) -> Option<usize> {
+        let right = self.matrices(1, Some(self.operands(inputs)[1]).filter(|it| it.rank() == 2)?);
+        let is_row = shape.last() == Some(&right.shape[1])
+            && shape.iter().rev().skip(1).all(|&size| size == 1);
+        (is_row && inputs[0].dtype == DType::F32).then_some(BIAS)
+    }
 
     /// Sees an operand as matrices: a vector is one row on the left, and one column on the right.
     fn matrices(&self, side: usize, layout: &Layout) -> Layout {
@@ -185,7 +209,10 @@ impl Operator for MatMul {
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        inputs.ensure_f32()?;
+        let dtype = inputs.common_dtype()?;
+        ensure!(dtype != DType::Bool, InvalidArgument, "the inputs are bool; expected numbers");
+        let fits_weights = dtype == DType::F32 || self.packed.is_none();
+        ensure!(fits_weights, InvalidArgument, "the inputs mix {dtype} and float32");
         let mut shape = self.product(inputs)?.shape;
         let rows_axis = shape.len() - 2;
         for (side, operand) in self.operands(inputs).iter().enumerate().rev() {
@@ -196,7 +223,7 @@ impl Operator for MatMul {
         if let Some(addend) = inputs.get(ADDEND) {
             ensure_fits("C", addend.shape(), &shape)?;
         }
-        TensorType::single(DType::F32, shape)
+        TensorType::single(dtype, shape)
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
@@ -235,10 +262,11 @@ impl Operator for MatMul {
         match index {
             0 => {
                 let left = self.matrices(0, layout);
-                let (depth, stride) = left.axis(left.rank() - 1);
-                let order = self.axes(0, layout.rank());
-                (depth > 1 && stride != 1).then(|| Layout::dense(&layout.shape, &order))
+                let is_too_deep = left.shape[left.rank() - 1] > MOST_GATHERED;
+                (needs_gathering(&left) && is_too_deep)
+                    .then(|| Layout::dense(&layout.shape, &self.axes(0, layout.rank())))
             }
+            BIAS => require_row_major(inputs[BIAS]),
             ADDEND => self
                 .addend_stride(inputs, &output.shape)
                 .is_none()
@@ -252,180 +280,21 @@ impl Operator for MatMul {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let Product { left, right, shape } = self.product(site.inputs)?;
-        if !site.tuning.is_tuned() {
+        let product = self.product(site.inputs)?;
+        let Product { left, right, shape } = &product;
+        if !site.tuning.is_tuned() || site.inputs[0].dtype != DType::F32 {
             let factors = [self.alpha, self.beta];
-            return reference::Product::kernel(site, [&left, &right], &shape, factors);
+            return reference::Product::kernel(site, [left, right], shape, factors);
         }
-        let (last, stack) = (shape.len() - 1, &shape[..shape.len() - 2]);
-        let right_stack = right.select(&Vec::from_iter(0..right.rank() - 2));
-        // With one right-hand matrix, the whole left-hand stack is the rows of one product.
-        let groups = if right_stack.count() == 1 {
-            Layout::row_major(&[])
-        } else {
-            right_stack.broadcast_to(stack)
-        };
-        let rows = left.select(&Vec::from_iter(0..left.rank() - 1)).broadcast_to(&shape[..last]);
-        let source = unpacked(&right, groups);
-        let groups = source.groups.count();
-        let size = gemm::Shape {
-            groups,
-            rows: rows.count() / groups,
-            columns: source.columns.0,
-            runs: 1,
-            run_length: source.channels.0,
-        };
-        let plan = |(blocks, at_once): (Blocks, usize)| {
-            let (setup, mut scratch) =
-                (site.tuning.setup(self.storage(), blocks), Scratch::default());
-            let gemm = Gemm::new(
-                site.context,
-                gemm::Shape { groups: at_once, ..size },
-                setup,
-                &mut scratch,
-            )?;
-            let right = match &self.packed {
-                Some((weights, _)) => Right::Packed(weights.clone()),
-                None => {
-                    let mut part = source.clone();
-                    if at_once < groups {
-                        part.groups = Layout::row_major(&[]);
-                    }
-                    Right::Input(part, scratch.reserve(&[at_once, gemm.panels().size()])?)
-                }
-            };
-            Ok((gemm, right, scratch, at_once))
-        };
-        let plans = Blocks::BY_SPEED.iter().flat_map(|&blocks| [(blocks, groups), (blocks, 1)]);
-        let (gemm, right, scratch, at_once) =
-            site.tuning.first_that_fits(plans.map(plan), |plan| plan.2.bytes())?;
         let addend_stride =
             site.inputs.get(ADDEND).map(|_| self.addend_stride(site.inputs, &site.output.shape));
         ensure!(addend_stride != Some(None), Internal, "the addend's rows are not evenly spaced");
-        Ok(Box::new(MatMulKernel {
-            gemm,
-            size,
-            rows: rows.reshape(&[rows.count()]).unwrap_or(rows),
-            right,
-            right_starts: source.groups,
-            at_once,
-            addend_stride: addend_stride.flatten().filter(|_| self.beta != 0.0),
-            epilogue: Epilogue {
-                alpha: self.alpha,
-                bias: None,
-                beta: self.beta,
-                activation: site.activation,
-            },
-            scratch,
-        }))
-    }
-}
-
-/// The matrices of a right-hand stack, each of which starts where `groups` says.
-fn unpacked(right: &Layout, groups: Layout) -> Unpacked {
-    let last = right.rank() - 1;
-    Unpacked {
-        groups,
-        taps: Layout::row_major(&[]),
-        channels: right.axis(last - 1),
-        columns: right.axis(last),
-    }
-}
-
-enum Right {
-    Packed(Arc<Stored>),
-    /// Each run packs it into the workspace.
-    Input(Unpacked, Region<f32>),
-}
-
-struct MatMulKernel {
-    gemm: Gemm,
-    size: gemm::Shape,
-    /// Where each left-hand row starts, through all groups.
-    rows: Layout,
-    right: Right,
-    right_starts: Layout,
-    /// How many groups are packed and multiplied together: all, or to save workspace, one.
-    at_once: usize,
-    addend_stride: Option<isize>,
-    epilogue: Epilogue<'static>,
-    scratch: Scratch,
-}
-
-impl MatMulKernel {
-    unsafe fn weights(&self, io: Io, first_group: usize) -> Result<*const f32> {
-        match &self.right {
-            Right::Packed(weights) => Ok(weights.as_ptr()),
-            Right::Input(source, region) => {
-                let target = region.at(io.workspace, 0);
-                let data =
-                    io.input::<f32>(1).wrapping_offset(self.right_starts.offset_of(first_group));
-                // SAFETY: the source describes those groups, and the region holds them packed.
-                unsafe { self.gemm.panels().pack(io.context, source, data, target) }?;
-                Ok(target)
-            }
-        }
-    }
-
-    /// Does the groups that start at one.
-    unsafe fn multiply(&self, io: Io, first_group: usize) -> Result<()> {
-        let (first_row, columns) = (first_group * self.size.rows, self.size.columns);
-        // SAFETY: the product and every stride come from this site.
-        unsafe {
-            let addend = |stride| {
-                self.matrices(io.input::<f32>(ADDEND).offset(first_row as isize * stride), stride)
-            };
-            let output = io.output::<f32>().add(first_row * columns);
-            let operands = gemm::Operands {
-                rows: &Left { kernel: self, data: io.input(0), first_row },
-                weights: self.weights(io, first_group)?,
-                output: Output::Direct(Direct {
-                    matrices: self.matrices(output, columns as isize),
-                    addend: self.addend_stride.map(addend),
-                    epilogue: self.epilogue,
-                }),
-            };
-            self.gemm.run(io.context, operands, io.workspace)
-        }
-    }
-
-    fn matrices<Pointer>(&self, data: Pointer, row_stride: isize) -> Matrices<Pointer> {
-        Matrices { data, row_stride, group_stride: row_stride * self.size.rows as isize }
-    }
-}
-
-impl Kernel for MatMulKernel {
-    fn name(&self) -> &'static str {
-        "gemm"
-    }
-
-    fn flops(&self) -> u64 {
-        self.gemm.flops().saturating_mul((self.size.groups / self.at_once) as u64)
-    }
-
-    fn workspace_bytes(&self) -> usize {
-        self.scratch.bytes()
-    }
-
-    unsafe fn run(&self, io: Io) -> Result<()> {
-        // SAFETY: the caller vouches for the addresses.
-        (0..self.size.groups)
-            .step_by(self.at_once)
-            .try_for_each(|first| unsafe { self.multiply(io, first) })
-    }
-}
-
-struct Left<'a> {
-    kernel: &'a MatMulKernel,
-    data: *const f32,
-    first_row: usize,
-}
-
-impl Rows for Left<'_> {
-    fn locate(&self, group: usize, rows: Range<usize>, table: &mut [*const f32], _: &mut [f32]) {
-        let first = self.first_row + group * self.kernel.size.rows;
-        for (entry, row) in table.iter_mut().zip(rows) {
-            *entry = self.data.wrapping_offset(self.kernel.rows.offset_of(first + row));
-        }
+        let (alpha, beta) = (self.alpha, self.beta);
+        let finish = Finish {
+            addend_stride: addend_stride.flatten().filter(|_| beta != 0.0),
+            epilogue: Epilogue { alpha, bias: None, beta, activation: site.activation },
+        };
+        let packed = self.packed.as_ref().map(|(weights, _)| weights);
+        Ok(Box::new(MatMulKernel::new(site, &product, packed, finish)?))
     }
 }

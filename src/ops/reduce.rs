@@ -11,7 +11,7 @@ use super::operator::{Kernel, Operator, Placement, Site};
 use super::reduce_kernel::{self, Reduction};
 use super::scalar::Formula;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Inputs, Operand, TensorType};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
@@ -126,6 +126,12 @@ impl Reduce {
     fn apply(&self, builder: &mut dyn Builder, value: Value, inputs: &Arguments) -> Result<Value> {
         let operands = Vec::from_iter([value].into_iter().chain(inputs.get(1)));
         builder.apply(&format!("Reduce{:?}", self.reduction), self.clone(), &operands)
+    }
+
+    /// The axes as its node lists them, if it is a mean that keeps them. `listed` is its second input.
+    pub fn kept_mean_axes(&self, listed: Option<Operand>) -> Option<Vec<i64>> {
+        let axes = self.axes.as_ref()?.get(&Inputs(vec![None, listed])).ok()??;
+        (self.reduction == Reduction::Mean && self.keep_axes && !axes.is_empty()).then_some(axes)
     }
 
     fn axes(&self, inputs: &Inputs) -> Result<Vec<usize>> {

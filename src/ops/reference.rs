@@ -2,11 +2,14 @@
 //!
 //! They read any strides, need no workspace, and share no code with the tuned kernels.
 
+use std::num::Wrapping;
+
+use super::elements::{read_function, write_function};
 use super::operator::{Io, Kernel, Site};
 use crate::conv::{FilterShape, Sweep};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
-use crate::tensor::Layout;
+use crate::tensor::{DType, Element, Layout, Scalar};
 
 /// Reads an element of an input.
 ///
@@ -125,6 +128,8 @@ pub struct Product {
     steps: [isize; 2],
     alpha: f64,
     beta: f64,
+    /// It also serves every dtype that has no tuned kernel.
+    dtype: DType,
 }
 
 impl Product {
@@ -152,7 +157,42 @@ impl Product {
             steps: [left.strides[left_axis], right.strides[right_axis]],
             alpha: alpha.into(),
             beta: beta.into(),
+            dtype: site.inputs[0].dtype,
         }))
+    }
+
+    /// Adds up `term(left offset, right offset)` along the depth of one output.
+    fn sum<T: std::iter::Sum>(&self, index: usize, term: impl Fn(isize, isize) -> T) -> T {
+        let (row, column) = (self.left.offset_of(index), self.right.offset_of(index));
+        let [across, down] = self.steps;
+        (0..self.depth as isize).map(|k| term(row + k * across, column + k * down)).sum()
+    }
+
+    /// # Safety
+    /// `index` must count through the output.
+    unsafe fn dot(&self, io: Io, index: usize) -> Scalar {
+        let element = read_function(self.dtype);
+        // SAFETY: the offsets are those of the operands' elements, which are read as their dtype.
+        unsafe {
+            match self.dtype {
+                DType::F32 => {
+                    Scalar::Float(self.sum(index, |a, b| read(io, 0, a) * read(io, 1, b)))
+                }
+                DType::F64 => Scalar::Float(self.sum(index, |a, b| {
+                    *io.input::<f64>(0).offset(a) * *io.input::<f64>(1).offset(b)
+                })),
+                _ => {
+                    let whole =
+                        |input, at| Wrapping(i64::from_scalar(element(io.input(input), at)));
+                    let sum = self.sum(index, |a, b| whole(0, a) * whole(1, b)).0;
+                    Scalar::Int(if self.dtype == DType::U64 {
+                        (sum as u64).into()
+                    } else {
+                        sum.into()
+                    })
+                }
+            }
+        }
     }
 }
 
@@ -166,21 +206,29 @@ impl Kernel for Product {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
+        let (element, write) = (read_function(self.dtype), write_function(self.dtype));
+        // Integers stay exact unless a factor is a fraction.
+        let scaled = |value: Scalar, factor: f64| match value {
+            Scalar::Int(value) if factor.fract() == 0.0 => {
+                Scalar::Int(value.wrapping_mul(factor as i128))
+            }
+            _ => Scalar::Float(value.to_f64() * factor),
+        };
         for index in 0..self.output.count() {
-            let (row, column) = (self.left.offset_of(index), self.right.offset_of(index));
             // SAFETY: every layout comes from this site. An addend that is the output too has each
             // element read before it is written.
             unsafe {
-                let mut sum = 0.0;
-                for k in 0..self.depth as isize {
-                    sum += read(io, 0, row + k * self.steps[0])
-                        * read(io, 1, column + k * self.steps[1]);
-                }
-                sum *= self.alpha;
+                let mut sum = scaled(self.dot(io, index), self.alpha);
                 if let Some(addend) = &self.addend {
-                    sum += self.beta * read(io, 2, addend.offset_of(index));
+                    let addend = scaled(element(io.input(2), addend.offset_of(index)), self.beta);
+                    sum = match (sum, addend) {
+                        (Scalar::Int(sum), Scalar::Int(addend)) => {
+                            Scalar::Int(sum.wrapping_add(addend))
+                        }
+                        _ => Scalar::Float(sum.to_f64() + addend.to_f64()),
+                    };
                 }
-                *io.output::<f32>().offset(self.output.offset_of(index)) = sum as f32;
+                write(io.output(), self.output.offset_of(index), sum);
             }
         }
         Ok(())

@@ -11,6 +11,7 @@ const FAMILIES: &[&[Definition]] = &[
     activation::DEFINITIONS,
     adaptive_pool::DEFINITIONS,
     arithmetic::DEFINITIONS,
+    attention::DEFINITIONS,
     batch_norm::DEFINITIONS,
     cast::DEFINITIONS,
     concat::DEFINITIONS,

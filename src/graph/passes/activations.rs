@@ -1,9 +1,9 @@
 //! Finds the activations that exporters spell out in several nodes.
 
-use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 use std::sync::Arc;
 
-use super::matcher::{Matcher, rewrite};
+use super::matcher::{Matcher, operands_of, rewrite};
 use super::ranks::{as_activation, float_ranks};
 use crate::context::Context;
 use crate::error::Result;
@@ -106,16 +106,22 @@ fn scaled(matcher: &Matcher, operation: &Operation) -> Option<(ValueId, f32)> {
         .or_else(|| with_number(matcher, operation, Arithmetic::Mul))
 }
 
-/// The product of `x`, `0.5` and `1 + erf(x / sqrt(2))`, in any order.
+/// The product of `x`, `0.5` and either `1 + erf(x / sqrt(2))` or its approximation, in any order.
 fn gelu(matcher: &Matcher, operation: &Operation) -> Found {
     let [a, b] = operands_of(operation, Arithmetic::Mul)?;
     [(a, b), (b, a)].into_iter().find_map(|(outer, inner)| {
         let [first, second] = operands_of(matcher.sole_producer(inner)?, Arithmetic::Mul)?;
         let factors = [outer, first, second];
-        let x = factors.into_iter().find_map(|factor| argument_of_erf_term(matcher, factor))?;
-        let has_half = factors.into_iter().any(|factor| is_about(matcher, factor, 0.5));
-        (has_half && factors.contains(&x) && matcher.program.constant(x).is_none())
-            .then_some((Activation::Gelu, x))
+        factors.into_iter().find(|&factor| is_about(matcher, factor, 0.5))?;
+        let mut variables =
+            factors.into_iter().filter(|&it| matcher.program.constant(it).is_none());
+        let (first, second) = (variables.next()?, variables.next()?);
+        [(first, second), (second, first)].into_iter().find_map(|(x, term)| {
+            if argument_of_erf_term(matcher, term) == Some(x) {
+                return Some((Activation::Gelu, x));
+            }
+            is_tanh_term(matcher, term, x)?.then_some((Activation::GeluTanh, x))
+        })
     })
 }
 
@@ -127,6 +133,46 @@ fn argument_of_erf_term(matcher: &Matcher, term: ValueId) -> Option<ValueId> {
     };
     without_constant(matcher, scaled, Arithmetic::Div, SQRT_2)
         .or_else(|| without_constant(matcher, scaled, Arithmetic::Mul, FRAC_1_SQRT_2))
+}
+
+/// Whether a value is `1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))`, however that is multiplied out.
+fn is_tanh_term(matcher: &Matcher, term: ValueId, x: ValueId) -> Option<bool> {
+    const LINEAR: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+    /// Deeper than any way of writing it.
+    const DEPTH: usize = 6;
+    let tanh = without_constant(matcher, term, Arithmetic::Add, 1.0)?;
+    let (Activation::Tanh, argument) = single(matcher, matcher.sole_producer(tanh)?)? else {
+        return None;
+    };
+    let mut pairs =
+        cubic(matcher, argument, x, DEPTH)?.into_iter().zip([0.0, LINEAR, 0.0, 0.044715 * LINEAR]);
+    Some(pairs.all(|(found, wanted)| (found - wanted).abs() <= wanted * 1e-6))
+}
+
+/// The coefficients of a value as a polynomial in `x`, from the constant one up.
+fn cubic(matcher: &Matcher, value: ValueId, x: ValueId, depth: usize) -> Option<[f32; 4]> {
+    if value == x {
+        return Some([0.0, 1.0, 0.0, 0.0]);
+    }
+    if let Some(number) = number_of(matcher, value) {
+        return Some([number, 0.0, 0.0, 0.0]);
+    }
+    let (operation, depth) = (matcher.producer(value)?, depth.checked_sub(1)?);
+    if matcher.power(operation) == Some((x, 3.0)) {
+        return Some([0.0, 0.0, 0.0, 1.0]);
+    }
+    let both =
+        |[a, b]: [ValueId; 2]| Some((cubic(matcher, a, x, depth)?, cubic(matcher, b, x, depth)?));
+    if let Some(terms) = operands_of(operation, Arithmetic::Add) {
+        return both(terms).map(|(a, b)| std::array::from_fn(|power| a[power] + b[power]));
+    }
+    let (a, b) = match single(matcher, operation) {
+        Some((Activation::Square, base)) => both([base; 2]),
+        _ => both(operands_of(operation, Arithmetic::Mul)?),
+    }?;
+    let mut product = [0.0; 7];
+    (0..16).for_each(|pair| product[pair / 4 + pair % 4] += a[pair / 4] * b[pair % 4]);
+    product.first_chunk().copied().filter(|_| product[4..] == [0.0; 3])
 }
 
 /// The `x` of a value that is `x` combined with a given number.
@@ -149,11 +195,6 @@ fn with_number(
     let [a, b] = operands_of(operation, arithmetic)?;
     let swapped = || Some(b).zip(number_of(matcher, a)).filter(|_| arithmetic != Arithmetic::Div);
     Some(a).zip(number_of(matcher, b)).or_else(swapped)
-}
-
-pub fn operands_of(operation: &Operation, arithmetic: Arithmetic) -> Option<[ValueId; 2]> {
-    operation.operator_as::<Arithmetic>().filter(|&&found| found == arithmetic)?;
-    Some([operation.input(0)?, operation.input(1)?])
 }
 
 fn number_of(matcher: &Matcher, value: ValueId) -> Option<f32> {

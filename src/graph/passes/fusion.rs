@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
-use crate::ops::{Arithmetic, Conv, Pad, TrainingNorm};
+use crate::ops::{Arithmetic, Conv, MatMul, Pad, TrainingNorm};
 use crate::tensor::DType;
 
 /// Has a convolution add the zeros that a `Pad` before it did.
@@ -20,6 +20,24 @@ pub fn fuse_padding(_: &Context, program: &mut Program) -> Result<()> {
             Operation { operator: Arc::new(conv.after_padding(&zeros)?), ..operation.clone() };
         fused.inputs[0] = pad.inputs[0];
         Some(fused)
+    });
+    Ok(())
+}
+
+/// Makes a row that is added to a matrix product its bias, which leaves room for another `Add`.
+pub fn fuse_bias(_: &Context, program: &mut Program) -> Result<()> {
+    rewrite(program, |matcher, operation| {
+        let place_for = |producer: &Operation, addend| {
+            let inputs = matcher.program.operands(producer);
+            producer.operator_as::<MatMul>()?.bias_input(&inputs, matcher.shape(addend))
+        };
+        let Some(product) = operation.operator_as::<MatMul>() else {
+            return Some(in_place_of(operation, with_addend(matcher, operation, place_for)?));
+        };
+        let mut moved = operation.clone();
+        let addend = moved.inputs.get_mut(product.unscaled_addend()?)?.take()?;
+        moved.set_input(place_for(operation, addend)?, Some(addend));
+        Some(moved)
     });
     Ok(())
 }
@@ -45,7 +63,7 @@ pub fn fuse_training_norm(_: &Context, program: &mut Program) -> Result<()> {
     Ok(())
 }
 
-fn in_place_of(follower: &Operation, mut fused: Operation) -> Operation {
+pub fn in_place_of(follower: &Operation, mut fused: Operation) -> Operation {
     fused.op_type = format!("{}+{}", fused.op_type, follower.op_type).into();
     fused.outputs[0] = follower.outputs[0];
     fused

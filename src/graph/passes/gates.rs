@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::activations::operands_of;
+use super::matcher::operands_of;
 use super::matcher::rewrite;
 use super::ranks::{as_activation, float_ranks};
 use crate::context::Context;

@@ -4,6 +4,7 @@
 //! depend on shapes. The second runs for each new set of input shapes, and touches no weights.
 
 mod activations;
+mod attention;
 mod changes;
 mod composites;
 mod constants;
@@ -13,6 +14,7 @@ mod halves;
 mod lines;
 mod log_sum_exp;
 mod matcher;
+mod norms;
 mod ranks;
 mod shapes;
 mod weights;
@@ -122,6 +124,14 @@ const ONCE: &[Pass] = &[
         is_allowed: |r| r.pack,
         run: super::nested::prepare_bodies,
     },
+    Pass {
+        name: "recognize_norms",
+        summary: Some(
+            "Makes one node of a layer or RMS normalisation that is spelt out in several",
+        ),
+        is_allowed: |r| r.fuse && r.pack,
+        run: norms::recognize,
+    },
     Pass { name: "pack_weights", summary: None, is_allowed: |r| r.pack, run: weights::pack },
     Pass {
         name: "own_constants",
@@ -147,6 +157,12 @@ const SIMPLIFYING: &[Pass] = &[
         run: composites::expand,
     },
     Pass {
+        name: "remove_no_ops",
+        summary: Some("Skips casts, reshapes, sums and products that change nothing"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: constants::remove_no_ops,
+    },
+    Pass {
         name: "specialize_activations",
         summary: Some("Gives nodes such as a Clip with constant bounds a vector kernel"),
         is_allowed: |_| true,
@@ -168,6 +184,26 @@ const SIMPLIFYING: &[Pass] = &[
 ];
 
 const FUSING: &[Pass] = &[
+    Pass {
+        name: "fuse_attention",
+        summary: Some(
+            "Has one kernel do two matrix products and the scaling, masks and softmax between",
+        ),
+        is_allowed: |r| r.fuse,
+        run: attention::fuse,
+    },
+    Pass {
+        name: "fuse_norm_parameters",
+        summary: Some("Has a layer or RMS normalisation do the Mul and Add after it"),
+        is_allowed: |r| r.fuse,
+        run: norms::fuse_parameters,
+    },
+    Pass {
+        name: "fuse_bias",
+        summary: Some("Has a matrix product add a bias, beside any other Add"),
+        is_allowed: |r| r.fuse,
+        run: fusion::fuse_bias,
+    },
     Pass {
         name: "fuse_epilogues",
         summary: Some("Has a convolution or matrix product do the Add and activation after it"),

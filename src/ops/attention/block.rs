@@ -28,8 +28,9 @@ pub struct Block<'a> {
 
 impl Block<'_> {
     pub unsafe fn run(&self) {
-        let (Self { kernel, io, head, .. }, cpu) = (*self, self.io.context.cpu());
-        let (problem, [(key_panels, keys), (value_panels, values)]) = (&kernel.problem, kernel.packed);
+        let (&Self { kernel, io, head, .. }, cpu) = (self, self.io.context.cpu());
+        let (problem, [(key_panels, keys), (value_panels, values)]) =
+            (&kernel.problem, kernel.packed);
         let (first, seen, rows) = (self.queries.start, self.seen_by_any(), self.queries.len());
         let scored = if problem.shown.is_some() { 0..problem.keys.rows.0 } else { seen.clone() };
         let spans = (0..key_panels.count).map(|panel| key_panels.span(panel));
@@ -78,7 +79,8 @@ impl Block<'_> {
     /// The keys in a query's window.
     #[inline(always)]
     fn seen_by(&self, query: usize) -> Range<usize> {
-        let (position, [before, after]) = (self.start + query as i64, self.kernel.problem.window.reach);
+        let (position, [before, after]) =
+            (self.start + query as i64, self.kernel.problem.window.reach);
         let within = |key: i64| key.clamp(0, self.keys as i64) as usize;
         before.map_or(0, |reach| within(position.saturating_sub(reach as i64)))
             ..after.map_or(self.keys, |reach| within((position + 1).saturating_add(reach as i64)))
@@ -92,7 +94,8 @@ impl Block<'_> {
     /// The address of a mask's element for a query and a key.
     #[inline(always)]
     fn mask_at<T>(&self, mask: &Mask, query: usize, key: usize) -> *const T {
-        let row = self.io.input::<T>(mask.input).wrapping_offset(mask.heads.offset(self.head, query));
+        let row =
+            self.io.input::<T>(mask.input).wrapping_offset(mask.heads.offset(self.head, query));
         row.wrapping_add(key)
     }
 
@@ -112,8 +115,11 @@ impl Block<'_> {
                     );
                 }
                 Effect::Replace { when, fill } => {
-                    let truths = from_raw_parts(self.mask_at::<u8>(mask, query, seen.start), seen.len());
-                    for (score, &truth) in from_raw_parts_mut(scores, seen.len()).iter_mut().zip(truths) {
+                    let truths =
+                        from_raw_parts(self.mask_at::<u8>(mask, query, seen.start), seen.len());
+                    for (score, &truth) in
+                        from_raw_parts_mut(scores, seen.len()).iter_mut().zip(truths)
+                    {
                         *score = if (truth != 0) == when { fill } else { *score };
                     }
                 }
@@ -128,7 +134,9 @@ impl Block<'_> {
         let hides = |mask: &Mask, key| unsafe {
             match mask.effect {
                 Effect::Add => *self.mask_at::<f32>(mask, query, key) == f32::NEG_INFINITY,
-                Effect::Replace { when, .. } => (*self.mask_at::<u8>(mask, query, key) != 0) == when,
+                Effect::Replace { when, .. } => {
+                    (*self.mask_at::<u8>(mask, query, key) != 0) == when
+                }
             }
         };
         let (problem, mut seen) = (&self.kernel.problem, self.seen_by(query));
@@ -156,8 +164,11 @@ impl Block<'_> {
         for key in 0..keys {
             // SAFETY: the output has a score for each head, query and key.
             unsafe {
-                *output.add((self.head * queries + query) * keys + key) =
-                    if seen.contains(&key) { *self.scores(query).add(key) * factor } else { hidden };
+                *output.add((self.head * queries + query) * keys + key) = if seen.contains(&key) {
+                    *self.scores(query).add(key) * factor
+                } else {
+                    hidden
+                };
             }
         }
     }
@@ -181,7 +192,8 @@ impl Routine for Softmax<'_> {
             unsafe {
                 block.show(Stage::Product, query, 1.0);
                 if let Some(cap) = problem.cap {
-                    let keys = if problem.shown.is_some() { 0..problem.keys.rows.0 } else { seen.clone() };
+                    let keys =
+                        if problem.shown.is_some() { 0..problem.keys.rows.0 } else { seen.clone() };
                     let (cap, inverse) = (simd.splat(cap), simd.splat(1.0 / cap));
                     Row::in_place(scores.add(keys.start), keys.len()).map(
                         simd,
@@ -220,7 +232,10 @@ impl Routine for ScaleOutputs<'_> {
         let LocalProduct { rows, output: (first, stride), panels, .. } = *self.product;
         for (row, &factor) in (0..rows as isize).zip(self.factors) {
             // SAFETY: it is a row that the product wrote.
-            unsafe { Row::in_place(first.wrapping_offset(row * stride), panels.columns).scale(simd, factor) };
+            unsafe {
+                Row::in_place(first.wrapping_offset(row * stride), panels.columns)
+                    .scale(simd, factor)
+            };
         }
     }
 }

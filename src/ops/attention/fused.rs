@@ -63,7 +63,8 @@ impl Operator for FusedAttention {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let heads = |input: usize, product| Heads::new(&stacked(site.inputs[input].layout, product));
+        let heads =
+            |input: usize, product| Heads::new(&stacked(site.inputs[input].layout, product));
         let mut keys = heads(KEY, &self.scores_shape);
         std::mem::swap(&mut keys.rows, &mut keys.columns);
         let mask = |(Masking { effect, shape }, input): (&Masking, usize)| Mask {

@@ -119,7 +119,8 @@ impl AttentionKernel {
         // An odd number of lines keeps a tile's rows from competing for the same sets of the cache.
         let line = CACHE_LINE / size_of::<f32>();
         let scores_stride = (keys.div_ceil(line) | 1) * line;
-        let wanted = if threads > 1 { (threads * HEADS_PER_THREAD).div_ceil(heads.max(1)) } else { 1 };
+        let wanted =
+            if threads > 1 { (threads * HEADS_PER_THREAD).div_ceil(heads.max(1)) } else { 1 };
         Ok(Self {
             heads,
             parts: wanted.min(problem.queries.rows.0.div_ceil(QUERIES)),
@@ -195,7 +196,9 @@ impl AttentionKernel {
             (key, [keys.columns.0, count], [keys.columns.1, keys.rows.1]),
             (value, [count, values.columns.0], [values.rows.1, values.columns.1]),
         ];
-        for ((source, [rows, columns], strides), (panels, room)) in operands.into_iter().zip(&self.packed) {
+        for ((source, [rows, columns], strides), (panels, room)) in
+            operands.into_iter().zip(&self.packed)
+        {
             let spans = (0..panels.count).map(|panel| panels.span(panel));
             for Range { start, end } in spans.take_while(|span| span.start < columns) {
                 let gather = Gather {

@@ -9,8 +9,11 @@ use crate::ops::table::{Built, Definition, built};
 use crate::ops::{Inputs, Io, Kernel, NodeSpec, Operator, Placement, Site, TensorType};
 use crate::tensor::Layout;
 
-pub const DEFINITION: Definition = Definition::new("RotaryEmbedding", 3..=4, rotary)
-    .attributes(&["interleaved", "num_heads", "rotary_embedding_dim"]);
+pub const DEFINITION: Definition = Definition::new("RotaryEmbedding", 3..=4, rotary).attributes(&[
+    "interleaved",
+    "num_heads",
+    "rotary_embedding_dim",
+]);
 
 const COSINES: usize = 1;
 const SINES: usize = 2;
@@ -130,12 +133,14 @@ struct RotaryKernel {
 impl RotaryKernel {
     /// `index` counts through the tokens' heads, and the positions have been checked.
     unsafe fn turn(&self, io: Io, index: usize) {
-        let (entry, pairs) = (self.entries.offset_of(index / self.heads[0].shape[2]) as usize, self.pairs);
+        let (entry, pairs) =
+            (self.entries.offset_of(index / self.heads[0].shape[2]) as usize, self.pairs);
         // SAFETY: the caller vouches for the head and for its row in the caches.
         let (input, output, cosines, sines) = unsafe {
             let row = self.positions.map_or(entry, |positions| positions.get(io, entry) as usize);
             let [from, to] = self.heads.each_ref().map(|heads| heads.offset_of(index));
-            let cached = |input| std::slice::from_raw_parts(io.input::<f32>(input).add(row * pairs), pairs);
+            let cached =
+                |input| std::slice::from_raw_parts(io.input::<f32>(input).add(row * pairs), pairs);
             (
                 std::slice::from_raw_parts(io.input::<f32>(0).offset(from), self.size),
                 std::slice::from_raw_parts_mut(io.output::<f32>().offset(to), self.size),
@@ -145,7 +150,8 @@ impl RotaryKernel {
         };
         output[2 * pairs..].copy_from_slice(&input[2 * pairs..]);
         let angles = cosines.iter().zip(sines);
-        let turned = |[x, y]: [f32; 2], (cos, sin): (&f32, &f32)| [cos * x - sin * y, sin * x + cos * y];
+        let turned =
+            |[x, y]: [f32; 2], (cos, sin): (&f32, &f32)| [cos * x - sin * y, sin * x + cos * y];
         if self.is_interleaved {
             let both = output.as_chunks_mut().0.iter_mut().zip(input.as_chunks().0);
             both.zip(angles).for_each(|((result, &pair), angle)| *result = turned(pair, angle));
@@ -170,7 +176,11 @@ impl Kernel for RotaryKernel {
                 // SAFETY: it is below the count.
                 let (position, rows) = (unsafe { positions.get(io, entry) }, self.cached);
                 let fits = (0..rows as i64).contains(&position);
-                ensure!(fits, InvalidArgument, "position {position} is not in a cache of {rows} rows");
+                ensure!(
+                    fits,
+                    InvalidArgument,
+                    "position {position} is not in a cache of {rows} rows"
+                );
             }
         }
         io.context.pool().for_ranges(self.heads[0].count(), GRAIN / self.size, |heads, _| {

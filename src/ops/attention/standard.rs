@@ -93,15 +93,24 @@ impl Attention {
         let (layout, name) = (inputs[index].layout, ["Q", "K", "V"][index]);
         let (shape, stated) = (&layout.shape, self.heads[index.min(1)]);
         match (inputs[QUERY].rank(), &shape[..], stated) {
-            (4, &[_, heads, _, _], _) if stated.is_none_or(|stated| stated == heads) => Ok(layout.clone()),
-            (3, &[_, _, width], Some(heads)) if width % heads == 0 => Ok(split_heads(layout, heads)),
+            (4, &[_, heads, _, _], _) if stated.is_none_or(|stated| stated == heads) => {
+                Ok(layout.clone())
+            }
+            (3, &[_, _, width], Some(heads)) if width % heads == 0 => {
+                Ok(split_heads(layout, heads))
+            }
             (3, &[_, _, _], None) => {
                 bail!(InvalidArgument, "inputs with 3 axes need q_num_heads and kv_num_heads")
             }
             (_, _, Some(heads)) => {
-                bail!(InvalidArgument, "{name} has shape {shape:?}, which is not that of {heads} heads")
+                bail!(
+                    InvalidArgument,
+                    "{name} has shape {shape:?}, which is not that of {heads} heads"
+                )
             }
-            _ => bail!(InvalidArgument, "{name} has shape {shape:?}; expected 3 or 4 axes, as Q has"),
+            _ => {
+                bail!(InvalidArgument, "{name} has shape {shape:?}; expected 3 or 4 axes, as Q has")
+            }
         }
     }
 
@@ -111,7 +120,11 @@ impl Attention {
         if let Some(past) = inputs.get(PAST_KEY + index - KEY) {
             let (name, past) = (["past_key", "past_value"][index - KEY], past.shape());
             let fits = past.len() == 4 && [0, 1, 3].iter().all(|&axis| past[axis] == shape[axis]);
-            ensure!(fits, InvalidArgument, "{name} has shape {past:?}, which cannot precede {shape:?}");
+            ensure!(
+                fits,
+                InvalidArgument,
+                "{name} has shape {past:?}, which cannot precede {shape:?}"
+            );
             shape[2] += past[2];
         }
         Ok(shape)
@@ -119,7 +132,8 @@ impl Attention {
 
     /// The shape that the mask is broadcast to.
     fn mask_shape(&self, inputs: &Inputs) -> Result<Vec<usize>> {
-        let (mut shape, keys) = (self.operand(inputs, QUERY)?.shape, self.present_shape(inputs, KEY)?[2]);
+        let (mut shape, keys) =
+            (self.operand(inputs, QUERY)?.shape, self.present_shape(inputs, KEY)?[2]);
         let covered = inputs[MASK].shape().last().filter(|_| self.pads_mask);
         shape[3] = covered.map_or(keys, |&covered| covered.min(keys));
         Ok(shape)
@@ -130,15 +144,24 @@ impl Attention {
             Some(mask) if index == MASK => mask.dtype != DType::Bool,
             _ => index != LENGTHS,
         };
-        Inputs((0..inputs.0.len()).filter(|&index| is_data(index)).map(|index| inputs.get(index)).collect())
-            .ensure_f32()?;
+        Inputs(
+            (0..inputs.0.len())
+                .filter(|&index| is_data(index))
+                .map(|index| inputs.get(index))
+                .collect(),
+        )
+        .ensure_f32()?;
         if let Some(mask) = inputs.get(MASK) {
             ensure_fits("attn_mask", mask.shape(), &self.mask_shape(inputs)?)?;
         }
         if let Some(lengths) = inputs.get(LENGTHS) {
             ensure_integers("the lengths", lengths)?;
             let shape = lengths.shape();
-            ensure!(shape == [batch], InvalidArgument, "nonpad_kv_seqlen has shape {shape:?}; expected [{batch}]");
+            ensure!(
+                shape == [batch],
+                InvalidArgument,
+                "nonpad_kv_seqlen has shape {shape:?}; expected [{batch}]"
+            );
         }
         Ok(())
     }
@@ -192,10 +215,18 @@ impl Attention {
         for index in [KEY, VALUE] {
             let (output, past, mut start) = (PRESENT_KEY + index - KEY, PAST_KEY + index - KEY, 0);
             let earlier = site.inputs.get(past).map(|operand| (past, operand.layout.clone()));
-            for (input, source) in earlier.into_iter().chain([(index, self.operand(site.inputs, index)?)]) {
-                let (target, offset) = site.outputs[output].layout.slice(2, start..start + source.shape[2]);
+            for (input, source) in
+                earlier.into_iter().chain([(index, self.operand(site.inputs, index)?)])
+            {
+                let (target, offset) =
+                    site.outputs[output].layout.slice(2, start..start + source.shape[2]);
                 start += source.shape[2];
-                appends.push(Append { input, output, offset, copy: StridedCopy::new(DType::F32, &target, &source) });
+                appends.push(Append {
+                    input,
+                    output,
+                    offset,
+                    copy: StridedCopy::new(DType::F32, &target, &source),
+                });
             }
         }
         Ok(appends)

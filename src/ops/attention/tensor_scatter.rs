@@ -35,8 +35,14 @@ impl Operator for TensorScatter {
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         let dtype = Inputs(inputs.0[..STARTS].to_vec()).common_dtype()?;
-        let (cache, update, axis) = (inputs[0].shape(), inputs[UPDATE].shape(), inputs[0].axis(self.axis)?);
-        ensure!(axis > 0, InvalidArgument, "axis {} is the batch's; expected a later one", self.axis);
+        let (cache, update, axis) =
+            (inputs[0].shape(), inputs[UPDATE].shape(), inputs[0].axis(self.axis)?);
+        ensure!(
+            axis > 0,
+            InvalidArgument,
+            "axis {} is the batch's; expected a later one",
+            self.axis
+        );
         let fits = |at: usize| update[at] == cache[at] || at == axis && update[at] < cache[at];
         ensure!(
             update.len() == cache.len() && (0..cache.len()).all(fits),
@@ -46,7 +52,11 @@ impl Operator for TensorScatter {
         if let Some(starts) = inputs.get(STARTS) {
             ensure_integers("the write indices", starts)?;
             let (found, expected) = (starts.shape(), &cache[..1]);
-            ensure!(found == expected, InvalidArgument, "write_indices has shape {found:?}; expected {expected:?}");
+            ensure!(
+                found == expected,
+                InvalidArgument,
+                "write_indices has shape {found:?}; expected {expected:?}"
+            );
         }
         TensorType::single(dtype, cache)
     }
@@ -110,12 +120,16 @@ impl Kernel for ScatterKernel {
             // SAFETY: all tensors are row-major, and both parts of an update lie within its cache.
             unsafe {
                 let start = self.start(io, index / self.caches_each)?;
-                let (place, before_end) = (index * capacity * entry_bytes, written.min(capacity - start));
+                let (place, before_end) =
+                    (index * capacity * entry_bytes, written.min(capacity - start));
                 let cache = io.output::<u8>().add(place);
                 let update = io.input::<u8>(UPDATE).add(index * written * entry_bytes);
                 cache.copy_from(io.input::<u8>(0).add(place), capacity * entry_bytes);
                 cache.add(start * entry_bytes).copy_from(update, before_end * entry_bytes);
-                cache.copy_from(update.add(before_end * entry_bytes), (written - before_end) * entry_bytes);
+                cache.copy_from(
+                    update.add(before_end * entry_bytes),
+                    (written - before_end) * entry_bytes,
+                );
             }
         }
         Ok(())

@@ -31,7 +31,7 @@ def minilm(tokens: int) -> Case:
 
 
 def without_subnormals(source: Path, path: Path) -> Path:
-    """A copy whose subnormal weights are zero, as Tenon makes them. They slow the peers manyfold."""
+    """A copy whose subnormal weights are zero, as Tenon makes them. They slow the peers down."""
     model = onnx.load(source)
     constants = (node.attribute[0].t for node in model.graph.node if node.op_type == "Constant")
     for tensor in [*model.graph.initializer, *constants]:

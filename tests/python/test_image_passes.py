@@ -1,4 +1,4 @@
-"""The passes for convolutional networks keep their results, and leave the steps that they should."""
+"""The passes for convolutional networks keep their results, and leave the right steps."""
 
 import numpy as np
 import pytest

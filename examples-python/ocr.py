@@ -22,7 +22,7 @@ Floats = NDArray[np.floating]
 
 # The detector sees the image at a size between these, in multiples of its coarsest stride.
 SHORTEST_SIDE, LONGEST_SIDE, STRIDE = 736, 2016, 32
-PIXEL_THRESHOLD, BOX_THRESHOLD, TEXT_THRESHOLD, TURN_THRESHOLD = 0.3, 0.5, 0.5, 0.9
+PIXEL_THRESHOLD, BOX_THRESHOLD, TEXT_THRESHOLD = 0.3, 0.5, 0.5
 # The detector marks only the core of a line. This says how much wider the line is.
 GROWTH = 1.6
 LINE_HEIGHT, CLASSIFIER_WIDTH, LEAST_LINE_WIDTH = 48, 192, 320
@@ -55,7 +55,8 @@ class Reader:
         """The lines of text, from the top down."""
         image, lines = image.convert("RGB"), []
         for corners in sorted(self.detect(image), key=lambda corners: corners[:, 1].mean()):
-            text, confidence = self.recognise(self.upright(cut_out(image, corners)))
+            readings = map(self.recognise, self.orientations(cut_out(image, corners)))
+            text, confidence = max(readings, key=lambda reading: reading[1])
             if confidence >= TEXT_THRESHOLD:
                 lines.append(Line(text, confidence, corners))
         return lines
@@ -69,12 +70,12 @@ class Reader:
             if score >= BOX_THRESHOLD and len(runs) >= 3:
                 yield enclose(runs) * [image.width / width, image.height / height]
 
-    def upright(self, line: Image.Image) -> Image.Image:
-        if self.classifier is None:
-            return line
+    def orientations(self, line: Image.Image) -> Iterator[Image.Image]:
+        """The classifier errs on long lines, so one that it would turn is read both ways."""
+        yield line
         size = (min(line_width(line), CLASSIFIER_WIDTH), LINE_HEIGHT)
-        is_upside_down = run(self.classifier, line, size, CLASSIFIER_WIDTH)[1] > TURN_THRESHOLD
-        return line.rotate(180) if is_upside_down else line
+        if self.classifier and run(self.classifier, line, size, CLASSIFIER_WIDTH)[1] > 0.5:
+            yield line.rotate(180)
 
     def recognise(self, line: Image.Image) -> tuple[str, float]:
         width = line_width(line)

@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from conv_reference import ACTIVATIONS, OPERATORS, expected, integers, one_shot, operands, random_problem
+from conv_reference import (
+    ACTIVATIONS,
+    OPERATORS,
+    expected,
+    integers,
+    one_shot,
+    operands,
+    random_problem,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tenon

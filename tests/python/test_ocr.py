@@ -21,7 +21,12 @@ SHAPES = {
     "rec": [(1, 48, 320), (3, 48, 100), (1, 48, 17)],
     "cls": [(1, 48, 192), (4, 48, 192)],
 }
-PHRASES = ["Region-based segmentation", "first determine markers", "histogram of grey values"]
+PHRASES = [
+    "Region-based segmentation",
+    "first determine markers",
+    "two extreme parts",
+    "histogram of grey values",
+]
 both_versions = pytest.mark.parametrize("version", ocr_files.WHEELS)
 
 
@@ -87,7 +92,8 @@ def test_the_example_reads_a_page(version):
     command = [sys.executable, ocr.__file__, fetched(ocr_files.folder, version)]
     environment = {**os.environ, "PYTHONPATH": str(Path(tenon.__file__).parents[1])}
     text = subprocess.check_output([*command, fetched(ocr_files.page)], env=environment, text=True)
-    places = [text.find(phrase) for phrase in PHRASES]
+    # The v4 recogniser drops some spaces.
+    places = [text.replace(" ", "").find(phrase.replace(" ", "")) for phrase in PHRASES]
     assert places == sorted(places) and places[0] >= 0, text
 
 

@@ -29,6 +29,10 @@ fn expand_one(mut appender: Appender) -> Result<()> {
     if appender.program.operations[before..].last().is_none_or(|last| last.outputs[0] != result) {
         (&mut appender as &mut dyn Builder).node("Identity", &[result], &[])?;
     }
+    // Messages and profiles should show the node's own type too.
+    for part in &mut appender.program.operations[before..] {
+        part.op_type = format!("{op_type}/{}", part.op_type).into();
+    }
     let last = appender.program.operations.last_mut().expect("one has been added");
     last.outputs[0] = outputs[0];
     Ok(())

@@ -8,6 +8,7 @@ use half::slice::HalfFloatSliceExt;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::plain::{Plain, Work};
+use super::scalar::ScalarKernel;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, ensure, error};
@@ -94,6 +95,7 @@ impl Operator for Cast {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let (input, target) = (site.inputs[0], self.target(site.inputs));
+        let site = &Site { inputs: &site.inputs.first(), ..*site };
         let convert: unsafe fn(Patch<2>, Io) = match (input.dtype, target) {
             (DType::F16, DType::F32) => |patch, io| {
                 // SAFETY: the kernel vouches for the patch and the dtypes.
@@ -105,9 +107,12 @@ impl Operator for Cast {
                     convert_rows::<f32, f16>(patch, io, |from, to| to.convert_from_f32_slice(from))
                 }
             },
-            (source, _) => {
-                with_element!(source, From => with_element!(target, To => convert::<From, To> as _))
-            }
+            (source, DType::F32) => with_element!(source, From => convert::<From, f32> as _),
+            (DType::F32, _) => with_element!(target, To => convert::<f32, To> as _),
+            (DType::I32, DType::I64) => convert::<i32, i64>,
+            (DType::I64, DType::I32) => convert::<i64, i32>,
+            // Code for each of the other pairs would add over 100 KB to the library.
+            _ => return Ok(Box::new(ScalarKernel::new(site, target, |[x, ..]| Some(x)))),
         };
         Ok(Box::new(CastKernel { walk: Walk::new([site.output, input.layout]), convert }))
     }

@@ -154,6 +154,17 @@ impl Writer<'_> {
         self.set(index, Scalar::Int(value.into()));
     }
 
+    /// Sets each element to a function of its counterpart in `source`, in a loop that can be
+    /// vectorised. `To` must have the elements' size.
+    #[inline]
+    pub fn map<From: Copy, To: Element>(&self, source: &[From], function: impl Fn(From) -> To) {
+        assert!(size_of::<To>() == self.size && source.len() == self.count);
+        for (at, &value) in source.iter().enumerate() {
+            // SAFETY: both sizes were just checked.
+            unsafe { *self.data.cast::<To>().add(at) = function(value) };
+        }
+    }
+
     pub fn clear(&self) {
         // SAFETY: these are its own elements, and zeros are valid in every dtype.
         unsafe { self.data.write_bytes(0, self.count * self.size) }

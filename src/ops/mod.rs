@@ -58,6 +58,7 @@ mod plain;
 mod pool;
 mod pool_gradient;
 mod quantize;
+mod quantize_kernels;
 mod ranking;
 mod rearrange;
 mod recurrent;

@@ -6,12 +6,12 @@ use super::composite::{Arguments, Composite};
 use super::exact_product::integer_product;
 use super::inputs::{checked_axis, ensure_fits};
 use super::integer_conv::{self, IntegerConv};
-use super::plain::{Plain, Work};
-use super::scalar::{Function, Mapped};
+use super::plain::Plain;
+use super::quantize_kernels::{dequantizer, dynamic, quantizer};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
 use super::{Attribute, Inputs};
-use crate::error::{Result, bail, ensure};
-use crate::tensor::{DType, Scalar};
+use crate::error::{Result, ensure};
+use crate::tensor::DType;
 
 const BYTES: Dtypes = Dtypes::Other("int8, uint8");
 
@@ -96,9 +96,7 @@ fn dequantize(spec: &NodeSpec) -> Built {
             "it takes {source} to {dtype}; expected integers to floats"
         );
         let [scale, zero] = granularity.parameters(builder, inputs)?;
-        let function: Function =
-            |[x, scale, zero]| Some(Scalar::Float((x.to_f64() - zero.to_f64()) * scale.to_f64()));
-        builder.apply("DequantizeLinear", Mapped { dtype, function }, &[inputs.at(0), scale, zero])
+        builder.apply("Dequantize", dequantizer(source, dtype), &[inputs.at(0), scale, zero])
     };
     Composite::new(rule).exact().built()
 }
@@ -129,36 +127,8 @@ fn quantize(spec: &NodeSpec) -> Built {
 
 /// Rounds the product of two values, adds a zero point, and saturates to `dtype`.
 fn round(builder: &mut dyn Builder, dtype: DType, operands: [Value; 3]) -> Result<Value> {
-    fn within<const LOW: i32, const HIGH: i32>([x, factor, zero]: [Scalar; 3]) -> Option<Scalar> {
-        let value = (x.to_f64() * factor.to_f64()).round_ties_even() + zero.to_f64();
-        Some(Scalar::Int((value as i32).clamp(LOW, HIGH).into()))
-    }
-    let function = match dtype {
-        DType::U8 => within::<0, 255>,
-        DType::I8 => within::<-128, 127>,
-        DType::U16 => within::<0, 65535>,
-        DType::I16 => within::<-32768, 32767>,
-        _ => bail!(Unsupported, "it quantises to {dtype}; expected integers of 8 or 16 bits"),
-    };
-    builder.apply("Quantize", Mapped { dtype, function }, &operands)
-}
-
-fn dynamic(inputs: &Inputs) -> Result<Work> {
-    inputs.ensure_f32()?;
-    let work = Work::new(DType::U8, inputs[0].shape(), |run, _| {
-        let (values, output) = (run.input(0).as_slice::<f32>().unwrap_or_default(), run.output(0));
-        let (low, high) =
-            values.iter().fold((0.0, 0.0), |(low, high), &x| (x.min(low), x.max(high)));
-        let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
-        let zero = (-low / scale).round_ties_even().min(255.0);
-        for (at, x) in values.iter().enumerate() {
-            output.set_int(at, ((x / scale).round_ties_even() + zero) as u8);
-        }
-        run.output(1).set_float(0, scale.into());
-        run.output(2).set_int(0, zero as u8);
-        Ok(())
-    });
-    Ok(work.and_output(DType::F32, []).and_output(DType::U8, []))
+    let quantizer = quantizer(builder.operand(operands[0]).dtype, dtype)?;
+    builder.apply("Quantize", quantizer, &operands)
 }
 
 /// The integer sums of a `QLinear` operator, whose two operands each come with a scale and a zero.

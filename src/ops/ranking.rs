@@ -1,6 +1,8 @@
 //! Operators that find the greatest or the least elements along an axis. Of equal elements the
 //! first wins, and NaN is greater than any number.
 
+use std::ops::Range;
+
 use super::composite::Composite;
 use super::elements::{Reader, rank_of_float};
 use super::inputs::checked_axis;
@@ -26,6 +28,9 @@ pub const DEFINITIONS: &[Definition] = &[
         .dtypes(Dtypes::Any),
 ];
 
+/// Elements that loops take at a time, so that they compile to vectors.
+const LANES: usize = 16;
+
 /// The runs of a dense tensor's elements along one axis.
 struct Lines {
     /// Where each starts, in the row-major order of the other axes.
@@ -47,14 +52,29 @@ impl Lines {
         self.starts.offset_of(line) as usize
     }
 
-    /// Calls `visit` with each position along a line, and the rank of the element there.
+    /// Calls `visit` with some positions along a line, and the rank of the element at each.
     #[inline(always)]
-    fn for_each(&self, input: &Reader, line: usize, mut visit: impl FnMut(usize, u64)) {
-        let places = (self.start(line)..).step_by(self.stride).take(self.length).enumerate();
+    fn for_each(
+        &self,
+        input: &Reader,
+        start: usize,
+        positions: Range<usize>,
+        mut visit: impl FnMut(usize, u64),
+    ) {
+        let places = positions.map(|position| (position, start + position * self.stride));
         match input.as_slice::<f32>() {
             Some(values) => places.for_each(|(i, at)| visit(i, rank_of_float(values[at].into()))),
             None => places.for_each(|(i, at)| visit(i, input.rank_of(at))),
         }
+    }
+
+    /// Whether [`LANES`] lines from this one on start side by side.
+    fn are_adjacent(&self, line: usize) -> bool {
+        let Some(innermost) = self.starts.shape.iter().rposition(|&size| size > 1) else {
+            return false;
+        };
+        let (size, stride) = self.starts.axis(innermost);
+        stride == 1 && line % size + LANES <= size
     }
 }
 
@@ -84,13 +104,28 @@ impl Arg {
         ensure!(size[1] > 0 || size[0] == 0, InvalidArgument, "axis {axis} of {shape:?} is empty");
         shape.splice(axis..=axis, self.keep_axis.then_some(1));
         let work = Work::new(DType::I64, shape, move |run, _| {
-            let (input, output) = (run.input(0), run.output(0));
-            run.pieces()
-                .for_each(|line| output.set_int(line, self.find(&input, &lines, line) as u64));
+            self.write(run, &lines);
             Ok(())
         });
         // SAFETY: each line has its own element of the output.
         Ok(unsafe { work.in_pieces(size[0], size[1]) })
+    }
+
+    fn write(self, run: &Run, lines: &Lines) {
+        let (input, output, Range { start: mut line, end }) =
+            (run.input(0), run.output(0), run.pieces());
+        while line < end {
+            let values =
+                input.as_slice().filter(|_| line + LANES <= end && lines.are_adjacent(line));
+            if let Some(found) = values.and_then(|values| self.find_in_columns(values, lines, line))
+            {
+                (line..).zip(found).for_each(|(line, position)| output.set_int(line, position));
+                line += LANES;
+            } else {
+                output.set_int(line, self.find(&input, lines, line) as u64);
+                line += 1;
+            }
+        }
     }
 
     /// As in numpy, NaN is found before any number, as the least too.
@@ -101,7 +136,7 @@ impl Arg {
             return found;
         }
         let (is_float, mut best) = (input.dtype.is_float(), (0, 0));
-        lines.for_each(input, line, |position, rank| {
+        lines.for_each(input, lines.start(line), 0..lines.length, |position, rank| {
             let score = if self.greatest || (is_float && rank == u64::MAX) { rank } else { !rank };
             if score > best.1 || (self.last && score == best.1) {
                 best = (position, score);
@@ -112,7 +147,6 @@ impl Arg {
 
     /// The same in loops that compile to vectors. It gives up on a row that is not all finite.
     fn find_in_row(self, row: &[f32]) -> Option<usize> {
-        const LANES: usize = 8;
         let sign = if self.greatest { 1.0 } else { -1.0 };
         let (mut most, mut zeros) = ([f32::NEG_INFINITY; LANES], [0.0; LANES]);
         let mut take = |lane: usize, value: f32| {
@@ -126,6 +160,26 @@ impl Arg {
         let best = most.into_iter().fold(f32::NEG_INFINITY, f32::max) * sign;
         let is_best = |&value: &f32| value == best;
         if self.last { row.iter().rposition(is_best) } else { row.iter().position(is_best) }
+    }
+
+    /// The same for adjacent lines, one to a lane.
+    fn find_in_columns(self, values: &[f32], lines: &Lines, first: usize) -> Option<[u32; LANES]> {
+        let (sign, length) =
+            (if self.greatest { 1.0 } else { -1.0 }, u32::try_from(lines.length).ok()?);
+        let (mut most, mut found, mut zeros) =
+            ([f32::NEG_INFINITY; LANES], [0; LANES], [0.0; LANES]);
+        let values = &values[lines.start(first)..];
+        for position in (0..length).map(|turn| if self.last { length - 1 - turn } else { turn }) {
+            let row = values[position as usize * lines.stride..].first_chunk::<LANES>()?;
+            for lane in 0..LANES {
+                let (value, old) = (row[lane] * sign, most[lane]);
+                let wins = u32::from(value > old).wrapping_neg();
+                found[lane] = position & wins | found[lane] & !wins;
+                most[lane] = if value > old { value } else { old };
+                zeros[lane] += value * 0.0;
+            }
+        }
+        (zeros.iter().sum::<f32>() == 0.0).then_some(found)
     }
 }
 
@@ -174,7 +228,7 @@ fn top_k(spec: &NodeSpec) -> Built {
             run.pieces().for_each(|line| top.write(run, line, words_as(words)));
             Ok(())
         });
-        let work = work.and_output(DType::I64, shape).with_scratch(&[2 * k + Top::SLACK, 2]);
+        let work = work.and_output(DType::I64, shape).with_scratch(&[2 * k + LANES, 2]);
         // SAFETY: each line has its own elements of the outputs.
         Ok(unsafe { work.in_pieces(count, length) })
     };
@@ -190,26 +244,43 @@ struct Top {
 }
 
 impl Top {
-    /// Further candidates that are gathered before the worse ones are dropped.
-    const SLACK: usize = 32;
-
-    /// A candidate is its cost and its position, so the best sort first. Once `k` are known, most
-    /// elements take one comparison with the worst of them.
-    fn write(&self, run: &Run, line: usize, candidates: &mut [[u64; 2]]) {
-        let (input, k, flip) = (run.input(0), self.k, if self.largest { u64::MAX } else { 0 });
-        let (mut count, mut bar) = (0, None);
-        self.lines.for_each(&input, line, |position, rank| {
-            if bar.is_none_or(|bar| rank ^ flip < bar) {
-                candidates[count] = [rank ^ flip, position as u64];
-                count += 1;
-                if count == candidates.len() {
-                    (count, bar) = (k, Some(candidates.select_nth_unstable(k - 1).1[0]));
-                }
+    /// Finds a line's best elements, and leaves them in order at the start of `candidates`. Each is
+    /// a cost and a position. Once `k` are known, most elements just fall short of the worst of them.
+    fn select(&self, input: &Reader, start: usize, candidates: &mut [[u64; 2]]) {
+        let (k, length) = (self.k, self.lines.length);
+        let (flip, sign) = if self.largest { (u64::MAX, 1.0) } else { (0, -1.0) };
+        let row = input
+            .as_slice::<f32>()
+            .filter(|_| self.lines.stride == 1)
+            .map(|all| &all[start..][..length]);
+        let (mut count, mut bar) = (0, None::<[u64; 2]>);
+        for first in (0..length).step_by(LANES) {
+            if let (Some(row), Some([_, worst])) = (row, bar)
+                && let Some(chunk) = row[first..].first_chunk::<LANES>()
+                && chunk.iter().fold(true, |all, x| all & (x * sign <= row[worst as usize] * sign))
+            {
+                continue;
             }
-        });
-        candidates[..count].select_nth_unstable(k - 1);
-        candidates[..k].sort_unstable();
-        let (values, indices, start) = (run.output(0), run.output(1), self.lines.start(line));
+            self.lines.for_each(
+                input,
+                start,
+                first..length.min(first + LANES),
+                |position, rank| {
+                    candidates[count] = [rank ^ flip, position as u64];
+                    count += usize::from(bar.is_none_or(|[cost, _]| rank ^ flip < cost));
+                },
+            );
+            if count >= 2 * k {
+                (count, bar) = (k, Some(*candidates[..count].select_nth_unstable(k - 1).1));
+            }
+        }
+        candidates[..count].sort_unstable();
+    }
+
+    fn write(&self, run: &Run, line: usize, candidates: &mut [[u64; 2]]) {
+        let (input, k, start) = (run.input(0), self.k, self.lines.start(line));
+        let (values, indices) = (run.output(0), run.output(1));
+        self.select(&input, start, candidates);
         let first = line / self.inner * k * self.inner + line % self.inner;
         for (to, &[_, position]) in (first..).step_by(self.inner).zip(&candidates[..k]) {
             values.copy(to, &input, start + position as usize * self.lines.stride, 1);

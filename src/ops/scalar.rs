@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use super::gradient::{Backward, Gradients, zeros};
 use super::operator::{Kernel, Operator, Placement, Site};
-pub use super::scalar_kernel::{Formula, Function, Mapped, Rule, ScalarKernel};
+pub use super::scalar_kernel::{Formula, Function, Mapped, Row, Rule, ScalarKernel};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, bail, ensure};

@@ -6,7 +6,7 @@ use super::elements::{Read, Write, read_function, write_function};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Halves, Inputs, TensorType, elementwise};
 use crate::error::{Result, ensure};
-use crate::tensor::{DType, Layout, Scalar, Walk};
+use crate::tensor::{DType, Layout, Patch, Scalar, Walk};
 
 /// Takes a value from each input, the first standing in for any that is absent. `None` means an
 /// integer division by zero.
@@ -15,11 +15,16 @@ pub type Function = fn([Scalar; 3]) -> Option<Scalar>;
 /// The same for real numbers.
 pub type Rule = fn([f64; 3]) -> f64;
 
+/// A faster form of a [`Function`], for a run of adjacent elements over which its second and third
+/// arguments do not change. It takes the output's address, the first input's, and their length.
+pub type Row = unsafe fn(*mut u8, *const u8, usize, [f64; 2]);
+
 /// Applies a function with broadcasting, for a result of a given dtype.
 #[derive(Debug)]
 pub struct Mapped {
     pub dtype: DType,
     pub function: Function,
+    pub row: Option<Row>,
 }
 
 impl Operator for Mapped {
@@ -36,7 +41,10 @@ impl Operator for Mapped {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        Ok(Box::new(ScalarKernel::new(site, self.dtype, self.function)))
+        Ok(Box::new(ScalarKernel {
+            row: self.row,
+            ..ScalarKernel::new(site, self.dtype, self.function)
+        }))
     }
 }
 
@@ -80,6 +88,9 @@ pub struct ScalarKernel {
     sources: [(usize, Read); 3],
     write: Write,
     body: Body,
+    row: Option<Row>,
+    /// Of an element of the output, and of the first input.
+    sizes: [isize; 2],
 }
 
 impl ScalarKernel {
@@ -99,6 +110,24 @@ impl ScalarKernel {
             sources: indices.map(|index| (index, read_function(inputs[index].dtype))),
             write: write_function(output),
             body,
+            row: None,
+            sizes: [output, inputs[0].dtype].map(|dtype| dtype.size() as isize),
+        }
+    }
+}
+
+impl ScalarKernel {
+    /// The patch must be one of the walk's, with columns as [`Row`] needs.
+    unsafe fn apply_to_rows(&self, row: Row, patch: Patch<4>, io: Io) {
+        for at in (0..patch.rows).map(|index| patch.at(index, 0)) {
+            // SAFETY: the walk gives offsets of elements, and each is accessed as its own dtype.
+            unsafe {
+                let read =
+                    |i: usize| self.sources[i].1(io.input(self.sources[i].0), at[i + 1]).to_f64();
+                let target = io.output::<u8>().offset(at[0] * self.sizes[0]);
+                let source = io.input::<u8>(0).offset(at[1] * self.sizes[1]);
+                row(target, source, patch.columns, [read(1), read(2)]);
+            }
         }
     }
 }
@@ -111,6 +140,10 @@ impl Kernel for ScalarKernel {
     unsafe fn run(&self, io: Io) -> Result<()> {
         let failed = AtomicBool::new(false);
         self.walk.in_parallel(io.context.pool(), |patch| {
+            if let Some(row) = self.row.filter(|_| patch.column_strides == [1, 1, 0, 0]) {
+                // SAFETY: the columns were just checked.
+                return unsafe { self.apply_to_rows(row, patch, io) };
+            }
             // SAFETY: the walk gives offsets of elements, and each is accessed as its own dtype.
             patch.for_each(|offsets| unsafe {
                 let read =

@@ -142,6 +142,8 @@ impl Scalar {
     #[inline]
     pub fn to_f64(self) -> f64 {
         match self {
+            // The processor converts an `i64` itself, but a wider integer takes a call.
+            Self::Int(value) if i64::try_from(value).is_ok() => value as i64 as f64,
             Self::Int(value) => value as f64,
             Self::Float(value) => value,
         }
@@ -174,6 +176,7 @@ macro_rules! integer_elements {
             fn from_scalar(value: Scalar) -> Self {
                 match value {
                     Scalar::Int(value) => value as Self,
+                    Scalar::Float(value) if value.abs() < i64::MAX as f64 => value as i64 as Self,
                     Scalar::Float(value) => value as i128 as Self,
                 }
             }

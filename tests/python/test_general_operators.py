@@ -1,5 +1,7 @@
 """What ONNX's node tests leave out: other dtypes, layouts, sizes, threads and bad input."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -108,7 +110,7 @@ def test_int64_and_float64_never_pass_through_float32():
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int16])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_ranking_takes_the_first_of_equals(axis, dtype):
-    x = RNG.integers(-40, 40, (9, 300, 11)).astype(dtype)
+    x = RNG.integers(-40, 40, (9, 150, 19)).astype(dtype)
     for name, find in [("ArgMax", np.argmax), ("ArgMin", np.argmin)]:
         check(find(x, axis), name, x, axis=axis, keepdims=0)
         last = x.shape[axis] - 1 - find(np.flip(x, axis), axis, keepdims=True)
@@ -123,6 +125,13 @@ def test_ranking_of_special_values():
     x = np.float32([[0, -0.0, -np.inf, -1], [1, np.nan, np.inf, np.nan], [-np.inf] * 4])
     check(x.argmax(1), "ArgMax", x, axis=1, keepdims=0)
     check(x.argmin(1), "ArgMin", x, axis=1, keepdims=0)
+    long = np.tile(x, [7, 12]) * np.float32(RNG.random((21, 48)) < 0.9).clip(1e-3)
+    long[:, :40][np.isnan(long[:, :40])] = 0
+    for axis in [0, 1]:
+        check(long.argmin(axis), "ArgMin", long, axis=axis, keepdims=0)
+    order = np.argsort(long, 1, kind="stable")[:, :2]
+    check([np.take_along_axis(long, order, 1), order], "TopK", long, [2], largest=0)
+    assert run("TopK", long, [1], outputs=2)[1][1] == 41
     assert run("TopK", x, outputs=2, opset=9, k=2)[1].tolist() == [[0, 1], [1, 3], [0, 1]]
 
 
@@ -160,6 +169,26 @@ def test_fourier_transforms_agree_with_numpy(length):
         (np.fft.irfft(z, length, 1)[..., None], parts(z), {"inverse": 1, "onesided": 1}),
     ]:
         check(expected, "DFT", x, length, 1, tolerance=1e-11, **options)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int16])
+def test_quantisation_rounds_to_even_and_saturates(dtype):
+    x, limits = np.arange(-1200, 1200, dtype=np.float32).reshape(3, -1) / 8, np.iinfo(dtype)
+    for scale, zero in [(0.25, 3), ([0.5, 0.3, 1e-4], [1, 0, 100])]:
+        scale, zero = np.array(scale, np.float32), np.array(zero, dtype)
+        rounded = (x / scale[..., None]).round() + zero[..., None]
+        quantised = rounded.clip(limits.min, limits.max).astype(dtype)
+        check(quantised, "QuantizeLinear", x, scale, zero, axis=0)
+        restored = (np.float32(quantised) - zero[..., None]) * scale[..., None]
+        check(restored, "DequantizeLinear", quantised, scale, zero, axis=0, tolerance=0)
+
+
+def test_every_dtype_casts_to_every_other():
+    dtypes = [*NUMBERS, np.uint8, np.int16, np.uint32, np.bool_]
+    for source, target in itertools.product(dtypes, dtypes):
+        x = np.array([[0, 1.5], [100, 2]]).astype(source)
+        (found,) = run("CastLike", x, np.zeros(3, target), form="turned")
+        assert_array_equal(found, x.astype(target), strict=True)
 
 
 def integers(dtype, *shape):

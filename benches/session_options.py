@@ -1,7 +1,7 @@
 """What f16 storage and a workspace limit cost in time and save in memory, in interleaved runs.
 
 Usage: python benches/session_options.py MODEL.onnx... [--threads N] [--runs N]
-Each model must have float32 inputs of fixed shapes.
+Each model must have float32 inputs. A size that is not fixed is taken as 1.
 """
 
 from __future__ import annotations
@@ -28,7 +28,8 @@ CHOICES: dict[str, dict[str, Any]] = {
 def compare(model: Path, context: tenon.Context, runs: int) -> None:
     sessions = [tenon.Session(model, context=context, **options) for options in CHOICES.values()]
     random = np.random.default_rng(0)
-    feeds = {x.name: random.standard_normal(x.shape, np.float32) for x in sessions[0].inputs}
+    shapes = {x.name: [size or 1 for size in x.shape or ()] for x in sessions[0].inputs}
+    feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     outputs = [next(iter(session.run(feeds).values())) for session in sessions]
     times: list[list[float]] = [[] for _ in sessions]
     for _ in range(runs):

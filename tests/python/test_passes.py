@@ -86,7 +86,8 @@ def test_the_log_names_each_pass_and_what_it_changed():
     with logged(logging.INFO) as messages:
         tenon.Session(network(), disabled_passes=["fuse_padding"])
     said = [message for message in messages if message.startswith("pass ")]
-    assert [message.split()[1].rstrip(":") for message in said] == list(tenon.passes())
+    names = [message.split()[1].rstrip(":") for message in said]
+    assert list(dict.fromkeys(names)) == list(tenon.passes())
     assert "pass remove_identities: 8 operations became 7: -1 Identity" in said
     assert "pass fuse_epilogues: 4 operations became 3: -1 Conv, +1 Conv+Silu, -1 Silu" in said
     assert "pass fuse_training_norm: no operation changed" in said

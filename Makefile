@@ -32,7 +32,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
-.PHONY: bench-queue bench-edges bench-serving operators
+.PHONY: bench-gpu-conv bench-queue bench-edges bench-serving operators
 .PHONY: ptx check-ptx emulator test-cuda
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
@@ -132,6 +132,9 @@ bench-serving: all build/bench-venv/ready
 
 bench-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
+
+bench-gpu-conv: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_convolution.py $(ARGS)
 
 bench-training: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/training.py $(ARGS)

@@ -29,7 +29,7 @@ int attribute_value(CUdevice_attribute attribute) {
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return settings().capability / 10;
         case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return settings().capability % 10;
         // Few, so that small problems already make threads loop.
-        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return 2;
+        case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return setting("MULTIPROCESSORS", 2);
         case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return 2048;
         case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return settings().shared_bytes;
         case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:

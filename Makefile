@@ -12,6 +12,7 @@
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
 #                    sampling, queue, edges and serving; all but scheduler take ARGS=...
+# make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 

@@ -553,8 +553,8 @@ tenon_status tenon_tensor_copy(const tenon_context *context,
                                const tenon_tensor *source,
                                tenon_tensor **out_tensor);
 
-/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut towards
-/// zero to become integers.
+/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut
+/// towards zero to become integers.
 TENON_NODISCARD
 tenon_status tenon_tensor_cast(const tenon_context *context,
                                const tenon_tensor *source,
@@ -562,8 +562,8 @@ tenon_status tenon_tensor_cast(const tenon_context *context,
                                tenon_tensor **out_tensor);
 
 /// Overwrites the elements of `target` with those of `source`. The two have one shape, and any
-/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to that
-/// GPU's shared context. The CPU's memory is done with when the call returns.
+/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to
+/// that GPU's shared context. The CPU's memory is done with when the call returns.
 TENON_NODISCARD
 tenon_status tenon_tensor_copy_into(const tenon_context *context,
                                     const tenon_tensor *source,
@@ -616,10 +616,10 @@ tenon_status tenon_tensor_to_dlpack_legacy(const tenon_tensor *tensor,
 // -------------------------------------------------------------------------------------------------
 // CUDA: streams, peers and other processes
 //
-// Work on a GPU is queued on its context's stream, and a call returns without waiting for it. Tenon
-// keeps its own uses of a tensor in order, across contexts too, and you may destroy a tensor at any
-// time. A `stream` below is your cudaStream_t or CUstream, where NULL is the legacy default stream.
-// The functions that take one do nothing to a tensor on the CPU.
+// Work on a GPU is queued on its context's stream, and a call returns without waiting for it.
+// Tenon keeps its own uses of a tensor in order, across contexts too, and you may destroy a tensor
+// at any time. A `stream` below is your cudaStream_t or CUstream, where NULL is the legacy default
+// stream. The functions that take one do nothing to a tensor on the CPU.
 // -------------------------------------------------------------------------------------------------
 
 /// Waits for the work that is queued on a context's stream, and reports its failure. A context of

@@ -99,7 +99,9 @@ fn declaration(line: &str) -> Option<String> {
     }
     if let Some(name) = line.strip_prefix("struct ").and_then(|rest| rest.strip_suffix(" {")) {
         return Some(format!(
-            "impl Default for {name} {{ fn default() -> Self {{ unsafe {{ std::mem::zeroed() }} }} }}
+            "impl Default for {name} {{
+                fn default() -> Self {{ unsafe {{ std::mem::zeroed() }} }}
+            }}
             #[derive(Clone, Copy, Debug)] #[repr(C)] pub struct {name} {{"
         ));
     }

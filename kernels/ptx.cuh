@@ -1,4 +1,4 @@
-// What plain C++ cannot say. The emulator has a twin of each wrapper, and wrappers.cu runs them all.
+// What plain C++ cannot say. The emulator has a twin of each, and wrappers.cu runs them all.
 #pragma once
 
 #include "types.cuh"
@@ -9,10 +9,10 @@
 
 // Opens a kernel, whose one argument is `p`. The arguments after `Params` are the launch bounds.
 // The variable's name tells the Rust build which struct the kernel takes.
-#define TENON_KERNEL(name, Params, ...)                      \
-    extern "C" {                                             \
-    __device__ char name##__takes__##Params;                 \
-    }                                                        \
+#define TENON_KERNEL(name, Params, ...)                       \
+    extern "C" {                                              \
+    __device__ char name##__takes__##Params;                  \
+    }                                                         \
     extern "C" __global__ void __launch_bounds__(__VA_ARGS__) \
         name(const __grid_constant__ Params p)
 

@@ -1,9 +1,9 @@
 //! CUDA: streams, peers and other processes
 //!
-//! Work on a GPU is queued on its context's stream, and a call returns without waiting for it. Tenon
-//! keeps its own uses of a tensor in order, across contexts too, and you may destroy a tensor at any
-//! time. A `stream` below is your cudaStream_t or CUstream, where NULL is the legacy default stream.
-//! The functions that take one do nothing to a tensor on the CPU.
+//! Work on a GPU is queued on its context's stream, and a call returns without waiting for it.
+//! Tenon keeps its own uses of a tensor in order, across contexts too, and you may destroy a tensor
+//! at any time. A `stream` below is your cudaStream_t or CUstream, where NULL is the legacy default
+//! stream. The functions that take one do nothing to a tensor on the CPU.
 
 use std::ffi::c_void;
 

@@ -144,8 +144,8 @@ pub unsafe extern "C" fn tenon_tensor_copy(
     })
 }
 
-/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut towards
-/// zero to become integers.
+/// As tenon_tensor_copy, but the new tensor holds `dtype`. Integers wrap, and floats are cut
+/// towards zero to become integers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_cast(
     context: *const tenon_context,
@@ -165,8 +165,8 @@ pub unsafe extern "C" fn tenon_tensor_cast(
 }
 
 /// Overwrites the elements of `target` with those of `source`. The two have one shape, and any
-/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to that
-/// GPU's shared context. The CPU's memory is done with when the call returns.
+/// dtypes, strides and devices, and may overlap. Work on a GPU other than the context's goes to
+/// that GPU's shared context. The CPU's memory is done with when the call returns.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_tensor_copy_into(
     context: *const tenon_context,

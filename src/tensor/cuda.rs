@@ -41,7 +41,8 @@ impl Tensor {
         Ok(Self { owner: Arc::new(buffer), ..view })
     }
 
-    /// Allocates a tensor on the context's GPU, in a layout that has no gaps, and does not clear it.
+    /// Allocates a tensor on the context's GPU, in a layout that has no gaps, and does not clear
+    /// it.
     pub(crate) fn unwritten_on_gpu(
         context: &Context,
         dtype: DType,
@@ -67,7 +68,8 @@ impl Tensor {
         tensor
     }
 
-    /// Allocates a row-major tensor of zeros on the context's GPU, which has an [`Self::ipc_handle`].
+    /// Allocates a row-major tensor of zeros on the context's GPU, which has an
+    /// [`Self::ipc_handle`].
     pub fn shareable_zeros(context: &Context, dtype: DType, shape: &[usize]) -> Result<Self> {
         let (gpu, layout) = (context.stream()?.gpu(), Layout::checked(shape, None)?);
         let size = layout.count() * dtype.size();

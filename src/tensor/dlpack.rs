@@ -183,7 +183,8 @@ impl DLTensor {
             }
             (other, _) => bail!(
                 Unsupported,
-                "the DLPack device type is {other}; expected the CPU ({DEVICE_CPU}) or CUDA ({DEVICE_CUDA})"
+                "the DLPack device type is {other}; \
+                 expected the CPU ({DEVICE_CPU}) or CUDA ({DEVICE_CUDA})"
             ),
         }
     }

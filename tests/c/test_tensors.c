@@ -87,7 +87,8 @@ static void a_refused_wrap_releases_nothing(void) {
     info = transposed_view();
     info.device_type = TENON_DEVICE_CUDA;
     info.device_index = 99;
-    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_DEVICE_ERROR, "cuda:99");
+    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_DEVICE_ERROR,
+          "cuda:99");
     CHECK(releases == 0);
 }
 

@@ -38,12 +38,12 @@ impl Gpu {
         static OPEN: Lock<BTreeMap<usize, &Gpu>> = Lock::new(BTreeMap::new());
         driver::ensure_not_forked()?;
         OPEN.with(|open| {
-            if !open.contains_key(&index) {
-                Device::cuda(index).ensure_present()?;
-                let gpu = Self::open(index).map_err(|error| error.about(Device::cuda(index)))?;
-                open.insert(index, Box::leak(Box::new(gpu)));
+            if let Some(&gpu) = open.get(&index) {
+                return Ok(gpu);
             }
-            Ok(open[&index])
+            Device::cuda(index).ensure_present()?;
+            let gpu = Self::open(index).map_err(|error| error.about(Device::cuda(index)))?;
+            Ok(*open.entry(index).or_insert(Box::leak(Box::new(gpu))))
         })
     }
 

@@ -1,4 +1,4 @@
-//! Streams, which do work in the order in which it is queued, and events, which mark places in them.
+//! Streams, which do their work in order, and events, which mark places in them.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -142,9 +142,9 @@ impl Stream {
         queue()?;
         let (end, mut millis) = (self.record_with(CU_EVENT_DEFAULT)?, 0.0);
         end.synchronize()?;
+        let gpu = self.gpu();
         // SAFETY: both events are valid.
-        self.gpu()
-            .enter(|| unsafe { driver!(cuEventElapsedTime(&mut millis, start.raw, end.raw)) })?;
+        gpu.enter(|| unsafe { driver!(cuEventElapsedTime(&mut millis, start.raw, end.raw)) })?;
         Ok(Duration::try_from_secs_f32(millis / 1000.0).unwrap_or_default())
     }
 

@@ -7,7 +7,8 @@ DRIVER_FLAGS := $(COMMON) -Wshadow -Wconversion -isystem $(CUDA_INCLUDE) -fno-se
 # The sanitizers only plant calls. They are left out of the link, and checks.cpp answers them.
 KERNEL_FLAGS := $(COMMON) -DTENON_EMULATED -Ikernels -Wno-unknown-pragmas -fvisibility=hidden \
     -fno-plt -fno-strict-aliasing -ffp-contract=off -fno-exceptions -fno-threadsafe-statics \
-    -fsanitize=thread,alignment -fno-sanitize-recover=all --param=tsan-instrument-func-entry-exit=0
+    -fsanitize=thread,alignment -fno-sanitize-recover=all \
+    --param=tsan-instrument-func-entry-exit=0
 
 DRIVER := $(patsubst $(HERE)/%.cpp,$(OUT)/%.o,$(wildcard $(HERE)/*.cpp))
 MODULES := $(patsubst %.cu,$(OUT)/%.cu.so,$(notdir $(wildcard kernels/*.cu tests/cuda/kernels/*.cu)))

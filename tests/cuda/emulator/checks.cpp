@@ -115,7 +115,8 @@ void* dynamic_shared_memory() { return dynamic_shared; }
 uint32_t shared_address(const void* pointer) {
     for (size_t index = 0; index < shared.size(); ++index) {
         const size_t offset = reinterpret_cast<uintptr_t>(pointer) - shared[index].range.start;
-        if (offset <= shared[index].range.size) return uint32_t((index + 1) << OFFSET_BITS | offset);
+        if (offset <= shared[index].range.size)
+            return uint32_t((index + 1) << OFFSET_BITS | offset);
     }
     fault("%p is outside its shared memory", pointer);
 }

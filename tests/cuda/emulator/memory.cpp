@@ -62,7 +62,8 @@ Block* find_block(uintptr_t address) {
 
 bool may_access(int device, const Block& block) {
     if (block.is_on_host() || block.device == device) return true;
-    return (block.pool ? block.pool->peers >> device : context_of(device).peers >> block.device) & 1;
+    return (block.pool ? block.pool->peers >> device : context_of(device).peers >> block.device) &
+           1;
 }
 
 Block& block_at(uintptr_t address, Kind kind) {
@@ -86,7 +87,8 @@ Block& add_device_block(size_t size, Kind kind, int device, int file) {
     if (kind != Kind::imported) std::memset(start, POISON, size);
     mprotect(start, size, PROT_NONE);
     const auto address = reinterpret_cast<uintptr_t>(start);
-    return blocks[address] = {.range = {address, size}, .kind = kind, .device = device, .file = file};
+    return blocks[address] = {
+               .range = {address, size}, .kind = kind, .device = device, .file = file};
 }
 
 void remove_block(Block& block) {
@@ -122,7 +124,8 @@ Range global_range(uintptr_t address, int device) {
     if (!block) fault("it touches %#lx, which is neither device memory nor pinned", address);
     if (!block->is_usable) fault("it touches %#lx before the stream has allocated it", address);
     if (!may_access(device, *block)) {
-        fault("it touches memory of device %d from device %d, without access", block->device, device);
+        fault("it touches memory of device %d from device %d, without access", block->device,
+              device);
     }
     return block->range;
 }
@@ -182,7 +185,8 @@ CUresult cuMemHostRegister(void* pointer, size_t size, unsigned) {
         const auto start = reinterpret_cast<uintptr_t>(pointer);
         require(pointer && size > 0 && !is_device_address(start));
         const auto next = blocks.lower_bound(start);
-        const bool overlaps = find_block(start) || (next != blocks.end() && next->first < start + size);
+        const bool overlaps =
+            find_block(start) || (next != blocks.end() && next->first < start + size);
         require(!overlaps, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         add_host_block(pointer, size, Kind::registered);
     });

@@ -20,7 +20,8 @@ struct Block {
     Kind kind;
     int device;
     CUmemoryPool pool = nullptr;
-    // A pool's block is usable from when its stream reaches the allocation until it reaches the free.
+    // A pool's block is usable from when its stream reaches the allocation until it reaches the
+    // free.
     bool is_usable = true;
     bool is_freed = false;
     // What other processes open, for a plain block.

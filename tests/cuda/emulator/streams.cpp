@@ -155,7 +155,8 @@ void emulator::finish_device(int device) {
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
-    return call([&] { *stream = new_stream(current_context(), !(flags & CU_STREAM_NON_BLOCKING)); });
+    return call(
+        [&] { *stream = new_stream(current_context(), !(flags & CU_STREAM_NON_BLOCKING)); });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {

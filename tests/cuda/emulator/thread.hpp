@@ -42,8 +42,8 @@ void poll();
 constexpr size_t MAX_EXCHANGE_BYTES = 256;
 const void* exchange_bytes(uint32_t mask, const void* value, size_t size);
 
-// Waits for the lanes in `mask`, and gives the 32 lanes' values, which last until this thread's next
-// exchange. Lanes that took no part give poison. Unlike warp_barrier it does not order memory.
+// Waits for the lanes in `mask`, and gives the 32 lanes' values, which last until this thread's
+// next exchange. Lanes that took no part give poison. Unlike warp_barrier it does not order memory.
 template <class T>
 const T* exchange(uint32_t mask, const T& value) {
     static_assert(sizeof(T) <= MAX_EXCHANGE_BYTES && std::is_trivially_copyable_v<T>);

@@ -77,7 +77,8 @@ TENON_KERNEL(reverse_in_shared, Probe, 128) {
     }
     __syncthreads();
     for (int64_t i = first_item(); i < p.count; i += item_step()) out[i] = words[p.count - 1 - i];
-    if (threadIdx.x == 0) out[p.count] = shared_address(words + p.count - 1) - shared_address(words);
+    if (threadIdx.x == 0)
+        out[p.count] = shared_address(words + p.count - 1) - shared_address(words);
 }
 
 // Blocks take tickets, and in that order each folds its ticket into out[2].

@@ -1,18 +1,19 @@
 //! The resources that work runs on: a device, threads and an allocator.
 
-use std::collections::BTreeMap;
+mod gpu;
+
 use std::fmt;
 use std::sync::Arc;
 
+use self::gpu::GpuPools;
 use crate::device::cpu::simd::Cpu;
 use crate::device::cpu::{self, HostPool, Isa, MAX_THREADS, ThreadPool};
-use crate::device::cuda::{Gpu, Stream};
-use crate::device::{CudaStream, Device, DeviceType};
-use crate::error::{Error, Result, ensure, error};
+use crate::device::{CudaStream, Device};
+use crate::error::{Error, Result, ensure};
 use crate::fork::Lock;
 use crate::memory::{
-    Allocator, Buffer, BufferPolicy, DeviceBuffer, DeviceElastic, DevicePool, Elastic, Heap, Idle,
-    MemoryKind, MemoryStatistics, PinnedPool, Recycler, SystemAllocator,
+    Allocator, Buffer, BufferPolicy, Elastic, Heap, Idle, MemoryKind, MemoryStatistics, Recycler,
+    SystemAllocator,
 };
 
 /// What a [`Context`] is made of. Start from `default()` and set fields.
@@ -47,28 +48,6 @@ impl ContextOptions {
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(SystemAllocator));
         Heap::new(allocator, self.buffer_policy)
     }
-
-    fn gpu_pools(&self, heap: &Heap) -> Result<Option<GpuPools>> {
-        let (device, reserve) = (self.device, self.device_reserve_bytes);
-        if device.device_type == DeviceType::Cpu {
-            ensure!(
-                self.stream.is_none() && reserve == 0,
-                InvalidArgument,
-                "a stream and a reserve of device memory are for a GPU, but the device is {device}"
-            );
-            return device.ensure_present().map(|()| None);
-        }
-        ensure!(
-            self.stream != Some(CudaStream::PER_THREAD),
-            InvalidArgument,
-            "the stream is the per-thread default one; expected one that is the same on all threads"
-        );
-        let gpu = Gpu::get(device.index)?;
-        let stream =
-            self.stream.map_or_else(|| Stream::new(gpu), |own| Stream::borrowed(gpu, own))?;
-        let device = DevicePool::new(stream, &heap.account, reserve)?;
-        Ok(Some(GpuPools { device, pinned: PinnedPool::new(&heap.account) }))
-    }
 }
 
 /// A device with its threads and allocator. Clones share them, and any thread may use them.
@@ -81,12 +60,6 @@ pub struct Context(
     Arc<Heap>,
     Option<GpuPools>,
 );
-
-#[derive(Clone)]
-struct GpuPools {
-    device: Arc<DevicePool>,
-    pinned: Arc<PinnedPool>,
-}
 
 struct Resources {
     cpu: Cpu,
@@ -141,94 +114,6 @@ impl Context {
                 Ok(shared.insert(Self::with_heap(cpu, heap, options)?).clone())
             }
         })
-    }
-
-    /// The process's own context for a device. All have the threads of [`Self::shared`].
-    pub fn shared_on(device: Device) -> Result<Self> {
-        static SHARED: Lock<BTreeMap<usize, Context>> = Lock::new(BTreeMap::new());
-        if device.device_type == DeviceType::Cpu {
-            return device.ensure_present().and_then(|()| Self::shared());
-        }
-        // A forked child must not be handed its parent's.
-        Gpu::get(device.index)?;
-        let resources = Self::shared()?.0;
-        SHARED.with(|shared| {
-            if let Some(context) = shared.get(&device.index) {
-                return Ok(context.clone());
-            }
-            let options = ContextOptions { device, ..Default::default() };
-            let heap = options.heap()?.following_default();
-            let gpu_pools = options.gpu_pools(&heap)?;
-            let context = Self(resources, Arc::new(heap), gpu_pools);
-            Ok(shared.entry(device.index).or_insert(context).clone())
-        })
-    }
-
-    /// Where its tensors live and its kernels run.
-    pub fn device(&self) -> Device {
-        self.2.as_ref().map_or(Device::CPU, |pools| pools.device.stream().gpu().device())
-    }
-
-    /// The stream that its work is queued on, if its device is a GPU.
-    pub fn cuda_stream(&self) -> Option<CudaStream> {
-        self.2.as_ref().map(|pools| pools.device.stream().handle())
-    }
-
-    /// Waits for the work that is queued on its stream, if it has one.
-    pub fn synchronize(&self) -> Result<()> {
-        self.2.as_ref().map_or(Ok(()), |pools| pools.device.stream().synchronize())
-    }
-
-    /// The CPU's context with the same threads and heap, for the part of a GPU's work that runs there.
-    pub(crate) fn host(&self) -> Self {
-        Self(self.0.clone(), self.1.clone(), None)
-    }
-
-    /// This context or its host's if either is of `device`, and else the process's own for that.
-    pub(crate) fn on(&self, device: Device) -> Result<Self> {
-        match device {
-            Device::CPU => Ok(self.host()),
-            _ if device == self.device() => Ok(self.clone()),
-            _ => Self::shared_on(device),
-        }
-    }
-
-    /// For work that has no kernels for a GPU.
-    pub(crate) fn ensure_cpu(&self) -> Result<()> {
-        let device = self.device();
-        ensure!(
-            device == Device::CPU,
-            Unsupported,
-            "the context is of {device}, but this runs only on the CPU"
-        );
-        Ok(())
-    }
-
-    /// It fails for the CPU, as do the other methods that need a GPU.
-    pub(crate) fn stream(&self) -> Result<&Stream> {
-        Ok(self.gpu_pools()?.device.stream())
-    }
-
-    /// Unwritten memory of its GPU, which work on its stream may use at once.
-    pub(crate) fn allocate_on_gpu(&self, size: usize) -> Result<DeviceBuffer> {
-        DeviceBuffer::new(&self.gpu_pools()?.device, &self.heap().account, size)
-    }
-
-    /// An arena or a workspace on its GPU, for work on its stream.
-    #[allow(dead_code)]
-    pub(crate) fn new_device_elastic(&self) -> Result<DeviceElastic> {
-        let (pool, heap) = (self.gpu_pools()?.device.clone(), self.heap());
-        Ok(DeviceElastic::new(pool, heap.account.clone(), heap.policy()))
-    }
-
-    pub(crate) fn pinned_pool(&self) -> Result<&PinnedPool> {
-        Ok(&self.gpu_pools()?.pinned)
-    }
-
-    fn gpu_pools(&self) -> Result<&GpuPools> {
-        self.2
-            .as_ref()
-            .ok_or_else(|| error!(InvalidArgument, "the context is of cpu:0; expected a GPU"))
     }
 
     /// How many threads share a kernel's work, the caller's included.

@@ -14,9 +14,6 @@ pub const DEFINITIONS: &[Definition] = &[
     Definition::new("ReverseSequence", 2..=2, reverse_sequence)
         .attributes(&["batch_axis", "time_axis"])
         .dtypes(Dtypes::Any),
-    Definition::new("TensorScatter", 2..=3, tensor_scatter)
-        .attributes(&["axis", "mode"])
-        .dtypes(Dtypes::Any),
     Definition::new("Trilu", 1..=2, trilu).attributes(&["upper"]).dtypes(Dtypes::Any),
 ];
 
@@ -77,14 +74,6 @@ fn one_hot(spec: &NodeSpec) -> Built {
     Plain::new("one hot", rule).deciding(&[1]).built()
 }
 
-/// Checks a list with an integer for each of a batch.
-fn ensure_one_each(name: &str, inputs: &Inputs, index: usize, batch: usize) -> Result<()> {
-    let Some(list) = inputs.get(index) else { return Ok(()) };
-    let shape = list.shape();
-    ensure!(shape == [batch], InvalidArgument, "{name} have shape {shape:?}; expected [{batch}]");
-    ensure_integers(name, list)
-}
-
 fn reverse_sequence(spec: &NodeSpec) -> Built {
     let batch_axis = spec.attributes.int("batch_axis")?.unwrap_or(1);
     let time_axis = spec.attributes.int("time_axis")?.unwrap_or(0);
@@ -99,7 +88,13 @@ fn reverse_sequence(spec: &NodeSpec) -> Built {
         let [batch, time] = [batch_axis, time_axis].map(|axis| shape[axis as usize]);
         let [batch_step, time_step] =
             [batch_axis, time_axis].map(|axis| [second * inner, inner][axis as usize]);
-        ensure_one_each("the lengths", inputs, 1, batch)?;
+        let given = inputs[1].shape();
+        ensure!(
+            given == [batch],
+            InvalidArgument,
+            "the lengths have shape {given:?}; expected [{batch}]"
+        );
+        ensure_integers("the lengths", inputs[1])?;
         Ok(Work::new(inputs[0].dtype, shape, move |run, _| {
             let (input, lengths, output) = (run.input(0), run.input(1), run.output(0));
             for sample in 0..batch {
@@ -115,47 +110,6 @@ fn reverse_sequence(spec: &NodeSpec) -> Built {
         }))
     };
     Plain::new("reverse", rule).moving().built()
-}
-
-fn tensor_scatter(spec: &NodeSpec) -> Built {
-    let axis = spec.attributes.int("axis")?.unwrap_or(-2);
-    let wraps = match spec.attributes.string("mode")?.unwrap_or("linear") {
-        "linear" => false,
-        "circular" => true,
-        other => bail!(InvalidArgument, "mode is {other:?}; expected \"linear\" or \"circular\""),
-    };
-    Plain::new("cache update", move |inputs| update_cache(inputs, axis, wraps)).moving().built()
-}
-
-fn update_cache(inputs: &Inputs, axis: i64, wraps: bool) -> Result<Work> {
-    let (cache, update, axis) =
-        (inputs[0].tensor_type(), inputs[1].tensor_type(), inputs[0].axis(axis)?);
-    ensure!(axis > 0, InvalidArgument, "axis is 0, which is the batch's");
-    let ([outer, room, inner], batch) = (around(&cache.shape, axis), cache.shape[0]);
-    let length = update.shape.get(axis).map_or(0, |&length| length.min(room));
-    let mut expected = cache.clone();
-    expected.shape[axis] = length;
-    ensure!(
-        update == expected,
-        InvalidArgument,
-        "the update {update} does not fit the cache {cache}"
-    );
-    ensure_one_each("the write indices", inputs, 2, batch)?;
-    Ok(Work::new(cache.dtype, cache.shape, move |run, _| {
-        let (update, starts, output) = (run.input(1), run.optional(2), run.output(0));
-        output.copy(0, &run.input(0), 0, output.count);
-        for line in 0..outer {
-            let (start, most) =
-                (starts.map_or(0, |starts| starts.int(line / (outer / batch))), room - length);
-            let fits = start >= 0 && (wraps || start as usize <= most);
-            ensure!(fits, InvalidArgument, "a write index is {start}; expected 0 to {most}");
-            for step in 0..length {
-                let to = line * room + (start as usize + step) % room;
-                output.copy(to * inner, &update, (line * length + step) * inner, inner);
-            }
-        }
-        Ok(())
-    }))
 }
 
 fn trilu(spec: &NodeSpec) -> Built {

@@ -43,7 +43,7 @@ pub const DEFINITIONS: &[Definition] = &[
             "strides",
         ])
         .outputs(2)
-        .dtypes(Dtypes::Other("float32, int8, uint8"))
+        .dtypes(Dtypes::Other("float32, halves, int8, uint8"))
         .gradient("yes, for one or two spatial axes"),
 ];
 

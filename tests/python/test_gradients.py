@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from gradient_cases import CASES, Case, Fed, Real, f32
+from operator_table import WITH_GRADIENTS
 
 import tenon
 
@@ -114,13 +115,10 @@ def test_gradients_match_finite_differences(case):
             np.testing.assert_allclose(gradient, slope, 1e-3, 1e-3, equal_nan=False, err_msg=where)
 
 
-def test_the_table_has_every_operator_that_floats_pass_through():
-    no_floats = {"And", "Or", "Not", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
-    known_ahead = {"Constant", "ConstantOfShape", "Range", "Shape", "Size"}
+def test_the_table_has_every_operator_that_the_manual_gives_a_gradient():
     with_own_tests = {"Conv", "AveragePool", "MaxPool", "BatchNormalization"}
     loops = {"tenon.Memorize", "tenon.Pop", "tenon.Stack"}
-    left = set(tenon.operators()) - {case.op_type for case in CASES}
-    assert left == no_floats | known_ahead | with_own_tests | loops
+    assert {case.op_type for case in CASES} | with_own_tests | loops == WITH_GRADIENTS
 
 
 BIG = (700, 150)

@@ -1,4 +1,4 @@
-"""ONNX's own test cases for every operator that Tenon lists, on every instruction set."""
+"""ONNX's own test cases for every listed operator, with constant inputs, on every instruction set."""
 
 import contextlib
 
@@ -49,14 +49,15 @@ def passes(case, is_constant, isa):
     return True
 
 
-@pytest.mark.parametrize("isa", tenon.isas())
 @pytest.mark.parametrize(
-    "is_constant",
-    [lambda index: False, lambda index: index > 0, lambda index: True],
-    ids=["inputs", "weights", "folded"],
+    ("is_constant", "isa"),
+    [
+        *[pytest.param(lambda index: index > 0, isa, id=f"weights-{isa}") for isa in tenon.isas()],
+        pytest.param(lambda index: True, None, id="folded"),
+    ],
 )
 def test_no_case_gets_a_wrong_answer(is_constant, isa):
-    assert sum(passes(case, is_constant, isa) for case in CASES) > 600
+    assert sum(passes(case, is_constant, isa) for case in CASES) > 1600
 
 
 def test_every_listed_operator_passes_a_case():

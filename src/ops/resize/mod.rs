@@ -26,10 +26,10 @@ pub const DEFINITIONS: &[Definition] = &[
             "mode",
             "nearest_mode",
         ])
-        .dtypes(Dtypes::Other("any for `nearest`; else float32")),
+        .dtypes(Dtypes::Other("any for `nearest`; else float32, halves")),
     Definition::new("Upsample", 1..=2, upsample)
         .attributes(&["mode", "scales"])
-        .dtypes(Dtypes::Other("any for `nearest`; else float32")),
+        .dtypes(Dtypes::Other("any for `nearest`; else float32, halves")),
 ];
 
 const ROI: usize = 1;

@@ -52,7 +52,7 @@ impl Routine for Rows<'_> {
                 let row = Row { source: source.add(start), target: target.add(start), length };
                 match kernel.function {
                     Function::Softmax => {
-                        let total = row.exponentiate(simd);
+                        let total = row.exponentiate(simd, row.greatest(simd));
                         Row::in_place(row.target, length).scale(simd, 1.0 / total);
                     }
                     Function::LogSoftmax => row.log_softmax(simd),
@@ -195,7 +195,7 @@ impl Row {
 
     /// It passes over NaN, which still reaches the sum of the exponentials.
     #[inline(always)]
-    unsafe fn greatest<S: Simd>(self, simd: S) -> S::Vector {
+    pub unsafe fn greatest<S: Simd>(self, simd: S) -> f32 {
         let greatest = simd.fold(
             // SAFETY: the caller vouches for the row.
             unsafe { self.values() },
@@ -203,21 +203,20 @@ impl Row {
             #[inline(always)]
             |most, x| most.at_least(x),
         );
-        simd.splat(greatest.reduce(|x, y| if x > y { x } else { y }))
+        greatest.reduce(|x, y| if x > y { x } else { y })
     }
 
     /// Writes a softmax's numerators, and gives their sum.
     #[inline(always)]
-    pub unsafe fn exponentiate<S: Simd>(self, simd: S) -> f32 {
-        let mut sums = simd.splat(0.0);
+    pub unsafe fn exponentiate<S: Simd>(self, simd: S, greatest: f32) -> f32 {
+        let (mut sums, most) = (simd.splat(0.0), simd.splat(greatest));
         // SAFETY: the caller vouches for the row.
         unsafe {
-            let most = self.greatest(simd);
             self.map(
                 simd,
                 #[inline(always)]
                 |x, _, count| {
-                    let power = math::exp_early_overflow(simd, x - most);
+                    let power = math::exp_of_negative(simd, x - most);
                     sums = simd.first_lanes(count, sums + power, sums);
                     power
                 },
@@ -230,7 +229,7 @@ impl Row {
     unsafe fn log_softmax<S: Simd>(self, simd: S) {
         // SAFETY: the caller vouches for the row.
         unsafe {
-            let most = self.greatest(simd);
+            let most = simd.splat(self.greatest(simd));
             // The greatest terms are 1, and are counted apart lest they swamp the small ones.
             let (zero, edge) = (simd.splat(0.0), simd.splat(-f32::MIN_POSITIVE));
             let small = simd.fold(

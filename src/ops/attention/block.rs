@@ -60,7 +60,7 @@ impl Block<'_> {
             bias: None,
             output: (outputs, problem.outputs.rows.1),
         };
-        let mut factors = [0.0; QUERIES];
+        let mut factors = [1.0; QUERIES];
         // SAFETY: the caller vouches for the scratch, and these are the block's rows.
         unsafe {
             cpu.run(&scoring);
@@ -92,39 +92,85 @@ impl Block<'_> {
     }
 
     /// The address of a mask's element for a query and a key.
-    #[inline(always)]
     fn mask_at<T>(&self, mask: &Mask, query: usize, key: usize) -> *const T {
         let row =
             self.io.input::<T>(mask.input).wrapping_offset(mask.heads.offset(self.head, query));
         row.wrapping_add(key)
     }
 
+    /// A query's scores for the keys in its window.
     #[inline(always)]
-    unsafe fn apply<S: Simd>(&self, simd: S, mask: &Mask, query: usize) {
+    fn row(&self, query: usize) -> Row {
         let seen = self.seen_by(query);
-        let scores = self.scores(query).wrapping_add(seen.start);
-        // SAFETY: the scores and the mask both have these keys.
-        unsafe {
-            match mask.effect {
-                Effect::Add => {
-                    let terms = self.mask_at::<f32>(mask, query, seen.start);
-                    Row::in_place(scores, seen.len()).map(
-                        simd,
-                        #[inline(always)]
-                        |x, at, count| x + simd.load_up_to(terms.add(at), count),
-                    );
-                }
-                Effect::Replace { when, fill } => {
-                    let truths =
-                        from_raw_parts(self.mask_at::<u8>(mask, query, seen.start), seen.len());
-                    for (score, &truth) in
-                        from_raw_parts_mut(scores, seen.len()).iter_mut().zip(truths)
-                    {
-                        *score = if (truth != 0) == when { fill } else { *score };
+        Row::in_place(self.scores(query).wrapping_add(seen.start), seen.len())
+    }
+
+    #[inline(always)]
+    unsafe fn cap<S: Simd>(&self, simd: S, cap: f32) {
+        let problem = &self.kernel.problem;
+        let (cap, inverse) = (simd.splat(cap), simd.splat(1.0 / cap));
+        for query in self.queries.clone() {
+            let row = match problem.shown {
+                Some(_) => Row::in_place(self.scores(query), problem.keys.rows.0),
+                None => self.row(query),
+            };
+            // SAFETY: these are scores that have been computed.
+            unsafe {
+                row.map(
+                    simd,
+                    #[inline(always)]
+                    |x, _, _| math::tanh(simd, x * inverse) * cap,
+                );
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn apply<S: Simd>(&self, simd: S, mask: &Mask) {
+        let head = mask.heads.offset(self.head, 0);
+        for query in self.queries.clone() {
+            let (row, first_key) = (self.row(query), self.seen_by(query).start);
+            let offset = head + query as isize * mask.heads.rows.1 + first_key as isize;
+            // SAFETY: the scores and the mask both have these keys.
+            unsafe {
+                match mask.effect {
+                    Effect::Add => {
+                        let terms = self.io.input::<f32>(mask.input).wrapping_offset(offset);
+                        row.map(
+                            simd,
+                            #[inline(always)]
+                            |x, at, count| x + simd.load_up_to(terms.add(at), count),
+                        );
+                    }
+                    Effect::Replace { when, fill } => {
+                        let truths = self.io.input::<u8>(mask.input).wrapping_offset(offset);
+                        let scores = from_raw_parts_mut(row.target, row.length).iter_mut();
+                        for (score, &truth) in scores.zip(from_raw_parts(truths, row.length)) {
+                            *score = if (truth != 0) == when { fill } else { *score };
+                        }
                     }
                 }
             }
         }
+    }
+
+    /// Zeroes a query's weights for the keys that only others in the block see, or else for all.
+    /// Gives the factor that its numerators lack.
+    #[inline(always)]
+    unsafe fn finish(&self, query: usize, total: f32) -> f32 {
+        let (scores, mixed) = (self.scores(query), self.seen_by_any());
+        let (mut factor, mut seen) = (1.0 / total, self.seen_by(query));
+        // SAFETY: the row of scores has all keys, and those seen lie within those mixed.
+        unsafe {
+            if !factor.is_finite() && self.is_zeroed(query) {
+                (factor, seen) = (0.0, mixed.start..mixed.start);
+            }
+            if seen != mixed {
+                scores.add(mixed.start).write_bytes(0, seen.start - mixed.start);
+                scores.add(seen.end).write_bytes(0, mixed.end - seen.end);
+            }
+        }
+        factor
     }
 
     /// Whether a query whose softmax is not a number gets zeros.
@@ -147,12 +193,14 @@ impl Block<'_> {
         }
     }
 
-    /// Copies a query's scores, times a factor, to the output that shows them at this stage.
+    /// Copies the scores, times each query's factor, to the output that shows them at this stage.
     #[inline(always)]
-    unsafe fn show(&self, stage: Stage, query: usize, factor: f32) {
+    unsafe fn show(&self, stage: Stage, factors: &[f32]) {
         if let Some((output, _)) = self.kernel.problem.shown.filter(|shown| shown.1 == stage) {
-            // SAFETY: the caller vouches for the query.
-            unsafe { self.copy_scores(self.io.output_at(output), stage, query, factor) }
+            for (query, &factor) in self.queries.clone().zip(factors) {
+                // SAFETY: it is one of the block's queries.
+                unsafe { self.copy_scores(self.io.output_at(output), stage, query, factor) }
+            }
         }
     }
 
@@ -178,45 +226,36 @@ impl Block<'_> {
 /// is applied to the outputs, which are fewer.
 struct Softmax<'a> {
     block: &'a Block<'a>,
+    /// They begin as ones.
     factors: &'a mut [f32],
 }
 
 impl Routine for Softmax<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let Self { block, factors } = self;
-        let (problem, mixed) = (&block.kernel.problem, block.seen_by_any());
-        for (query, factor) in block.queries.clone().zip(factors) {
-            let (scores, mut seen) = (block.scores(query), block.seen_by(query));
-            // SAFETY: the row of scores has all keys.
-            unsafe {
-                block.show(Stage::Product, query, 1.0);
-                if let Some(cap) = problem.cap {
-                    let keys =
-                        if problem.shown.is_some() { 0..problem.keys.rows.0 } else { seen.clone() };
-                    let (cap, inverse) = (simd.splat(cap), simd.splat(1.0 / cap));
-                    Row::in_place(scores.add(keys.start), keys.len()).map(
-                        simd,
-                        #[inline(always)]
-                        |x, _, _| math::tanh(simd, x * inverse) * cap,
-                    );
-                }
-                block.show(Stage::Capped, query, 1.0);
-                for mask in &problem.masks {
-                    block.apply(simd, mask, query);
-                }
-                block.show(Stage::Masked, query, 1.0);
-                let total = Row::in_place(scores.add(seen.start), seen.len()).exponentiate(simd);
-                *factor = 1.0 / total;
-                if !factor.is_finite() && block.is_zeroed(query) {
-                    (*factor, seen) = (0.0, mixed.start..mixed.start);
-                }
-                if seen != mixed {
-                    scores.add(mixed.start).write_bytes(0, seen.start - mixed.start);
-                    scores.add(seen.end).write_bytes(0, mixed.end - seen.end);
-                }
-                block.show(Stage::Probabilities, query, *factor);
+        let (Self { block, factors }, mut greatest) = (self, [0.0; QUERIES]);
+        // Each loop does little for each row, so that the long chains of several rows overlap.
+        // SAFETY: the caller vouches for the block, whose scores have been computed.
+        unsafe {
+            block.show(Stage::Product, factors);
+            if let Some(cap) = block.kernel.problem.cap {
+                block.cap(simd, cap);
             }
+            block.show(Stage::Capped, factors);
+            for mask in &block.kernel.problem.masks {
+                block.apply(simd, mask);
+            }
+            block.show(Stage::Masked, factors);
+            for (query, most) in block.queries.clone().zip(&mut greatest) {
+                *most = block.row(query).greatest(simd);
+            }
+            for ((query, most), total) in block.queries.clone().zip(greatest).zip(&mut *factors) {
+                *total = block.row(query).exponentiate(simd, most);
+            }
+            for (query, factor) in block.queries.clone().zip(&mut *factors) {
+                *factor = block.finish(query, *factor);
+            }
+            block.show(Stage::Probabilities, factors);
         }
     }
 }

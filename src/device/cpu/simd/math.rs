@@ -43,6 +43,13 @@ pub fn exp_early_overflow<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     power * (rest + simd.splat(1.0))
 }
 
+/// `e^x` for `x <= 0`.
+#[inline(always)]
+pub fn exp_of_negative<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
+    let (power, rest) = exp_parts(simd, x.at_least(simd.splat(EXP_LOWEST)));
+    power.mul_add(rest, power)
+}
+
 /// `e^x` over the whole range of normal results.
 #[inline(always)]
 pub fn exp<S: Simd>(simd: S, x: S::Vector) -> S::Vector {

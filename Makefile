@@ -4,6 +4,7 @@
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
+# make gpu-bundle    a folder that runs those tests and the GPU benchmarks with no cargo or network
 # make ptx           compile kernels/*.cu to the committed PTX
 # make check-ptx     check that the PTX is fresh, and assembles with no spills
 # make lint          check formatting, warnings and types
@@ -34,7 +35,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-gpu-conv bench-queue bench-edges bench-serving operators
-.PHONY: ptx check-ptx emulator test-cuda
+.PHONY: ptx check-ptx emulator test-cuda gpu-bundle
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -98,6 +99,10 @@ else
 test-cuda:
 	@echo "SKIPPED: the CUDA tests, whose emulator needs Linux on x86-64"
 endif
+
+gpu-bundle: all
+	CARGO="$(CARGO)" PYTHON="$(PYTHON)" packaging/gpu-bundle.sh "$(RELEASE)/libtenon.so" \
+	    libtenon.so.$(MAJOR) build/gpu-bundle
 
 # Needs qemu-user, an aarch64 gcc and Rust's standard library for the target: either add that with
 # rustup, or set NEON_RUST to the prefix of a toolchain that has it.

@@ -6,7 +6,7 @@ use super::indices::ensure_integers;
 use super::inputs::checked_axis;
 use super::plain::{Plain, Work, around};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
-use crate::error::{Result, bail, ensure};
+use crate::error::{bail, ensure};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("EyeLike", 1..=1, eye_like).attributes(&["dtype", "k"]).dtypes(Dtypes::Any),

@@ -1,5 +1,6 @@
 //! `NonMaxSuppression`: keeps the best of each set of overlapping boxes.
 
+use super::Halves;
 use super::TensorType;
 use super::eager::{Eager, built_eager};
 use super::image::table_of;
@@ -63,6 +64,10 @@ impl Suppression {
 }
 
 impl Eager for Suppression {
+    fn halves(&self) -> Halves {
+        Halves::Widened
+    }
+
     fn compute(&self, context: &Context, inputs: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
         let [boxes, scores] = [0, 1].map(|index| inputs[index].as_ref().expect("it is required"));
         ensure_f32(boxes.dtype()).and(ensure_f32(scores.dtype()))?;

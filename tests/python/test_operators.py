@@ -45,7 +45,9 @@ def passes(case, is_constant, isa):
         if isinstance(output, tenon.Tensor):
             return False  # numpy has no bfloat16 to compare in.
         assert (output.dtype, output.shape) == (expected.dtype, expected.shape), case.name
-        np.testing.assert_allclose(output, expected, rtol=case.rtol, atol=2e-6, err_msg=case.name)
+        # Folding rounds float16 after each node, which may leave it two units in the last place off.
+        rtol = max(case.rtol, 2e-3) if output.dtype == np.float16 else case.rtol
+        np.testing.assert_allclose(output, expected, rtol=rtol, atol=2e-6, err_msg=case.name)
     return True
 
 

@@ -165,7 +165,7 @@ fn every_unsupported_operator_is_listed_before_any_other_fault() {
 #[test]
 fn refusals_name_their_cause() {
     let sequence = message(11, &[bytes(1, "x"), bytes(2, bytes(4, []))]);
-    let strings = attribute("value_strings", 8, bytes(9, "a"));
+    let sparse = attribute("sparse_value", 11, bytes(22, []));
     for (part, kind, phrase) in [
         (tensor("w", 8, &[1], bytes(6, "a")), Unsupported, "\"w\": its dtype is ONNX's type 8"),
         (tensor("w", 1, &[1], bytes(9, [0; 3])), InvalidData, "takes 4 bytes, but there are 3"),
@@ -175,7 +175,7 @@ fn refusals_name_their_cause() {
         (tensor("w", 1, &[0], vec![]).repeat(2), InvalidData, "\"w\" is defined twice"),
         (sequence, Unsupported, "input \"x\": it is a sequence"),
         (bytes(15, []), Unsupported, "sparse initializers"),
-        (node("Constant", &[], "c", &[strings]), Unsupported, "value_strings: it is a list of"),
+        (node("Constant", &[], "c", &[sparse]), Unsupported, "sparse_value: it is a sparse tensor"),
     ] {
         assert_refused(load_bytes(&context(), &model(&[part])), kind, phrase);
     }

@@ -2,6 +2,7 @@
 
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
+use crate::ops::Halves;
 use crate::ops::TensorType;
 use crate::ops::eager::{Eager, built_eager};
 use crate::ops::table::{Built, NodeSpec};
@@ -69,6 +70,10 @@ fn build(spec: &NodeSpec, method: Method) -> Built {
 }
 
 impl Eager for Suppression {
+    fn halves(&self) -> Halves {
+        Halves::Widened
+    }
+
     fn compute(&self, context: &Context, inputs: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
         let [Some(boxes), Some(scores)] = inputs else { bail!(Internal, "an input is missing") };
         let (images, classes, count) = match (boxes.shape(), scores.shape()) {

@@ -212,7 +212,7 @@ class Shapes(nn.Layer):
             *[paddle.full([batch, 2], 1.5), paddle.ones_like(x, "int32"), paddle.shape(x)],
             *[paddle.arange(batch * 3), paddle.arange(0.5, 3, 0.5), paddle.linspace(0, 1, 5)],
             *paddle.meshgrid(paddle.arange(batch), paddle.arange(4)),
-            *[x + paddle.to_tensor([1.0, 2, 3, 4, 5, 6]), paddle.assign(x), paddle.triu(x, 1)],
+            *[x + paddle.to_tensor([1.0, 2, 3, 4, 5, 6]), paddle.assign(x), paddle.triu(x, 1), paddle.tril(x), x[:, ::-1], x[:, :, -2::-1], x[:, :, 4:-1:-1], x[:, -1:], paddle.full([2], -float("inf"))],
         )
 
 
@@ -312,7 +312,8 @@ class Recurrences(nn.Layer):
 
     def forward(self, x):
         state = x[:, :, 0].unsqueeze(0)
-        return *self.gru(x), *self.simple(x), self.lstm(x, (state, state * 2))[0]
+        cut, _ = self.lstm(x, sequence_length=paddle.arange(paddle.shape(x)[0]) + 2)
+        return *self.gru(x), *self.simple(x), self.lstm(x, (state, state * 2))[0], cut
 
 
 @case(LINE)
@@ -334,6 +335,40 @@ class AttentiveReader(nn.Layer):
         return self.head(F.gelu(mixed).reshape([0, 4, width, 8]).mean(1))
 
 
+def operator(kind, inputs, dtypes=None, **attributes):
+    """Adds an operator to a .pdmodel, and gives its outputs, which have those slots and dtypes."""
+    helper, dtypes = LayerHelper(kind), dtypes or {"Out": "float32"}
+    outputs = {slot: helper.create_variable_for_type_inference(dtypes[slot]) for slot in dtypes}
+    helper.append_op(type=kind, inputs=inputs, outputs=outputs, attrs=attributes)
+    return tuple(outputs.values())
+
+
+@case(Input([None, 4, 3, 5], [1, 4, 3, 5], [2, 4, 3, 5]))
+class OldOperators(nn.Layer):
+    """Those of models that Paddle 1 and early versions of 2 wrote."""
+
+    def __init__(self):
+        super().__init__()
+        self.bias, self.weight = self.create_parameter([4]), self.create_parameter([15, 2])
+
+    def forward(self, x):
+        if paddle.framework.in_dynamic_or_pir_mode():
+            return x * self.bias.sum() + self.weight.sum()
+        sizes = {"scale": 2.0, "align_corners": False}
+        return (
+            operator("elementwise_add", {"X": x, "Y": self.bias}, axis=1),
+            operator("mul", {"X": x, "Y": self.weight}, x_num_col_dims=2),
+            operator("matmul", {"X": x, "Y": x}, transpose_Y=True, alpha=0.5),
+            operator("flatten2", {"X": x}, {"Out": "float32", "XShape": "float32"}, axis=2)[0],
+            operator("nearest_interp", {"X": x}, interp_method="nearest", **sizes),
+            operator("bilinear_interp", {"X": x}, interp_method="bilinear", out_h=5, out_w=4),
+            operator("top_k", {"X": x}, {"Out": "float32", "Indices": "int64"}, k=2),
+            operator("fill_constant_batch_size_like", {"Input": x}, shape=[3, 1], output_dim_idx=1),
+            operator("shuffle_channel", {"X": x}, group=2),
+            operator("mean", {"X": x}),
+        )
+
+
 def multiclass_nms(boxes, scores, **attributes):
     """Paddle has the operator but no function for it, so detectors each add it themselves."""
     defaults = {"score_threshold": 0.3, "nms_top_k": 20, "keep_top_k": 12, "nms_threshold": 0.4}
@@ -341,12 +376,8 @@ def multiclass_nms(boxes, scores, **attributes):
     attributes = defaults | attributes
     if paddle.framework.in_dynamic_or_pir_mode():
         return paddle._C_ops.multiclass_nms3(boxes, scores, None, *attributes.values())
-    helper = LayerHelper("multiclass_nms3")
-    dtypes = {"Out": "float32", "Index": "int32", "NmsRoisNum": "int32"}
-    outputs = {slot: helper.create_variable_for_type_inference(dtypes[slot]) for slot in dtypes}
-    inputs = {"BBoxes": boxes, "Scores": scores}
-    helper.append_op(type="multiclass_nms3", inputs=inputs, outputs=outputs, attrs=attributes)
-    return tuple(outputs.values())
+    outputs = {"Out": "float32", "Index": "int32", "NmsRoisNum": "int32"}
+    return operator("multiclass_nms3", {"BBoxes": boxes, "Scores": scores}, outputs, **attributes)
 
 
 @case(
@@ -377,6 +408,31 @@ class Suppressions(nn.Layer):
             *ops.matrix_nms(boxes * 40, scores, 0.2, 0.3, -1, -1, True, 2.0, -1, False),
             *ops.matrix_nms(boxes, scores, 2.0, 0.3, 20, 15),
         )
+
+
+@case(
+    Input([None, 3, None, None], [1, 3, 32, 32], [2, 3, 24, 40]),
+    Input([None, 2], [1, 2], [2, 2], bounds=(0.5, 2)),
+)
+class AnchorFreeDetector(nn.Layer):
+    """In the manner of PP-YOLOE and PicoDet: each cell gives its distances to a box's sides."""
+
+    def __init__(self):
+        super().__init__()
+        self.features = nn.Conv2D(3, 23, 8, 8)
+
+    def forward(self, x, scale):
+        features = self.features(x)
+        rows, columns = paddle.shape(features)[2], paddle.shape(features)[3]
+        ys, xs = paddle.meshgrid(paddle.arange(rows), paddle.arange(columns))
+        points = paddle.stack([xs, ys], -1).astype("float32").reshape([-1, 2]) + 0.5
+        classes, bins = paddle.split(features.flatten(2), [3, 20], 1)
+        bins = F.softmax(bins.reshape([-1, 4, 5, rows * columns]).transpose([0, 3, 1, 2]))
+        near, far = paddle.split(paddle.matmul(bins, paddle.linspace(0, 4, 5)), 2, -1)
+        boxes = paddle.concat([points - near, points + far], -1) * 8
+        boxes /= scale.tile([1, 2]).unsqueeze(1)
+        found, _, counts = multiclass_nms(boxes, F.sigmoid(classes))
+        return found, counts, found[:, 2:].clip(min=0)
 
 
 @case(Input([None, 3, None, None], [1, 3, 16, 16], [2, 3, 12, 20]))

@@ -1,6 +1,6 @@
 """Has Paddle write each network into a folder of its own, with inputs and Paddle's answers.
 
-Usage: paddle_writer.py FOLDER [NAME...]. The variable FLAGS_enable_pir_api chooses the format.
+Usage: paddle_writer.py FOLDER [NAME...]. Paddle 2 writes .pdmodel files, and Paddle 3 .json.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import paddle
+from paddle import inference
 from paddle_networks import CASES
 
 
@@ -26,6 +27,16 @@ def draw(spec, shape, random):
     return values.astype(spec.dtype)
 
 
+def predictor_of(prefix):
+    """Paddle's plain kernels, on the files as they were written."""
+    model = next(prefix.parent.glob("*.json"), prefix.with_suffix(".pdmodel"))
+    config = inference.Config(str(model), str(prefix.with_suffix(".pdiparams")))
+    config.disable_glog_info()
+    config.switch_ir_optim(False)
+    getattr(config, "disable_mkldnn", lambda: None)()
+    return inference.create_predictor(config)
+
+
 def write(name, folder):
     make, specs = CASES[name]
     random = np.random.default_rng(0)
@@ -33,14 +44,18 @@ def write(name, folder):
     network = make()
     network.eval()
     vary_parameters(network, random)
-    folder.mkdir(parents=True, exist_ok=True)
-    for run, shapes in enumerate(zip(*(spec.shapes for spec in specs))):
-        inputs = [draw(spec, shape, random) for spec, shape in zip(specs, shapes)]
-        outputs = paddle.utils.flatten(network(*map(paddle.to_tensor, inputs)))
-        np.savez(folder / f"inputs{run}.npz", **{f"x{i}": x for i, x in enumerate(inputs)})
-        np.savez(folder / f"outputs{run}.npz", *[y.numpy() for y in outputs if y is not None])
     declared = [paddle.static.InputSpec(s.declared, s.dtype, f"x{i}") for i, s in enumerate(specs)]
     paddle.jit.save(network, str(folder / "inference"), input_spec=declared)
+    predictor = predictor_of(folder / "inference")
+    for run, shapes in enumerate(zip(*(spec.shapes for spec in specs))):
+        inputs = {f"x{i}": draw(specs[i], shape, random) for i, shape in enumerate(shapes)}
+        for name, array in inputs.items():
+            predictor.get_input_handle(name).copy_from_cpu(array)
+        predictor.run()
+        names = predictor.get_output_names()
+        outputs = {name: predictor.get_output_handle(name).copy_to_cpu() for name in names}
+        np.savez(folder / f"inputs{run}.npz", **inputs)
+        np.savez(folder / f"outputs{run}.npz", **outputs)
 
 
 if __name__ == "__main__":

@@ -47,7 +47,10 @@ impl Reader {
             "p" => {
                 let name = text(&source["A"][3], "a parameter has no name")?;
                 self.define(outputs, name)?;
-                self.program.parameters.push(name.to_owned());
+                // The state of an `rnn`'s dropout is declared so, and never saved.
+                if !name.contains("__non_persistable") {
+                    self.program.parameters.push(name.to_owned());
+                }
             }
             "1.data" | "1.feed" => {
                 let name = text(attribute("name"), "an input has no name")?;

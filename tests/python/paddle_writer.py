@@ -30,7 +30,10 @@ def draw(spec, shape, random):
 def predictor_of(prefix):
     """Paddle's plain kernels, on the files as they were written."""
     model = next(prefix.parent.glob("*.json"), prefix.with_suffix(".pdmodel"))
-    config = inference.Config(str(model), str(prefix.with_suffix(".pdiparams")))
+    config = inference.Config()
+    config.set_prog_file(str(model))
+    if (parameters := prefix.with_suffix(".pdiparams")).exists():
+        config.set_params_file(str(parameters))
     config.disable_glog_info()
     config.switch_ir_optim(False)
     getattr(config, "disable_mkldnn", lambda: None)()

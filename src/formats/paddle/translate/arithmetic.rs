@@ -3,6 +3,7 @@
 use super::call::{Call, Operand};
 use super::rule::Rule;
 use crate::error::{Result, ensure};
+use crate::formats::paddle::program::Dialect;
 use crate::ops::Attribute::{self, Float};
 use crate::tensor::DType;
 
@@ -169,10 +170,13 @@ fn clamp(c: &Call, least: f32, most: f32) -> Result<String> {
     Ok(c.node("Clip", &[x.name, &c.scalar(x.dtype, least), &c.scalar(x.dtype, most)]))
 }
 
-/// A half goes away from zero.
+/// A half goes away from zero in Paddle 2, and to the even neighbour in Paddle 3.
 fn round(c: &Call) -> Result<String> {
     let (x, decimals) = (c.input("X")?, c.int("decimals", 0)?);
     ensure!(decimals == 0, Unsupported, "decimals is {decimals}; only 0 is supported");
+    if c.dialect() == Dialect::Json {
+        return Ok(c.node("Round", &[x.name]));
+    }
     let raised = c.node("Add", &[&c.node("Abs", &[x.name]), &c.scalar(x.dtype, 0.5)]);
     Ok(c.node("Mul", &[&c.node("Sign", &[x.name]), &c.node("Floor", &[&raised])]))
 }

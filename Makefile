@@ -174,6 +174,8 @@ build/pyg-env/bin/python:
 	    python=3.11 'pyg-lib=0.4.0=cpu*' 'pytorch=2.7.1=cpu*' numpy
 
 build/sampling-venv/ready: benches/sampling/requirements.txt
+build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
+build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
 build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt

@@ -15,6 +15,29 @@ fn an_only_input_needs_no_name() {
 }
 
 #[test]
+fn a_paddle_model_is_a_file_or_a_folder_and_its_parameters_may_be_named() {
+    let folder = Folder::new();
+    let parameters = |factors: [f32; 3]| {
+        let header = [4, 0, 0, 0, 8, 5, 16, 3];
+        [&[0; 16][..], &header, &factors.map(f32::to_le_bytes).concat()].concat()
+    };
+    folder.write("scale.json", include_str!("../../../tests/c/paddle_scale.json"));
+    folder.write("scale.pdiparams", parameters([1.0, 2.0, 3.0]));
+    folder.write("halves", parameters([0.5; 3]));
+    folder.write_array("x.npy", &[1, 3], &[2.0; 3]);
+    for (model, expected) in [
+        ("scale.json", [2.0, 4.0, 6.0]),
+        (". --parameters halves", [1.0; 3]),
+        (".", [2.0, 4.0, 6.0]),
+    ] {
+        folder.succeeds(&format!("run {model} x.npy --output out"));
+        assert_eq!(folder.read_array("out/y.npy").1, expected);
+    }
+    assert!(folder.succeeds("info scale.json").contains("float32 [?, 3]"));
+    folder.fails("run scale.json x.npy --parameters x.npy", "x.npy: it is an npy file");
+}
+
+#[test]
 fn outputs_get_safe_and_distinct_files_inside_the_folder() {
     let folder = Folder::new();
     let long = "é".repeat(300);

@@ -9,10 +9,11 @@ use crate::graph::ValueInfo;
 use crate::tensor::Scalar;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
-    let blocks = proto::Program::decode(bytes).map_err(damaged)?.blocks;
+    let proto::Program { blocks, version } = Message::decode(bytes).map_err(damaged)?;
     // The others are the bodies of branches and loops.
     let block = blocks.into_iter().next().ok_or_else(|| damaged("it has no block"))?;
     let mut program = Program::new(Dialect::Pdmodel);
+    program.predates_paddle_3 = version.is_none_or(|version| version.number < 3_000_000);
     for proto::Variable { name, variable_type, persistable } in block.variables {
         let Some(tensor) = variable_type.and_then(|found| found.dense?.tensor) else { continue };
         if persistable {

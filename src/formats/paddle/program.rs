@@ -16,6 +16,8 @@ pub enum Dialect {
 
 pub struct Program {
     pub dialect: Dialect,
+    /// Paddle 3 changed what a few operators mean.
+    pub predates_paddle_3: bool,
     /// What is declared of each dense tensor. A dtype that Tenon lacks is left out.
     pub variables: HashMap<String, ValueInfo>,
     pub parameters: Vec<String>,
@@ -28,7 +30,7 @@ pub struct Program {
 impl Program {
     pub fn new(dialect: Dialect) -> Self {
         let (variables, parameters, inputs, operations, outputs) = Default::default();
-        Self { dialect, variables, parameters, inputs, operations, outputs }
+        Self { dialect, predates_paddle_3: false, variables, parameters, inputs, operations, outputs }
     }
 
     pub fn variable(&self, name: &str) -> Result<&ValueInfo> {

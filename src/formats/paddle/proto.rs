@@ -6,6 +6,15 @@ use prost::Message;
 pub struct Program {
     #[prost(message, repeated, tag = "1")]
     pub blocks: Vec<Block>,
+    #[prost(message, optional, tag = "4")]
+    pub version: Option<Version>,
+}
+
+#[derive(Clone, Message)]
+pub struct Version {
+    /// That of the Paddle which wrote it, such as 2006002.
+    #[prost(int64, tag = "1")]
+    pub number: i64,
 }
 
 #[derive(Clone, Message)]

@@ -170,11 +170,11 @@ fn clamp(c: &Call, least: f32, most: f32) -> Result<String> {
     Ok(c.node("Clip", &[x.name, &c.scalar(x.dtype, least), &c.scalar(x.dtype, most)]))
 }
 
-/// A half goes away from zero in Paddle 2, and to the even neighbour in Paddle 3.
+/// A half goes away from zero in a `.pdmodel`, and in a `.json` to the even neighbour, as in Paddle 3.3.
 fn round(c: &Call) -> Result<String> {
     let (x, decimals) = (c.input("X")?, c.int("decimals", 0)?);
     ensure!(decimals == 0, Unsupported, "decimals is {decimals}; only 0 is supported");
-    if c.dialect() == Dialect::Json {
+    if c.program().dialect == Dialect::Json {
         return Ok(c.node("Round", &[x.name]));
     }
     let raised = c.node("Add", &[&c.node("Abs", &[x.name]), &c.scalar(x.dtype, 0.5)]);

@@ -9,7 +9,7 @@ use super::Translator;
 use super::emit::Emitted;
 use super::rule::Rule;
 use crate::error::{Error, Result, bail, ensure, error};
-use crate::formats::paddle::program::{Dialect, Operation, Setting};
+use crate::formats::paddle::program::{Operation, Program, Setting};
 use crate::graph::ValueInfo;
 use crate::tensor::{DType, Scalar};
 
@@ -63,8 +63,8 @@ impl<'a> Call<'a> {
         self.emitted.into_inner()
     }
 
-    pub fn dialect(&self) -> Dialect {
-        self.translator.program.dialect
+    pub fn program(&self) -> &'a Program {
+        self.translator.program
     }
 
     pub fn inputs(&self, name: &str) -> Result<Vec<Operand<'a>>> {

@@ -38,7 +38,14 @@ fn cut(c: &Call, x: &str) -> Result<String> {
     const STEPS: &str = "strides|steps";
     let has_steps = c.is_computed(STEPS)? || !c.ints(STEPS)?.is_empty();
     let steps = if has_steps { c.list(STEPS)? } else { String::new() };
-    Ok(c.node("Slice", &[x, &c.list("starts")?, &c.list("ends")?, &c.list("axes")?, &steps]))
+    let mut ends = c.list("ends")?;
+    if has_steps && c.program().predates_paddle_3 {
+        // Going backwards, -1 is the place before the first element, and not the last element.
+        let [zero, before, least] = [0, -1, i64::MIN].map(|int| c.constant_list(&[int]));
+        let tests = [c.node("Less", &[&steps, &zero]), c.node("Equal", &[&ends, &before])];
+        ends = c.node("Where", &[&c.node("And", &[&tests[0], &tests[1]]), &least, &ends]);
+    }
+    Ok(c.node("Slice", &[x, &c.list("starts")?, &ends, &c.list("axes")?, &steps]))
 }
 
 fn slice(c: &Call) -> Result<String> {

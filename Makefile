@@ -1,6 +1,7 @@
 # make               the libraries and the command, in target/release
 # make demo          classify a photo from C; IMAGE=FILE takes your own
 # make test          the Rust, C, C++, Python and CUDA tests
+# make paddles       install Paddle 2 and 3 in build/, so that make test runs the tests that need them
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
@@ -35,7 +36,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-gpu-conv bench-queue bench-edges bench-serving operators
-.PHONY: ptx check-ptx emulator test-cuda gpu-bundle
+.PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -68,6 +69,8 @@ $(DEMO_PROGRAMS): build/demo/%: examples-c/%.c include/tenon.h | all
 	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
 
 test: test-rust test-c test-python test-cuda
+
+paddles: build/paddle2-venv/ready build/paddle3-venv/ready
 
 test-rust:
 	$(CARGO) test --locked
@@ -180,7 +183,7 @@ build/queue-venv/ready: benches/queue-requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
-$(CUDA_TOOLS)/ready \
+$(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready \
 build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^

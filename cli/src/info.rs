@@ -15,7 +15,7 @@ const LINE_WIDTH: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// An ONNX file, whose inputs, outputs, weights and operators are then listed
+    /// An ONNX or Paddle model, whose inputs, outputs, weights and operators are then listed
     model: Option<PathBuf>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::detector::MANUAL;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType, image};
@@ -10,8 +11,11 @@ use crate::tensor::{DType, Layout, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("tenon.AdaptiveAveragePool", 1..=1, |spec| pool(spec, true))
-        .attributes(&["size"]),
-    Definition::new("tenon.AdaptiveMaxPool", 1..=1, |spec| pool(spec, false)).attributes(&["size"]),
+        .attributes(&["size"])
+        .limits(MANUAL),
+    Definition::new("tenon.AdaptiveMaxPool", 1..=1, |spec| pool(spec, false))
+        .attributes(&["size"])
+        .limits(MANUAL),
 ];
 
 /// Values read that are worth a task.

@@ -212,7 +212,17 @@ class Shapes(nn.Layer):
             *[paddle.full([batch, 2], 1.5), paddle.ones_like(x, "int32"), paddle.shape(x)],
             *[paddle.arange(batch * 3), paddle.arange(0.5, 3, 0.5), paddle.linspace(0, 1, 5)],
             *paddle.meshgrid(paddle.arange(batch), paddle.arange(4)),
-            *[x + paddle.to_tensor([1.0, 2, 3, 4, 5, 6]), paddle.assign(x), paddle.triu(x, 1), paddle.tril(x), x[:, ::-1], x[:, :, -2::-1], x[:, :, 4:-1:-1], x[:, -1:], paddle.full([2], -float("inf"))],
+            *[
+                x + paddle.to_tensor([1.0, 2, 3, 4, 5, 6]),
+                paddle.assign(x),
+                paddle.triu(x, 1),
+                paddle.tril(x),
+                x[:, ::-1],
+                x[:, :, -2::-1],
+                x[:, :, 4:-1:-1],
+                x[:, -1:],
+                paddle.full([2], -float("inf")),
+            ],
         )
 
 

@@ -29,7 +29,9 @@ def network():
         helper.make_node("GlobalMaxPool", ["y"], ["top"]),
     ]
     values = {"x": ["n", 3, "h", "w"], "y": ["n", 8, "h", "w"], "top": ["n", 8, 1, 1]}
-    x, *outputs = (helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, values[n]) for n in values)
+    x, *outputs = (
+        helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, values[n]) for n in values
+    )
     constants = [numpy_helper.from_array(weights[name].astype("f"), name) for name in weights]
     graph = helper.make_graph(nodes, "network", [x], outputs, constants)
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
@@ -82,7 +84,11 @@ def test_the_defaults_run_quietly(tmp_path, caplog, capfd):
     option.set_cpu_thread_num(3)
     runtime = fd.Runtime(option)
     assert_right(runtime, {"x": image()["x"].transpose(0, 1, 3, 2)})
-    assert (runtime.num_inputs(), runtime.num_outputs(), runtime.session.context.threads) == (1, 2, 3)
+    assert (runtime.num_inputs(), runtime.num_outputs(), runtime.session.context.threads) == (
+        1,
+        2,
+        3,
+    )
     assert runtime.get_input_info(0) == fd.TensorInfo("x", [-1, 3, -1, -1], fd.FDDataType.FP32)
     assert runtime.get_output_info(1).name == "top"
     assert (caplog.messages, capfd.readouterr().err) == ([], "")
@@ -120,7 +126,7 @@ def test_enable_log_info_prints_the_passes(capfd):
 def test_enable_fixed_size_opt_plans_again_for_a_new_shape(caplog):
     runtime = fd.Runtime(option_with(enable_fixed_size_opt=True))
     assert_right(runtime, image(8))
-    with pytest.raises(tenon.InvalidArgumentError, match="rank|shape|float32"):
+    with pytest.raises(tenon.InvalidArgumentError, match=r"float32 \[3\]"):
         runtime.infer({"x": np.zeros(3, "f")})
     with pytest.raises(tenon.InvalidArgumentError, match="fixed"):
         runtime.session.run(image(6))
@@ -148,7 +154,8 @@ def test_delete_pass_maps_paddles_names(name, revived, caplog):
     option.paddle_infer_option.delete_pass(name)
     runtime = fd.Runtime(option)
     assert_right(runtime, image())
-    assert steps(runtime, "op_type") & {"BatchNormalization", "Relu"} == {revived} - {None}
+    leading = {fused.split("+")[0] for fused in steps(runtime, "op_type")}
+    assert leading & {"BatchNormalization", "Relu"} == {revived} - {None}
     assert not caplog.messages
 
 
@@ -187,7 +194,9 @@ def test_set_shape_tries_the_shapes_with_the_data_given():
     rows = numpy_helper.from_array(np.zeros(1, "f"), "rows")
     ids = helper.make_tensor_value_info("ids", onnx.TensorProto.INT64, ["n"])
     y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["n"])
-    graph = helper.make_graph([helper.make_node("Gather", ["rows", "ids"], ["y"])], "g", [ids], [y], [rows])
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["rows", "ids"], ["y"])], "g", [ids], [y], [rows]
+    )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
     option = fd.RuntimeOption()
     option.set_model_buffer(model.SerializeToString(), "", fd.ModelFormat.ONNX)
@@ -207,18 +216,22 @@ def test_use_ipu_makes_stages_and_micro_batches(caplog):
     assert option.paddle_infer_option.ipu_option == fd.IpuOption(2, 2, True, 3)
     runtime = fd.Runtime(option)
     assert_right(runtime, image(batch=6))
-    assert (steps(runtime, "stage", batch=6), steps(runtime, "micro_batch", batch=6)) == ({0, 1}, {0, 1, 2})
+    assert (steps(runtime, "stage", batch=6), steps(runtime, "micro_batch", batch=6)) == (
+        {0, 1},
+        {0, 1, 2},
+    )
     assert "no Graphcore back end" in caplog.text
+    assert "each of 2 stages holds one" in caplog.text
 
 
 def test_pipelining_keeps_that_many_micro_batches_in_flight():
     def live_bytes(**fields):
-        runtime = on_ipu(ipu_device_num=2, **fields)
+        runtime = on_ipu(ipu_device_num=3, **fields)
         runtime.infer(image(batch=4))
         return runtime.session.memory_statistics().peak_bytes
 
-    more = live_bytes(ipu_enable_pipelining=True, ipu_batches_per_step=4)
-    assert live_bytes() < live_bytes(ipu_enable_pipelining=True) < more
+    two = live_bytes(ipu_enable_pipelining=True, ipu_batches_per_step=2)
+    assert live_bytes() < two < live_bytes(ipu_enable_pipelining=True)
 
 
 def test_ipu_replica_num_shares_out_the_batch():
@@ -247,9 +260,17 @@ def test_ipu_available_memory_proportion_caps_the_workspace():
     ("call", "arguments", "notice"),
     [
         ("enable_paddle_to_trt", [], "enable_trt is True, which has no effect without use_gpu"),
-        ("disable_paddle_trt_ops", [["conv2d", "reshape2", "elementwise_add"]], "['Add', 'Conv', 'Reshape']"),
+        (
+            "disable_paddle_trt_ops",
+            [["conv2d", "reshape2", "elementwise_add"]],
+            "['Add', 'Conv', 'Reshape']",
+        ),
         ("disable_paddle_trt_ops", [["conv9d"]], "no operator of Tenon's matches 'conv9d'"),
-        ("delete_paddle_backend_pass", ["conv_bn_fues_pass"], "no pass matches 'conv_bn_fues_pass'"),
+        (
+            "delete_paddle_backend_pass",
+            ["conv_bn_fues_pass"],
+            "no pass matches 'conv_bn_fues_pass'",
+        ),
         ("enable_trt_fp16", [], "enable_fp16 is True"),
         ("set_trt_max_batch_size", [8], "max_batch_size is 8"),
         ("set_trt_max_workspace_size", [99], "max_workspace_size is 99"),

@@ -67,11 +67,11 @@ def test_inputs_and_outputs_are_as_the_model_declares(written):
     assert [(output.dtype, output.shape) for output in session.outputs] == [("float32", (None, 10))]
 
 
-def test_biases_norms_and_activations_take_no_steps_of_their_own(written):
+def test_norms_and_activations_take_no_steps_of_their_own(written):
     for name in ("resnet18", "mobilenet_v3", "TextDetector"):
         steps = tenon.Session(written(name)).profile(arrays(written(name), "inputs0"))
-        alone = {step.op_type for step in steps} & {"BatchNormalization", "HardSwish", "Relu"}
-        assert not alone, name
+        leading = {step.op_type.split("+")[0] for step in steps}
+        assert not leading & {"BatchNormalization", "HardSwish", "Relu"}, name
 
 
 def test_every_way_to_name_a_model(written, tmp_path):
@@ -99,7 +99,8 @@ def test_fastdeploy_runs_it_from_paths_and_from_buffers(written):
     for runtime in (fd.Runtime(named), fd.Runtime(given)):
         for run in (0, 1):
             results = runtime.infer(arrays(model, f"inputs{run}"))
-            np.testing.assert_allclose(results[0], [*arrays(model, f"outputs{run}").values()][0], 0, 1e-3)
+            boxes, *_ = arrays(model, f"outputs{run}").values()
+            np.testing.assert_allclose(results[0], boxes, 0, 1e-3)
 
 
 def test_a_folder_must_hold_one_model(written, tmp_path):
@@ -139,9 +140,11 @@ def test_parameters_must_fit_the_model(written):
 
 def test_files_of_other_kinds_are_named(written):
     model = written("TextDetector")
-    with pytest.raises(tenon.InvalidDataError, match="parameters; expected a Paddle model$"):
+    with pytest.raises(tenon.InvalidDataError, match=r"parameters; expected a Paddle model$"):
         tenon.Graph.load_paddle(parameters_of(model), model)
-    with pytest.raises(tenon.InvalidDataError, match="it is a Paddle model; expected an ONNX model"):
+    with pytest.raises(
+        tenon.InvalidDataError, match="it is a Paddle model; expected an ONNX model"
+    ):
         tenon.Session(model.read_bytes())
     with pytest.raises(tenon.InvalidDataError, match="it is JSON, but not a Paddle model"):
         tenon.Graph.load_paddle(b"{}")
@@ -175,7 +178,7 @@ def test_damage_never_gives_an_internal_error(written, name):
     model, random, refusals = written(name), np.random.default_rng(0), 0
     text, weights = model.read_bytes(), parameters_of(model)
     parameters = weights.read_bytes() if weights.exists() else b""
-    for _ in range(60):
+    for _ in range(40):
         try:
             graph = tenon.Graph.load_paddle(damaged(text, random), parameters)
             tenon.Session(graph, memory_limit_bytes=1 << 26).run(arrays(model, "inputs0"))

@@ -30,7 +30,15 @@ pub struct Program {
 impl Program {
     pub fn new(dialect: Dialect) -> Self {
         let (variables, parameters, inputs, operations, outputs) = Default::default();
-        Self { dialect, predates_paddle_3: false, variables, parameters, inputs, operations, outputs }
+        Self {
+            dialect,
+            predates_paddle_3: false,
+            variables,
+            parameters,
+            inputs,
+            operations,
+            outputs,
+        }
     }
 
     pub fn variable(&self, name: &str) -> Result<&ValueInfo> {

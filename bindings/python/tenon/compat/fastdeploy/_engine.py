@@ -28,7 +28,7 @@ class Engine:
         self._keywords["shape_ranges_path"] = self.ranges_path if is_saved else None
         # In a list, so that the finaliser sees the one that replaces it.
         self._current = [Session(graph, **self._keywords)]
-        # While the size is fixed: what it takes to plan again, and the shapes that would not need to.
+        # While the size is fixed: the graph to plan again from, and the shapes of the first run.
         self._graph = graph if self._keywords["fixed_size"] else None
         self._fixed_shapes: dict[str, object] | None = None
         self._lock = threading.Lock()
@@ -66,7 +66,8 @@ class Engine:
                 return results
             if self._graph and shapes != self._fixed_shapes:
                 # A run that is at fault for another reason raises here, and changes nothing.
-                session = Session(self._graph, **self._keywords | {"fixed_size": False})
+                self._keywords["fixed_size"] = False
+                session = Session(self._graph, **self._keywords)
                 results = session.run(inputs, outputs=outputs)
                 notice("enable_fixed_size_opt: the shapes changed, so each now gets its own plan")
                 self._current[0], self._graph = session, None

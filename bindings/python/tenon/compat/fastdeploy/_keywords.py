@@ -74,8 +74,10 @@ def _ipu_keywords(ipu: IpuOption) -> dict[str, Any]:
     if _flag(ipu, "ipu_enable_pipelining"):
         if stages == 1:
             notice("ipu_enable_pipelining has no effect while ipu_device_num is 1")
+        elif in_flight > stages:
+            notice("ipu_batches_per_step is %d, but each of %d stages holds one", in_flight, stages)
         # With one batch in flight, nothing would overlap.
-        in_flight = stages if in_flight == 1 else in_flight
+        in_flight = stages if in_flight == 1 else min(in_flight, stages)
     elif in_flight > 1:
         raise InvalidArgumentError(
             f"ipu_batches_per_step is {in_flight}; expected 1 without ipu_enable_pipelining"

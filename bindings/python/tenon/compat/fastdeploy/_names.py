@@ -16,7 +16,10 @@ _PASSES = {
     r"constant_folding_pass": "fold_constants",
     r"identity_(scale_)?op_clean_pass|simplify_with_basic_ops_pass": "remove_identities",
     r"(silu|gelu|sigmoid_elementmul)_fuse_pass": "recognize_activations",
-    r"layer_norm_fuse_pass": "recognize_layer_norm",
+    r"layer_norm_fuse_pass": "recognize_norms",
+    r"multihead_matmul_fuse_pass\w*|self_attention_fuse_pass": "fuse_attention",
+    r"conv_(bias_mkldnn|elementwise_add|affine_channel)_fuse_pass": "fold_arithmetic",
+    r"fc_fuse_pass": "fuse_bias",
 }
 
 _OPERATORS = {
@@ -46,11 +49,12 @@ _OPERATORS = {
 
 def tenon_passes(names: Iterable[str]) -> list[str]:
     """Leaves out, with a notice, those that have no match."""
-    known, found = passes(), []
+    known = passes()
+    found: list[str] = []
     for name in names:
-        match = next((ours for theirs, ours in _PASSES.items() if re.fullmatch(theirs, name)), name)
-        if match in known:
-            found.append(match)
+        mapped = [ours for theirs, ours in _PASSES.items() if re.fullmatch(theirs, name)]
+        if matches := known.keys() & [name, *mapped]:
+            found += matches
         else:
             notice("delete_pass: no pass matches %r; Tenon's are %s", name, ", ".join(known))
     return sorted(set(found))

@@ -44,7 +44,9 @@ def _identity(model: str | bytes) -> bytes:
         return model
     path = Path(model).resolve()
     files = sorted(path.glob("*.pd*")) if path.is_dir() else [path]
-    return repr([path, *((file.stat().st_size, file.stat().st_mtime_ns) for file in files)]).encode()
+    return repr(
+        [path, *((file.stat().st_size, file.stat().st_mtime_ns) for file in files)]
+    ).encode()
 
 
 def trial_inputs(trt: TrtBackendOption, inputs: Sequence[ValueInfo]) -> Iterator[dict[str, Any]]:

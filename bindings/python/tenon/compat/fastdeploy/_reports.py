@@ -19,7 +19,7 @@ class UnknownFieldError(InvalidArgumentError, AttributeError):
 
 
 @functools.cache
-def _assertion_class(kind: type[Error]) -> type[Error]:
+def _assertion_class(kind: type) -> type[Error]:
     return type(kind.__name__, (kind, AssertionError), {"__module__": __package__})
 
 
@@ -31,7 +31,8 @@ def as_assertions() -> Iterator[None]:
     except AssertionError:
         raise
     except Error as error:
-        raise _assertion_class(type(error))(*error.args) from error.__cause__
+        kind: type = type(error)
+        raise _assertion_class(kind)(*error.args) from error.__cause__
 
 
 def at_least(least: int, value: object, what: str) -> int:

@@ -87,7 +87,9 @@ class Runtime:
     def get_output_tensor(self, name: str) -> FDTensor:
         """An output of the latest `zero_copy_infer`."""
         if _known(name, self.session.outputs) not in self._results:
-            raise InvalidArgumentError(f"output {name!r} has no value until zero_copy_infer has run")
+            raise InvalidArgumentError(
+                f"output {name!r} has no value until zero_copy_infer has run"
+            )
         return self._results[name]
 
     def clone(self) -> Runtime:

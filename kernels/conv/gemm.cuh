@@ -148,7 +148,7 @@ using Wgrad = PixelWalk<ROWS, COLUMNS, Numbers::BYTES>;
 template <uint32_t WIDTHS>
 constexpr uint32_t RESIDENT_BLOCKS = 227 * 1024 / (CONV_STAGES * WIDTHS * CONV_STAGE_BYTES + 1024);
 
-// Defines a kernel such as conv_fprop_f16_128x64. src/conv/cuda/kernels.rs lists them.
+// Defines a kernel such as conv_fprop_f16_128x64. src/conv/cuda/tiles.rs lists them.
 #define CONV_KERNEL(name, Walk, Numbers, Math, ROWS, COLUMNS)                 \
     TENON_KERNEL(conv_##name##_##ROWS##x##COLUMNS, ConvProduct, CONV_THREADS, \
                  RESIDENT_BLOCKS<ROWS + COLUMNS>) {                           \

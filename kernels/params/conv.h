@@ -132,8 +132,8 @@ struct ConvProduct {
     ConvOutput output;
 };
 
-// A copy of an operand with any strides into the form of a `Source`, with each group's channels
-// padded to whole chunks. With several taps, a pixel of the copy is a row of a patch.
+// A copy of an operand with any strides into the form of a `ConvSource`, with each group's
+// channels padded to whole chunks. With several taps, a pixel of the copy is a row of a patch.
 struct ConvStaging {
     const char* source;
     void* target;

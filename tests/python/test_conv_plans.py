@@ -234,3 +234,14 @@ def test_a_refusal_has_a_reason():
         conv.dgrad(Y, W, X.shape)
     with pytest.raises(tenon.OutOfMemoryError):
         conv.fprop(X, W, output_size=2**22)
+
+
+def test_a_gpus_options_are_refused_on_the_cpu_but_tf32_is_only_a_permission():
+    problem = conv.Problem((1, 2, 2, 1), (1, 1, 1, 1))
+    for options in ({"tile": (64, 64)}, {"autotune": True}):
+        assert "are for CUDA" in conv.why_not(problem, **options)
+    for tile in [(64,), (0, 64), (64, 64, 32)]:
+        with pytest.raises(InvalidArgumentError, match="expected numbers of rows"):
+            conv.Plan(problem, tile=tile)
+    x = np.full(problem.x_shape, 1 + 2**-20, np.float32)
+    assert_array_equal(conv.fprop(x, np.ones(problem.w_shape, np.float32), allow_tf32=True), x)

@@ -110,7 +110,7 @@ def run(
         c_operand = None if C is None or beta == 0 else Operand(C, "C", device)
         c = None if c_operand is None else _addend(c_operand, d_extent, layout)
 
-        keywords = _plan_keywords(problem_size, {**options, "device": device})
+        keywords = {**_plan_keywords(problem_size, options), "device": device}
         keywords.update(dtype=a.tensor.dtype, output_dtype=d.tensor.dtype, changing_weights=True)
         plan = conv.Plan(problem, operator.name, **keywords)
         weights = b.restored() if options.get("reordered") else b.channels_last()

@@ -130,12 +130,11 @@ impl Convolution {
             // SAFETY: the caller vouches for the addresses.
             unsafe { stream.launch(tile.kernel, launch, product) }?;
         }
-        // SAFETY: as above.
         if self.has_partials() {
-            unsafe { self.reduce(stream, &product.output, phases) }
-        } else {
-            Ok(())
+            // SAFETY: as above.
+            unsafe { self.reduce(stream, &product.output, phases) }?;
         }
+        Ok(())
     }
 
     unsafe fn reduce(

@@ -103,7 +103,7 @@ def test_int64_and_float64_never_pass_through_float32():
     check(x * (x + 3) / 6, "HardSwish", x, tolerance=1e-14)
     check(np.linalg.det(x[:, :3]), "Det", x[:, :3], tolerance=1e-13)
     check(x @ x.T, "Einsum", x, x, equation="ij,kj", tolerance=1e-14)
-    with pytest.raises(tenon.UnsupportedError, match="Conv node .*float64"):
+    with pytest.raises(tenon.UnsupportedError, match=r"Conv node .*float64"):
         run("Conv", x[None], x[None])
 
 

@@ -14,8 +14,8 @@ import tenon
 BY_NAME = {case.name: case for case in CASES}
 LEAST_PASSING = 1600
 
-# These expect 2e-7 where the exact answer is 0: the rounding of the float32 FFT that made them. They
-# are held to a looser tolerance, and are not counted as passing.
+# These expect 2e-7 where the exact answer is 0: the rounding of the float32 FFT that made them.
+# They are held to a looser tolerance, and are not counted as passing.
 NOISY = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
 
 # What a refusal may name, other than an operator.

@@ -57,7 +57,7 @@ def test_faults_are_named():
         run("y = my.Again(x)", "Again (a) => (b) { b = my.Again(a) }")
     with pytest.raises(tenon.InvalidDataError, match=r'function "Leak": a call has \[2, 1\]'):
         run("y = my.Leak(x, x)", LEAK)
-    with pytest.raises(tenon.UnsupportedError, match="unsupported operators: my.Absent"):
+    with pytest.raises(tenon.UnsupportedError, match=r"unsupported operators: my\.Absent"):
         run("y = my.Calls(x)", "Calls (a) => (b) { b = my.Absent(a) }")
 
 

@@ -1,4 +1,4 @@
-"""ONNX's own test cases for every listed operator, with constant inputs, on every instruction set."""
+"""ONNX's own test cases for the listed operators, with constant inputs, on each instruction set."""
 
 import contextlib
 
@@ -45,7 +45,7 @@ def passes(case, is_constant, isa):
         if isinstance(output, tenon.Tensor):
             return False  # numpy has no bfloat16 to compare in.
         assert (output.dtype, output.shape) == (expected.dtype, expected.shape), case.name
-        # Folding rounds float16 after each node, which may leave it two units in the last place off.
+        # Folding rounds float16 after each node, so its last two bits may differ.
         rtol = max(case.rtol, 2e-3) if output.dtype == np.float16 else case.rtol
         np.testing.assert_allclose(output, expected, rtol=rtol, atol=2e-6, err_msg=case.name)
     return True
@@ -100,7 +100,7 @@ def test_the_manual_is_right_about_each_operators_floats():
         if op_type not in cases and passes(case, lambda index: False, None):
             cases[op_type] = case
     floats = {"float32": [], "float32, halves": ["float16"]}
-    floats |= dict.fromkeys(["floats", "any"], ["float16", "float64"])
+    floats |= {key: ["float16", "float64"] for key in ["floats", "any"]}
     found, claimed = {}, {}
     for op_type, case in cases.items():
         if DTYPES[op_type] in floats and op_type != "BitCast":

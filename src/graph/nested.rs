@@ -10,7 +10,7 @@ use super::{Graph, Node, Program, Rewrites, ValueInfo};
 use crate::context::Context;
 use crate::error::{Result, bail, error};
 use crate::gemm::Storage;
-use crate::ops::{Attribute, Control, Inputs, Operator, Subgraph, TensorType};
+use crate::ops::{Attribute, Control, Halves, Inputs, Operator, Subgraph, TensorType};
 use crate::tensor::Tensor;
 
 impl Subgraph for Graph {
@@ -92,6 +92,11 @@ impl Nested {
 }
 
 impl Operator for Nested {
+    /// Its bodies decide what to widen.
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn weight_bytes(&self) -> usize {
         self.bodies.iter().map(Program::weight_bytes).sum()
     }

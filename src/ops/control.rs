@@ -6,7 +6,7 @@ use std::fmt::Debug;
 use super::inputs::checked_axis;
 use super::operator::Operator;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
-use super::{Inputs, TensorType};
+use super::{Halves, Inputs, TensorType};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::{Bool, Element, StridedCopy, Tensor};
@@ -147,6 +147,11 @@ fn axes_and_directions(spec: &NodeSpec, side: &str, count: usize) -> Result<Vec<
 }
 
 impl Operator for Control {
+    /// Its bodies decide what to widen.
+    fn halves(&self) -> Halves {
+        Halves::Exact
+    }
+
     fn infer(&self, _: &Inputs) -> Result<Vec<TensorType>> {
         bail!(Internal, "it has not been given its graphs")
     }

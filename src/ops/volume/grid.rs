@@ -25,21 +25,27 @@ fn as_image(grid: &Layout) -> Layout {
 }
 
 fn grid_sample(spec: &NodeSpec) -> Built {
-    let modes: [(_, fn(f32) -> Blend); 5] = [
-        ("linear", Blend::linear),
-        ("nearest", Blend::nearest),
-        ("cubic", Blend::cubic),
-        ("bilinear", Blend::linear),
-        ("bicubic", Blend::cubic),
+    let modes = [
+        ("linear", Mode::Linear),
+        ("nearest", Mode::Nearest),
+        ("cubic", Mode::Cubic),
+        ("bilinear", Mode::Linear),
+        ("bicubic", Mode::Cubic),
     ];
     let edges =
         [("zeros", Edge::Zeros), ("border", Edge::Border), ("reflection", Edge::Reflection)];
     built(GridSample {
-        blend: spec.attributes.choice("mode", &modes)?,
+        mode: spec.attributes.choice("mode", &modes)?,
         edge: spec.attributes.choice("padding_mode", &edges)?,
-        is_cubic: spec.attributes.string("mode")?.is_some_and(|mode| mode.ends_with("cubic")),
         aligns_corners: spec.attributes.flag("align_corners", false)?,
     })
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Mode {
+    Nearest,
+    Linear,
+    Cubic,
 }
 
 /// What lies beyond the image.
@@ -52,10 +58,8 @@ enum Edge {
 
 #[derive(Clone, Copy, Debug)]
 struct GridSample {
-    blend: fn(f32) -> Blend,
+    mode: Mode,
     edge: Edge,
-    /// A cubic's taps are moved into the image one by one, and not its centre.
-    is_cubic: bool,
     /// Whether -1 and 1 are the centres of the outermost pixels, rather than their outer sides.
     aligns_corners: bool,
 }
@@ -76,8 +80,13 @@ impl GridSample {
                 (low + folded.min(2.0 * span - folded)).max(0.0).min(last)
             }
         };
-        let centre = if self.is_cubic { position } else { inside(position) };
-        (self.blend)(centre).within(size, |index| inside(index as f32) as isize)
+        let blend = match self.mode {
+            Mode::Nearest => Blend::nearest(inside(position)),
+            Mode::Linear => Blend::linear(inside(position)),
+            // Its taps are moved into the image one by one, and not its centre.
+            Mode::Cubic => Blend::cubic(position),
+        };
+        blend.within(size, |index| inside(index as f32) as isize)
     }
 }
 

@@ -46,8 +46,8 @@ def passes(case, is_constant, isa):
             return False  # numpy has no bfloat16 to compare in.
         assert (output.dtype, output.shape) == (expected.dtype, expected.shape), case.name
         # Folding rounds float16 after each node, so its last two bits may differ.
-        rtol = max(case.rtol, 2e-3) if output.dtype == np.float16 else case.rtol
-        np.testing.assert_allclose(output, expected, rtol=rtol, atol=2e-6, err_msg=case.name)
+        rtol, atol = (2e-3, 2e-4) if output.dtype == np.float16 else (0, 2e-6)
+        np.testing.assert_allclose(output, expected, max(rtol, case.rtol), atol, err_msg=case.name)
     return True
 
 

@@ -178,6 +178,24 @@ def test_collect_trt_shape_saves_the_ranges_for_a_later_load(tmp_path):
     assert fd.Runtime(option).shape_ranges_path.parent == tmp_path / "engines"
 
 
+def test_a_fixed_size_neither_spoils_the_ranges_nor_is_ended_by_them(caplog):
+    option = option_with(collect_trt_shape=True, enable_fixed_size_opt=True)
+    option.trt_option.set_shape("x", [1, 3, 2, 2], [2, 3, 4, 4], [4, 3, 8, 8])
+    for runtime in (fd.Runtime(option), fd.Runtime(option)):
+        ranges = {"name": "x", "min": [1, 3, 2, 2], "opt": [2, 3, 4, 4], "max": [4, 3, 8, 8]}
+        assert json.loads(runtime.shape_ranges_path.read_text())["inputs"] == [ranges]
+        assert_right(runtime, image(5))
+        with pytest.raises(tenon.InvalidArgumentError, match="fixed"):
+            runtime.session.run(image(6))
+    assert not caplog.text
+
+    runtime = fd.Runtime(option_with(collect_trt_shape=True, enable_fixed_size_opt=True))
+    for size in (7, 4):
+        runtime.infer(image(size))
+    [ranges] = json.loads(runtime.shape_ranges_path.read_text())["inputs"]
+    assert (ranges["min"], ranges["max"]) == ([1, 3, 4, 4], [1, 3, 7, 7])
+
+
 def test_collect_trt_shape_with_no_ranges_records_the_runs():
     runtime = fd.Runtime(option_with(collect_trt_shape=True))
     path = runtime.shape_ranges_path

@@ -24,24 +24,35 @@ class Engine:
         self._keywords = session_keywords(option)
         graph = _load(option)
         self.ranges_path = ranges_path(option)
-        is_saved = self.ranges_path is not None and self.ranges_path.exists()
-        self._keywords["shape_ranges_path"] = self.ranges_path if is_saved else None
-        # In a list, so that the finaliser sees the one that replaces it.
-        self._current = [Session(graph, **self._keywords)]
+        trt, path, is_fixed = option.trt_option, self.ranges_path, self._keywords["fixed_size"]
         # While the size is fixed: the graph to plan again from, and the shapes of the first run.
-        self._graph = graph if self._keywords["fixed_size"] else None
+        self._graph = graph if is_fixed else None
         self._fixed_shapes: dict[str, object] | None = None
         self._lock = threading.Lock()
         self._runs: itertools.count[int] | None = None
-        if option.trt_option._shapes and is_saved:
-            return
-        for inputs in trial_inputs(option.trt_option, self.session.inputs):
-            self.run(inputs)
-        if self.ranges_path is not None and option.trt_option._shapes:
-            self.session.save_shape_ranges(self.ranges_path)
-        elif self.ranges_path is not None:
+        has_trials = bool(trt._shapes or trt._data) and not (trt._shapes and self._is_saved())
+        # The trials have several shapes, and none of them is to fix the size.
+        session = self._new_session(graph, fixed_size=is_fixed and not has_trials)
+        if has_trials:
+            for inputs in trial_inputs(trt, session.inputs):
+                session.run(inputs)
+            if path is not None:
+                session.save_shape_ranges(path)
+            if is_fixed:
+                session = self._new_session(graph, fixed_size=True)
+        # In a list, so that the finaliser sees the one that replaces it.
+        self._current = [session]
+        if path is not None and not trt._shapes:
             self._runs = itertools.count(1)
-            weakref.finalize(self, _save, self._current, self.ranges_path)
+            weakref.finalize(self, _save, self._current, path)
+
+    def _is_saved(self) -> bool:
+        return self.ranges_path is not None and self.ranges_path.exists()
+
+    def _new_session(self, graph: Graph, fixed_size: bool) -> Session:
+        path = self.ranges_path if self._is_saved() else None
+        keywords = self._keywords | {"fixed_size": fixed_size, "shape_ranges_path": path}
+        return Session(graph, **keywords)
 
     @property
     def session(self) -> Session:
@@ -66,8 +77,7 @@ class Engine:
                 return results
             if self._graph and shapes != self._fixed_shapes:
                 # A run that is at fault for another reason raises here, and changes nothing.
-                self._keywords["fixed_size"] = False
-                session = Session(self._graph, **self._keywords)
+                session = self._new_session(self._graph, fixed_size=False)
                 results = session.run(inputs, outputs=outputs)
                 notice("enable_fixed_size_opt: the shapes changed, so each now gets its own plan")
                 self._current[0], self._graph = session, None

@@ -55,9 +55,8 @@ def trial_inputs(trt: TrtBackendOption, inputs: Sequence[ValueInfo]) -> Iterator
     for name in [*trt._shapes, *trt._data]:
         if name not in names:
             raise InvalidArgumentError(f"trt_option names {name!r}; the inputs are {names}")
-    if trt._shapes or trt._data:
-        for corner in (_GREATEST, _LEAST, _USUAL, _USUAL):
-            yield {info.name: _trial_input(trt, info, corner) for info in inputs}
+    for corner in (_GREATEST, _LEAST, _USUAL, _USUAL):
+        yield {info.name: _trial_input(trt, info, corner) for info in inputs}
 
 
 def _trial_input(trt: TrtBackendOption, info: ValueInfo, corner: int) -> Any:

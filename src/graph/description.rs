@@ -200,6 +200,13 @@ impl Graph {
         Ok(())
     }
 
+    /// As [`Self::add_output`], for a graph within a node. Its outputs go by position, so one value
+    /// may be several of them.
+    pub(crate) fn add_body_output(&mut self, output: ValueInfo) -> Result<()> {
+        self.output_names.remove(&output.name);
+        self.add_output(output)
+    }
+
     /// Puts tensors, such as trained weights, in the place of the constants of their names. Each
     /// must have its constant's dtype and shape. The graph shares their memory.
     pub fn replace_constants(&mut self, tensors: &TensorMap) -> Result<()> {

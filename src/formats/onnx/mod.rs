@@ -58,7 +58,8 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
     let opset =
         model.opset_import.iter().chain(of_functions).find(|set| is_default_domain(&set.domain));
     let opset = opset.ok_or_else(|| damaged(&"it names no version of ONNX's operator set"))?;
-    let mut graph = read_graph(source, Graph::new(opset.version)?, Graph::add_input, &mut tensors)?;
+    let ends = [Graph::add_input, Graph::add_output];
+    let mut graph = read_graph(source, Graph::new(opset.version)?, ends, &mut tensors)?;
     for proto::Property { key, value } in &model.metadata_props {
         graph.add_metadata(key, value);
     }
@@ -68,7 +69,7 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
 fn read_graph(
     source: proto::Graph,
     mut graph: Graph,
-    add_input: fn(&mut Graph, ValueInfo) -> Result<()>,
+    [add_input, add_output]: [fn(&mut Graph, ValueInfo) -> Result<()>; 2],
     tensors: &mut TensorReader<'_>,
 ) -> Result<Graph> {
     ensure!(source.sparse_initializer.is_empty(), Unsupported, "it has sparse initializers");
@@ -90,7 +91,7 @@ fn read_graph(
     }
     for output in &source.output {
         let value = read_value(output).map_err(|e| e.about(format!("output {:?}", output.name)));
-        graph.add_output(value?)?;
+        add_output(&mut graph, value?)?;
     }
     Ok(graph)
 }
@@ -151,7 +152,8 @@ fn read_attribute(
         }
         attribute_type::GRAPH => {
             let body = source.graph.ok_or_else(|| error!(InvalidData, "it has no value"))?;
-            let body = read_graph(*body, Graph::new(opset)?, Graph::add_body_input, tensors)?;
+            let ends = [Graph::add_body_input, Graph::add_body_output];
+            let body = read_graph(*body, Graph::new(opset)?, ends, tensors)?;
             Attribute::Graph(Arc::new(body))
         }
         ..=0 => bail!(InvalidData, "it has no type"),

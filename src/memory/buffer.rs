@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{ALIGNMENT, Allocator, Charge, Heap, MemoryKind};
+use super::{ALIGNMENT, Allocator, Charge, Heap, MemoryKind, Ration};
 use crate::error::{Result, ensure, error};
 
 pub struct Buffer {
@@ -45,6 +45,7 @@ impl Buffer {
     /// # Safety
     /// Each byte must be written before it is read, or is in a slice of the buffer.
     pub unsafe fn unwritten(heap: &Heap, size: usize) -> Result<Self> {
+        Ration::take(size)?;
         let fits = isize::try_from(size).is_ok();
         // An empty buffer still gets a real address, which other libraries expect of a tensor.
         let block = fits.then(|| heap.allocator.allocate(size.max(1))).flatten();
@@ -84,6 +85,7 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
+        Ration::give_back(self.size);
         // SAFETY: the block came from this allocator with this size.
         unsafe { self.allocator.deallocate(self.block, self.size.max(1)) }
     }

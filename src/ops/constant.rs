@@ -6,6 +6,7 @@ use super::operator::Operator;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure, error};
+use crate::memory::Ration;
 use crate::tensor::{Element, Layout, Scalar, Tensor, checked_shape, element_count, with_element};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -126,6 +127,7 @@ fn range(inputs: &Inputs) -> Result<Tensor> {
     let (start, step) = (inputs.required_number(0, "start")?, inputs.required_number(2, "delta")?);
     let range = Progression { start, step };
     let count = range.count_before(inputs.required_number(1, "limit")?)?;
+    Ration::take(count.saturating_mul(dtype.size()))?;
     with_element!(dtype, T => {
         let mut values = Vec::new();
         values.try_reserve_exact(count).map_err(|_| error!(OutOfMemory, "cannot allocate a range of {count}"))?;

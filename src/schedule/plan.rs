@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::error::{Error, Result, error};
 use crate::graph::{Origin, Program, blame};
 use crate::log::log;
-use crate::memory::ALIGNMENT;
+use crate::memory::{ALIGNMENT, Ration};
 use crate::ops::{Inputs, Io, Kernel, Site, TensorType, Tuning};
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -173,7 +173,7 @@ impl Source<'_> {
     fn with_site<T>(&self, context: &Context, task: &Task, visit: impl FnOnce(&Site) -> T) -> T {
         let outputs = task.outputs.iter().map(|&slot| Some(self.lowered.operand(slot)));
         let outputs = &Inputs(outputs.collect());
-        visit(&Site {
+        let site = Site {
             context,
             inputs: &self.lowered.operands(&task.inputs),
             output: outputs[0].layout,
@@ -181,7 +181,9 @@ impl Source<'_> {
             activation: task.operation.activation,
             budget: &self.program.budget,
             tuning: self.tuning,
-        })
+        };
+        // A kernel may transform weights, which no limit on a run's memory counts.
+        Ration::UNLIMITED.apply(|| visit(&site))
     }
 
     /// The most that any of the kernels would need.

@@ -7,6 +7,7 @@ use super::planner::{Planner, Planning};
 use super::run::{Run, bytes_of};
 use crate::error::Result;
 use crate::graph::{self, Nested, Operation, Program, ValueId};
+use crate::memory::Ration;
 use crate::ops::{self, Bodies};
 use crate::tensor::Tensor;
 
@@ -113,7 +114,9 @@ impl Network {
         let mut inputs = Vec::from_iter(operation.inputs.iter().map(|input| input.map(tensor)));
         let context = run.context;
         let Some(nested) = operation.operator_as::<Nested>() else {
-            return run.time(operation, || ops::evaluate(context, &*operation.operator, inputs));
+            let ration = Ration { limit_bytes: run.limit_bytes, held_bytes: run.held_bytes };
+            let evaluate = || ops::evaluate(context, &*operation.operator, inputs);
+            return run.time(operation, || ration.apply(evaluate));
         };
         let captured = inputs.split_off(inputs.len() - nested.captured);
         let captured = captured.into_iter().flatten().collect();

@@ -95,6 +95,10 @@ impl SessionOptions {
         }
     }
 
+    pub(super) fn splits_batches(&self) -> bool {
+        self.micro_batch_size.is_some() || self.replicas > 1
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         for (name, count) in [
             ("plan_cache_size", Some(self.plan_cache_size)),

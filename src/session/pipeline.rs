@@ -4,6 +4,7 @@
 //! waits for another, which a host's pool would not allow. By default all of this comes to one round.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::SessionOptions;
 use super::planner::Planner;
@@ -23,6 +24,8 @@ pub struct Pipeline {
     in_flight: usize,
     /// The threads of each stage of each replica.
     groups: Vec<Context>,
+    /// Whether the outputs have been seen to gain a row when the inputs do.
+    rows_follow: AtomicBool,
 }
 
 /// The plans for one batch.
@@ -56,7 +59,8 @@ impl Pipeline {
         let share = if context.pool().allows_waiting() { (threads / count).max(1) } else { 1 };
         let group = |_| if count == 1 { Ok(context.clone()) } else { context.with_threads(share) };
         let groups = (0..count).map(group).collect::<Result<_>>()?;
-        Ok(Self { micro_batch_size, replicas, stages, in_flight: asked.min(stages), groups })
+        let (in_flight, rows_follow) = (asked.min(stages), false.into());
+        Ok(Self { micro_batch_size, replicas, stages, in_flight, groups, rows_follow })
     }
 
     /// A context like the one that each kernel gets.
@@ -90,14 +94,17 @@ impl Pipeline {
         };
         let rest = (rows - 1) % size + 1;
         let (last, plan) = (plan_for(rest)?, plan_for(size)?);
-        for (index, ((dtype, shape), last)) in plan.outputs().zip(last.outputs()).enumerate() {
-            let row = shape.strip_prefix(&[size]);
-            ensure!(
-                row.is_some() && (dtype, row) == (last.0, last.1.strip_prefix(&[rest])),
-                InvalidArgument,
-                "the batch cannot be split: output {index} has shape {shape:?} for {size} rows, and {:?} for {rest}",
-                last.1
-            );
+        ensure_rows_follow((&plan, size), (last.outputs(), rest))?;
+        // One count of rows may match an axis by chance. A model that takes no other is let be.
+        if rest == size && !self.rows_follow.load(Ordering::Relaxed) {
+            inputs.set_rows(size + 1);
+            if let Ok(program) = planner.with_shapes(inputs) {
+                let outputs = program.outputs.iter().map(|&value| program.operand(value));
+                let outputs = outputs.map(|output| (output.dtype, &output.layout.shape[..]));
+                ensure_rows_follow((&plan, size), (outputs, size + 1))?;
+            }
+            inputs.set_rows(size);
+            self.rows_follow.store(true, Ordering::Relaxed);
         }
         Ok(Job { plan, split: Some(Split { rows, size, last }) })
     }
@@ -158,6 +165,22 @@ impl Pipeline {
         let last = (job.count() - 1) / self.replicas;
         (last / self.in_flight + 1) * self.stages + last % self.in_flight
     }
+}
+
+/// Checks that the outputs for two counts of rows have those counts first, and differ in no more.
+fn ensure_rows_follow<'a>(
+    (plan, rows): (&Plan, usize),
+    (others, other_rows): (impl Iterator<Item = (DType, &'a [usize])>, usize),
+) -> Result<()> {
+    for (index, ((dtype, shape), (other_dtype, other))) in plan.outputs().zip(others).enumerate() {
+        let row = shape.strip_prefix(&[rows]);
+        ensure!(
+            row.is_some() && (dtype, row) == (other_dtype, other.strip_prefix(&[other_rows])),
+            InvalidArgument,
+            "the batch cannot be split: output {index} has shape {shape:?} for {rows} rows, and {other:?} for {other_rows}"
+        );
+    }
+    Ok(())
 }
 
 fn common_rows(inputs: &Signature) -> Result<usize> {

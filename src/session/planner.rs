@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::graph::{Content, Program, Rewrites};
 use crate::log::{self, log};
+use crate::memory::Ration;
 use crate::schedule::{self, Plan, PlanOptions};
 
 /// What all of a session's planners share.
@@ -29,7 +30,9 @@ pub struct Planner {
 
 impl Planner {
     pub fn new(planning: &Arc<Planning>, program: Program, is_deciding: Vec<bool>) -> Self {
-        let cache = PlanCache::new(planning.options.plan_cache_size);
+        // A batch that is split may need a second plan for its last rows.
+        let least = if planning.options.splits_batches() { 2 } else { 1 };
+        let cache = PlanCache::new(planning.options.plan_cache_size.max(least));
         Self { planning: planning.clone(), program, is_deciding, cache }
     }
 
@@ -37,10 +40,22 @@ impl Planner {
         if let Some(plan) = self.cache.find(inputs) {
             return Ok(plan);
         }
-        let plan = Arc::new(log::verbose_if(self.planning.options.verbose, || self.make(inputs))?);
+        let make = || self.rationed(|| self.make(inputs));
+        let plan = Arc::new(log::verbose_if(self.planning.options.verbose, make)?);
         self.planning.plans_made.fetch_add(1, Ordering::Relaxed);
         self.cache.insert(inputs, plan.clone());
         Ok(plan)
+    }
+
+    pub fn with_shapes(&self, inputs: &Signature) -> Result<Program> {
+        let context = &self.planning.context;
+        self.rationed(|| self.program.with_shapes(context, inputs.contents(context)?))
+    }
+
+    /// Planning computes all that follows from shapes and deciding values, which may be of any size.
+    fn rationed<T>(&self, body: impl FnOnce() -> T) -> T {
+        let limit_bytes = self.planning.options.memory_limit_bytes.unwrap_or(usize::MAX);
+        Ration { limit_bytes, held_bytes: 0 }.apply(body)
     }
 
     fn make(&self, inputs: &Signature) -> Result<Plan> {

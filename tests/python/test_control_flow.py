@@ -149,6 +149,38 @@ def test_an_endless_loop_can_be_cancelled_or_stopped_by_the_memory_limit():
     assert session.run(loop_inputs(2))["all"].shape == (2, 2)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "size"),
+    [
+        ("c = ConstantOfShape(n) d = Exp(c) y = ReduceSum(d)", 1 << 20),
+        ("d = Expand(x, n) y = NonZero(d)", 20_000),
+        ("s = Squeeze(n) r = Range(zero, s, one) y = Gather(r, one)", 1 << 20),
+        ("c = ConstantOfShape(n) d = Tile(x, n) y = MatMul(c, d)", 1 << 20),
+    ],
+)
+def test_what_values_decide_stays_within_the_memory_limit(nodes, size):
+    kind = "int64" if "Range" in nodes or "NonZero" in nodes else "float"
+    constants = "<int64 zero = {0}, int64 one = {1}>"
+    source = model(f"g (int64[1] n, float[1] x) => ({kind}[] y) {constants} {{ {nodes} }}")
+    limit, x = 100_000, np.ones(1, np.float32)
+    session = agree(source, {"n": [3], "x": x}, memory_limit_bytes=limit, threads=1)
+    with pytest.raises(tenon.OutOfMemoryError, match="memory_limit_bytes"):
+        session.run({"n": np.array([size]), "x": x})
+    assert session.memory_statistics().peak_bytes < limit + 1000
+    session.run({"n": np.array([4]), "x": x})
+
+
+def test_one_value_may_be_several_outputs_of_a_body():
+    source = model("""g (float[?] x, bool c) => (float[] p, float[] q) {
+        p, q = If(c) <
+            then_branch = a () => (float[] r, float[] r) { r = Neg(x) },
+            else_branch = b () => (float[] s, float[] t) { s = Abs(x) t = Exp(x) }>
+    }""")
+    x = floats(3)
+    for output in tenon.Session(source).run({"x": x, "c": np.array(True)}).values():
+        np.testing.assert_array_equal(output, -x, strict=True)
+
+
 def test_the_small_plans_of_a_loop_do_not_shrink_the_arena():
     source = model("""g (float[64, 64] x, int64 trips) => (float y) {
         square = MatMul(x, x)

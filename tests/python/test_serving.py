@@ -381,6 +381,25 @@ def test_what_cannot_be_split_is_refused():
         session.run({"x": x, "bias": x[:, 0]})
 
 
+@pytest.mark.parametrize("options", [{"micro_batch_size": 1}, {"replicas": 3}])
+def test_an_axis_that_equals_a_micro_batch_by_chance_is_not_taken_for_the_batch(options):
+    graph = tenon.Graph()
+    graph.add_input("x", "float32", [None, 2])
+    graph.add_node("ReduceMax", ["x"], ["y"])
+    graph.add_output("y")
+    session = tenon.Session(graph, **options)
+    for _ in range(2):
+        with pytest.raises(tenon.InvalidArgumentError, match=r"\[1, 1\] for 1 rows, and \[1, 1\]"):
+            session.run({"x": np.ones((3, 2), np.float32)})
+
+
+def test_the_two_plans_of_a_split_batch_fit_in_the_smallest_cache():
+    session = tenon.Session(network(), micro_batch_size=2, plan_cache_size=1)
+    for _ in range(3):
+        session.run({"x": np.ones((3, CHANNELS, 4, 4), np.float32)})
+    assert session.statistics().plans_made == 2
+
+
 def test_options_that_cannot_have_their_effect_give_warnings(warnings):
     tenon.Session(network(), threads=1, stages=2, micro_batches_in_flight=3)
     for warning, topic in zip(warnings, ["share 1 threads", "in_flight is 3", "never overlap"]):

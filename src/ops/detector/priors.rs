@@ -1,6 +1,7 @@
 //! SSD's prior boxes, which follow from the sizes of a feature map and of its image.
 
 use crate::error::{Result, bail, ensure, error};
+use crate::memory::Ration;
 use crate::ops::Inputs;
 use crate::ops::constant::known;
 use crate::ops::table::{Built, NodeSpec};
@@ -63,6 +64,7 @@ impl Priors {
         let image = [width as f32, height as f32];
         let steps = self.steps.unwrap_or([image[0] / columns as f32, image[1] / rows as f32]);
         let shape = [rows, columns, self.sizes.len(), 4];
+        Ration::take(element_count(&shape)?.saturating_mul(size_of::<f32>()))?;
         let mut edges = Vec::new();
         edges
             .try_reserve_exact(element_count(&shape)?)

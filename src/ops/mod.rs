@@ -48,6 +48,7 @@ mod manual;
 mod matmul;
 mod matmul_kernel;
 pub(crate) mod normalize;
+mod normalize_doubles;
 mod normalize_gradient;
 mod normalize_rows;
 mod operator;

@@ -4,34 +4,43 @@ use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients};
 use super::inputs::{checked_axes, ensure_fits};
+use super::normalize_doubles::DoublesKernel;
 use super::normalize_gradient::NormalizeGradient;
 use super::normalize_rows::NormalizeKernel;
 use super::operator::{Kernel, Operator, Placement, Site};
-use super::table::{Built, Definition, NodeSpec, built};
+use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
-// `stash_type` asks for statistics in at least some precision, and they are always `f32`.
+// `stash_type` asks for statistics in at least some precision, and they are never in less than `f32`.
 const LAYER_ATTRIBUTES: &[&str] = &["axis", "epsilon", "stash_type"];
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("LayerNormalization", 2..=3, layer_norm)
         .attributes(LAYER_ATTRIBUTES)
         .outputs(3)
+        .dtypes(Dtypes::Floats)
         .gradient("of `Y`"),
     Definition::new("LogSoftmax", 1..=1, |spec| softmax(spec, Function::LogSoftmax))
         .attributes(&["axis"])
+        .dtypes(Dtypes::Floats)
         .differentiable(),
-    Definition::new("LpNormalization", 1..=1, lp_norm).attributes(&["axis", "p"]).differentiable(),
+    Definition::new("LpNormalization", 1..=1, lp_norm)
+        .attributes(&["axis", "p"])
+        .dtypes(Dtypes::Floats)
+        .differentiable(),
     Definition::new("MeanVarianceNormalization", 1..=1, mean_variance)
         .attributes(&["axes", "epsilon"])
+        .dtypes(Dtypes::Floats)
         .differentiable(),
     Definition::new("RMSNormalization", 2..=2, rms_norm)
         .attributes(LAYER_ATTRIBUTES)
+        .dtypes(Dtypes::Floats)
         .differentiable(),
     Definition::new("Softmax", 1..=1, |spec| softmax(spec, Function::Softmax))
         .attributes(&["axis"])
+        .dtypes(Dtypes::Floats)
         .differentiable(),
 ];
 
@@ -108,6 +117,29 @@ pub enum Function {
     /// These divide by a norm, and leave a row of zeros as it is.
     L1,
     L2,
+}
+
+impl Function {
+    /// Whether a row's mean is taken off first.
+    #[inline(always)]
+    pub fn is_centred(self) -> bool {
+        matches!(self, Self::LayerNorm { .. } | Self::MeanVariance { .. })
+    }
+
+    /// What then scales `count` values whose squares, or for `L1` magnitudes, add up to `total`.
+    #[inline(always)]
+    pub fn factor(self, total: f64, count: f64) -> f64 {
+        let divisor = match self {
+            Self::LayerNorm { epsilon } | Self::RmsNorm { epsilon } => {
+                (total / count + f64::from(epsilon)).sqrt()
+            }
+            Self::MeanVariance { epsilon } => (total / count).sqrt() + f64::from(epsilon),
+            _ if total == 0.0 => f64::INFINITY,
+            Self::L1 => total,
+            _ => total.sqrt(),
+        };
+        1.0 / divisor
+    }
 }
 
 /// The axes that make up a row.
@@ -189,7 +221,8 @@ impl Normalize {
 
 impl Operator for Normalize {
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        inputs.ensure_f32()?;
+        let dtype = inputs.common_dtype()?;
+        ensure!(dtype.is_float(), InvalidArgument, "the input is {dtype}; expected a float");
         let statistics = TensorType { dtype: DType::F32, shape: self.statistics_shape(inputs)? };
         for (index, name) in [(SCALE, "the scale"), (BIAS, "the bias")] {
             if let Some(parameter) = inputs.get(index) {
@@ -245,12 +278,16 @@ impl Operator for Normalize {
             Some(parameter) if parameter.layout.count() > length => length,
             _ => 0,
         };
-        Ok(Box::new(NormalizeKernel {
+        let kernel = NormalizeKernel {
             function: self.function,
             rows: self.statistics_shape(inputs)?.iter().product(),
             length,
             parameter_strides: [stride(SCALE), stride(BIAS)],
             gives_statistics: self.gives_statistics,
-        }))
+        };
+        Ok(match inputs[0].dtype {
+            DType::F64 => Box::new(DoublesKernel(kernel)),
+            _ => Box::new(kernel),
+        })
     }
 }

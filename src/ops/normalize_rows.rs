@@ -82,24 +82,12 @@ impl Statistics {
     #[inline(always)]
     pub fn of<S: Simd>(simd: S, function: Function, values: &[f32]) -> Self {
         let count = values.len() as f32;
-        let mean = match function {
-            Function::LayerNorm { .. } | Function::MeanVariance { .. } => sum(simd, values) / count,
-            _ => 0.0,
-        };
+        let mean = if function.is_centred() { sum(simd, values) / count } else { 0.0 };
         let total = match function {
             Function::L1 => absolute_sum(simd, values),
             _ => squared_distance(simd, values, mean),
         };
-        let divisor = match function {
-            Function::LayerNorm { epsilon } | Function::RmsNorm { epsilon } => {
-                (total / count + epsilon).sqrt()
-            }
-            Function::MeanVariance { epsilon } => (total / count).sqrt() + epsilon,
-            _ if total == 0.0 => f32::INFINITY,
-            Function::L1 => total,
-            _ => total.sqrt(),
-        };
-        Self { mean, factor: 1.0 / divisor }
+        Self { mean, factor: function.factor(total.into(), count.into()) as f32 }
     }
 }
 

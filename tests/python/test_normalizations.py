@@ -54,6 +54,23 @@ def test_rows_match(channels_last):
     )
 
 
+def test_float64_keeps_its_precision():
+    b = Builder(opset=23)
+    values, scale = b.random.standard_normal((3, 7)), b.random.standard_normal(7)
+    x, centred = b.input(values), values - values.mean(1, keepdims=True)
+    outputs = [
+        b.Softmax(x, axis=0),
+        b.LayerNormalization(x, scale, scale, epsilon=0.5),
+        b.LpNormalization(x, p=1),
+    ]
+    expected = [
+        np.exp(values) / np.exp(values).sum(0),
+        centred / np.sqrt(values.var(1, keepdims=True) + 0.5) * scale + scale,
+        values / abs(values).sum(1, keepdims=True),
+    ]
+    np.testing.assert_allclose(b.run(*outputs), expected, rtol=1e-13)
+
+
 def test_a_row_of_zeros_has_no_direction():
     b = Builder()
     b.check(b.LpNormalization(b.input(np.float32([[0, 0], [3, 4]]))))

@@ -65,8 +65,8 @@ fn layer(spec: &NodeSpec, cell: Cell) -> Built {
         ),
     };
     let clip = attributes.float("clip")?;
-    if let Some(clip) = clip {
-        ensure!(clip > 0.0, InvalidArgument, "clip is {clip}; expected a positive number");
+    if let Some(clip) = clip.filter(|clip| clip.is_nan() || *clip <= 0.0) {
+        bail!(InvalidArgument, "clip is {clip}; expected a positive number");
     }
     let layout = attributes.int("layout")?.unwrap_or(0);
     ensure!(matches!(layout, 0 | 1), InvalidArgument, "layout is {layout}; expected 0 or 1");

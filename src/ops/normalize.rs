@@ -36,7 +36,7 @@ pub const DEFINITIONS: &[Definition] = &[
         .differentiable(),
     Definition::new("RMSNormalization", 2..=2, rms_norm)
         .attributes(LAYER_ATTRIBUTES)
-        .dtypes(Dtypes::Floats)
+        .dtypes(Dtypes::Other("floats, but float64 only for both inputs"))
         .differentiable(),
     Definition::new("Softmax", 1..=1, |spec| softmax(spec, Function::Softmax))
         .attributes(&["axis"])

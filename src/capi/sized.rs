@@ -150,16 +150,17 @@ mod tests {
     fn layouts_are_fixed_and_have_no_padding() {
         pin!(tenon_thread_pool, 32: parallel_for 8, user_data 16, release 24);
         pin!(tenon_allocator, 40: allocate 8, deallocate 16, user_data 24, release 32);
-        pin!(tenon_context_options, 56: device_type 8, device_index 12, threads 16, isa 24,
-            reserved 28, thread_pool 32, allocator 40, buffer_policy 48);
+        pin!(tenon_context_options, 72: device_type 8, device_index 12, threads 16, isa 24,
+            reserved 28, thread_pool 32, allocator 40, buffer_policy 48, stream 56,
+            device_reserve_bytes 64);
         pin!(tenon_buffer_policy, 48: host_growth_factor 8, device_growth_factor 16,
             shrink_threshold 24, shrink_delay 32, restrict_pinned_memory 40, reserved 44);
         pin!(tenon_memory_statistics, 48: live_bytes 8, peak_bytes 16, live_allocations 24,
             peak_allocations 32, total_allocations 40);
         pin!(tenon_buffer_options, 24: buffer_policy 8, delay_shrinking 16, reserved 20);
         pin!(tenon_buffer_info, 40: data 8, size 16, capacity 24, is_borrowed 32, reserved 36);
-        pin!(tenon_context_info, 32: device_type 8, device_index 12, threads 16, isa 24,
-            reserved 28);
+        pin!(tenon_context_info, 40: device_type 8, device_index 12, threads 16, isa 24,
+            reserved 28, stream 32);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
         pin!(tenon_session_options, 144: plan_cache_size 8, winograd_budget_bytes 16,

@@ -18,6 +18,11 @@ thread_local! {
 impl Ration {
     pub const UNLIMITED: Self = Self { limit_bytes: usize::MAX, held_bytes: 0 };
 
+    /// The one that this thread is on.
+    pub fn current() -> Option<Self> {
+        CURRENT.get()
+    }
+
     /// Has an allocation that `body` makes on this thread fail if it would pass the limit.
     pub fn apply<T>(self, body: impl FnOnce() -> T) -> T {
         struct Restore(Option<Ration>);

@@ -11,6 +11,7 @@ use crate::error::{Result, bail, ensure};
 use crate::formats::shape_ranges;
 use crate::graph::{Graph, Program, Rewrites, ValueInfo};
 use crate::log::log;
+use crate::memory::Ration;
 use crate::ops::TensorType;
 use crate::schedule;
 
@@ -45,7 +46,8 @@ impl Session {
             pipeline,
         };
         session.check_options_apply()?;
-        session.plan_fixed_shapes()?;
+        // What this one plan computes is as good as weights, and a limit must fail only runs.
+        Ration::UNLIMITED.apply(|| session.plan_fixed_shapes())?;
         if let Some(path) = &options.shape_ranges_path {
             session.warm_from(path)?;
         }
@@ -60,6 +62,8 @@ impl Session {
         );
         if self.options().fixed_size && !self.network.is_one_segment() {
             log!(Warning, "some shapes depend on values, so runs allocate in spite of fixed_size");
+        } else if self.options().fixed_size && !self.network.has_static_shapes() {
+            log!(Warning, "some inputs' values decide shapes, which fixed_size does not freeze");
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ impl Planner {
     /// Planning computes all that follows from shapes and deciding values, which may be of any size.
     fn rationed<T>(&self, body: impl FnOnce() -> T) -> T {
         let limit_bytes = self.planning.options.memory_limit_bytes.unwrap_or(usize::MAX);
-        Ration { limit_bytes, held_bytes: 0 }.apply(body)
+        Ration::current().unwrap_or(Ration { limit_bytes, held_bytes: 0 }).apply(body)
     }
 
     fn make(&self, inputs: &Signature) -> Result<Plan> {

@@ -170,6 +170,15 @@ def test_what_values_decide_stays_within_the_memory_limit(nodes, size):
     session.run({"n": np.array([4]), "x": x})
 
 
+def test_a_memory_limit_does_not_keep_a_model_of_fixed_shapes_from_loading():
+    source = model("""g (float[1000] x) => (float[] y) {
+        shape = Shape(x) zeros = ConstantOfShape(shape) ones = Exp(zeros) y = Add(x, ones)
+    }""")
+    session = tenon.Session(source, memory_limit_bytes=100)
+    with pytest.raises(tenon.OutOfMemoryError, match="the run needs 4000 bytes"):
+        session.run({"x": floats(1000)})
+
+
 def test_one_value_may_be_several_outputs_of_a_body():
     source = model("""g (float[?] x, bool c) => (float[] p, float[] q) {
         p, q = If(c) <

@@ -400,6 +400,16 @@ def test_the_two_plans_of_a_split_batch_fit_in_the_smallest_cache():
     assert session.statistics().plans_made == 2
 
 
+def test_a_fixed_size_warns_of_inputs_that_decide_shapes(warnings):
+    graph = tenon.Graph()
+    graph.add_input("x", "float32", [4])
+    graph.add_input("shape", "int64", [2])
+    graph.add_node("Reshape", ["x", "shape"], ["y"])
+    graph.add_output("y")
+    tenon.Session(graph, fixed_size=True)
+    assert ["does not freeze" in warning for warning in warnings] == [True]
+
+
 def test_options_that_cannot_have_their_effect_give_warnings(warnings):
     tenon.Session(network(), threads=1, stages=2, micro_batches_in_flight=3)
     for warning, topic in zip(warnings, ["share 1 threads", "in_flight is 3", "never overlap"]):

@@ -204,7 +204,7 @@ def test_wrong_inputs_are_refused_and_the_session_goes_on(inputs, message):
         (lambda g: g.add_node("Relu", ["x"], ["y"]), "defined twice"),
         (lambda g: g.add_node("Flatten", ["y"], ["z"], axis=2**64 + 1), "64-bit"),
         (lambda g: g.add_node("LeakyRelu", ["y"], ["z"], alpha=1e39), "float32"),
-        (lambda g: g.add_node("Transpose", ["y"], ["z"], perm=["a"]), "a number"),
+        (lambda g: g.add_node("Transpose", ["y"], ["z"], perm=[0, "a"]), "a number"),
         (lambda g: g.add_node("Transpose", ["y"], ["z"], perm=None), "NoneType"),
         (lambda g: g.add_input("z", str, [1]), "has dtype"),
         (lambda g: g.add_input("z", "float32", [-2]), "-2"),

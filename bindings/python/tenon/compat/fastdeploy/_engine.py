@@ -51,8 +51,8 @@ class Engine:
 
     def _new_session(self, graph: Graph, fixed_size: bool) -> Session:
         path = self.ranges_path if self._is_saved() else None
-        keywords = self._keywords | {"fixed_size": fixed_size, "shape_ranges_path": path}
-        return Session(graph, **keywords)
+        self._keywords.update(fixed_size=fixed_size, shape_ranges_path=path)
+        return Session(graph, **self._keywords)
 
     @property
     def session(self) -> Session:

@@ -67,14 +67,4 @@ struct Slot {
     __device__ void fetch(uint32_t copy, const Chunk* source, bool is_read) const {
         copy_async(Panel::target(panel, copy), source, is_read, is_wanted);
     }
-
-    // For padding that is not zero.
-    template <class Panel>
-    __device__ void fetch_or_fill(uint32_t copy, const Chunk* source, bool is_read,
-                                  uint32_t word) const {
-        copy_async(Panel::target(panel, copy), source, true, is_wanted & is_read);
-        if (is_wanted & !is_read) {
-            *reinterpret_cast<Chunk*>(Panel::target(panel, copy)) = {{word, word, word, word}};
-        }
-    }
 };

@@ -39,6 +39,19 @@ struct Sweep {
 // A position that stays outside the image whichever other is added to it.
 constexpr uint32_t FAR_AWAY = 1u << 31;
 
+// A chunk of each byte, to copy where the padding is not zero.
+struct ByteRuns {
+    Chunk chunks[256] = {};
+
+    __device__ constexpr ByteRuns() {
+        for (uint32_t word = 0; word < 256 * 4; ++word) {
+            chunks[word / 4].words[word % 4] = word / 4 * 0x01010101;
+        }
+    }
+};
+
+__device__ constexpr ByteRuns BYTE_RUNS;
+
 // The digits of a chunk of a patch or a filter.
 __device__ __forceinline__ Radix patch_radix(const ConvProduct& product) {
     return {Sweep(product.window).across.taps, product.chunks};
@@ -163,7 +176,8 @@ struct PatchWalk {
             const bool is_read = sweep.is_inside(corner.y + dy, corner.x + dx);
             const Chunk* source = chunk_at(product.a, corner.offset + offset);
             if constexpr (HAS_ZERO_POINT) {
-                slot.fetch_or_fill<A>(copy, source, is_read, product.padding);
+                const Chunk* padding = BYTE_RUNS.chunks + product.padding % 256;
+                slot.fetch<A>(copy, is_read ? source : padding, is_read | (product.padding != 0));
             } else {
                 slot.fetch<A>(copy, source, is_read);
             }

@@ -13,7 +13,7 @@
 //!
 //! Views may have any strides. A and B are read in place if their channels are contiguous and
 //! every run of them is whole aligned chunks of 16 bytes, and else are first copied to the
-//! workspace. Weights that never change should be packed if [`Convolution::copies_weights`].
+//! workspace. Packing makes that copy once, for weights that never change.
 //!
 //! A matrix product is a 1x1 convolution of one row of pixels: fprop is `A Bᵀ`, dgrad is `A B`, and
 //! wgrad is `Aᵀ B`.
@@ -100,12 +100,6 @@ impl Convolution {
             _ if self.geometry.is_depthwise() => format!("{operator}_depthwise_{numbers}_cuda"),
             [rows, columns] => format!("{operator}_{rows}x{columns}_{numbers}_cuda"),
         }
-    }
-
-    /// Whether each launch would first copy this B.
-    #[allow(dead_code, reason = "for sessions, which hold their weights")]
-    pub fn copies_weights(&self, weights: &View) -> bool {
-        self.geometry.forms[1].direct(weights).is_none()
     }
 
     /// Packed weights serve every convolution for which this is the same.

@@ -1,5 +1,7 @@
 //! Activations and other vectorised functions of one tensor.
 
+use super::gpu::{GpuKernel, Map};
+use crate::device::cuda::kernels;
 use super::activation_gradient::{of_activation, split_by_sign};
 use super::functions::Function;
 use super::gradient::{Backward, Gradients};
@@ -148,6 +150,10 @@ impl Operator for Unary {
 
     fn can_overwrite(&self, _: usize) -> bool {
         true
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+Map::new(kernels::MAP_COPY).then(self.0).kernel(site, 1)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,6 +2,8 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::gpu::{GpuKernel, Map};
+use crate::device::cuda::kernels;
 use super::elementwise::{self, Addresses, map_patch};
 use super::gradient::{Backward, Gradients, Value};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
@@ -66,6 +68,10 @@ impl Operator for ActivationGradient {
 
     fn can_overwrite(&self, _: usize) -> bool {
         true
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+Map::slope(kernels::MAP_SLOPE, self.0).kernel(site, 2)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,5 +1,7 @@
 //! Arithmetic on two tensors with broadcasting, vectorised for `f32`.
 
+use super::gpu::{GpuKernel, Map};
+use crate::device::cuda::kernels;
 use super::activation_gradient::{of_activation, split_by_sign};
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
@@ -147,6 +149,13 @@ impl Operator for Arithmetic {
         true
     }
 
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let function = match self {
+Self::Add => kernels::MAP_ADD, Self::Sub => kernels::MAP_SUB, Self::Mul => kernels::MAP_MUL, Self::Div => kernels::MAP_DIV,
+Self::Max => kernels::MAP_MAX, Self::Min => kernels::MAP_MIN, Self::PRelu => kernels::MAP_PRELU, };
+Map::new(function).then(site.activation).kernel(site, 2)
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let (x, y) = (site.inputs[0], site.inputs[1]);
         if x.dtype != DType::F32 {
@@ -246,6 +255,10 @@ impl Operator for Power {
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {
         Ok(Placement::Fresh(elementwise::output_layout(inputs, &output.shape)))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+Map::new(kernels::MAP_POW).kernel(site, 2)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -5,6 +5,7 @@ use std::slice;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::plain::{Plain, Work};
@@ -93,6 +94,10 @@ impl Operator for Cast {
         Ok(Placement::Fresh(elementwise::output_layout(&inputs.first(), &output.shape)))
     }
 
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+GpuKernel::copying(site)
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let (input, target) = (site.inputs[0], self.target(site.inputs));
         let site = &Site { inputs: &site.inputs.first(), ..*site };
@@ -173,6 +178,10 @@ impl Operator for Relayout {
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[0].tensor_type()])
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+GpuKernel::copying(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,5 +1,6 @@
 //! Concatenation. Where the planner has had an input written into its place, nothing is copied.
 
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{ANY_NUMBER, Definition, Dtypes, built};
@@ -62,6 +63,19 @@ impl Operator for Concat {
 
     fn joins_along(&self, inputs: &Inputs) -> Option<usize> {
         inputs[0].axis(self.axis).ok()
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let (axis, mut end) = (site.inputs[0].axis(self.axis).ok()?, 0);
+GpuKernel::of("cuda copy", |kernel| {
+for index in 0..site.inputs.0.len() {
+let size = site.inputs.get(index)?.shape()[axis];
+let (part, offset) = site.output.slice(axis, end..end + size);
+kernel.copy_input(site, index, (&part, offset));
+end += size;
+}
+Some(())
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gpu::{Convolve, GpuKernel};
 use super::conv_choice::{Chooser, Draft, WEIGHTS, Weights};
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
@@ -113,6 +114,10 @@ impl Operator for Conv {
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[WEIGHTS] }))
     }
 
+    fn packs_on_gpu(&self) -> bool {
+        true
+    }
+
     fn weight_bytes(&self) -> usize {
         self.packed.as_ref().map_or(0, |(filter, _)| filter.bytes())
     }
@@ -203,6 +208,12 @@ impl Operator for Conv {
             return Ok(self.kernel(site)?.workspace_bytes());
         }
         Ok(self.chooser(site)?.draft()?.scratch.bytes())
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let (shape, sweep) = (self.filter_shape(site.inputs), self.sweep(site.inputs).ok()?);
+let plain = Convolve::new(site, crate::conv::Operator::Fprop, Geometry { shape, sweep }, Some(RESIDUAL));
+Convolve { bias: Some(BIAS), ..plain }.kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,5 +1,6 @@
 //! The gradients of `Conv`.
 
+use super::gpu::{Convolve, GpuKernel};
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Attribute, Inputs, TensorType, image};
@@ -70,6 +71,10 @@ impl Operator for OfInput {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == ADDEND
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+Convolve::new(site, crate::conv::Operator::Dgrad, self.geometry, Some(ADDEND)).kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
@@ -144,6 +149,10 @@ impl Operator for OfWeights {
 
     fn placement(&self, _: &Inputs, _: &TensorType) -> Result<Placement> {
         Ok(Placement::Fresh(image::channels_last(&self.shape)))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+Convolve::new(site, crate::conv::Operator::Wgrad, self.geometry, None).kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gpu::{Convolve, GpuKernel};
 use super::image::{self, Slide, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
@@ -133,6 +134,10 @@ impl Operator for ConvTranspose {
         Ok(Some(Prepared { operator, absorbed: &[WEIGHTS] }))
     }
 
+    fn packs_on_gpu(&self) -> bool {
+        true
+    }
+
     fn weight_bytes(&self) -> usize {
         self.packed.as_ref().map_or(0, |(filter, _)| filter.bytes())
     }
@@ -182,6 +187,14 @@ impl Operator for ConvTranspose {
 
     fn can_write(&self, layout: &Layout) -> bool {
         image::pixel_stride(layout).is_some()
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let slides = self.slides(site.inputs).ok().filter(|slides| slides.len() <= 2)?;
+let shape = crate::conv::FilterShape::new(self.weights_shape(site.inputs), self.groups);
+let geometry = crate::conv::Geometry { shape, sweep: image::sweep_of(site.output.shape[0], &slides) };
+let plain = Convolve::new(site, crate::conv::Operator::Dgrad, geometry, None);
+Convolve { bias: Some(BIAS), ..plain }.kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

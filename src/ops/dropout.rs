@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gpu::GpuKernel;
+use crate::device::cuda::kernels;
 use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site, View};
@@ -53,7 +55,16 @@ fn is_off(mode: Option<&Tensor>) -> bool {
     values.is_some_and(|values| values.is_ok_and(|values| values[0].to_scalar() == Scalar::Int(0)))
 }
 
+/// The least random number that keeps an element.
+fn threshold(ratio: f32) -> u32 {
+    (ratio * 2_f32.powi(32)) as u32
+}
+
 impl Dropout {
+    fn key(&self, run_seed: u64) -> Key {
+        Key::default().child(run_seed as usize).child(self.seed as usize)
+    }
+
     fn trains(&self, inputs: &Inputs) -> bool {
         self.may_train && !is_off(inputs[MODE].constant)
     }
@@ -144,6 +155,28 @@ impl Operator for Dropout {
         index == 0
     }
 
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+const _: () = assert!(BLOCK == kernels::DROPOUT_BLOCK as usize);
+// Settings that vary, or that are wrong, are for the CPU's kernel to read.
+site.inputs.get(MODE).filter(|_| self.trains(site.inputs))?.constant?;
+let ratio = site.inputs.get(RATIO).map_or(Some(0.5), |ratio| ratio.float());
+let ratio = ratio.filter(|ratio| (0.0..1.0).contains(ratio))?;
+let (operator, count, draws) = (*self, site.output.count(), site.inputs.get(MASK).is_none());
+GpuKernel::of("cuda dropout", |kernel| {
+kernel.launch((kernels::DROP_ELEMENTS, count), move |io| kernels::DropoutParams {
+output: io.outputs[0],
+input: io.inputs[0],
+mask: if draws { io.outputs[1] } else { io.inputs[MASK] },
+key: operator.key(io.seed).bits(),
+count: count as u32,
+threshold: threshold(ratio),
+scale: 1.0 / (1.0 - ratio),
+draws,
+});
+Some(())
+})
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         Ok(Box::new(DropoutKernel { operator: *self, count: site.output.count() }))
     }
@@ -170,7 +203,7 @@ impl Kernel for DropoutKernel {
             InvalidArgument,
             "ratio is {ratio}; expected at least 0 and below 1"
         );
-        let key = Key::default().child(io.seed as usize).child(self.operator.seed as usize);
+        let key = self.operator.key(io.seed);
         io.context.pool().for_each(self.count.div_ceil(BLOCK), |block, _| {
             let positions = block * BLOCK..self.count.min((block + 1) * BLOCK);
             let key = key.child(block).stream().below(u64::MAX);
@@ -201,7 +234,7 @@ impl Routine for Block<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, _: S) {
         let Self { io, positions: Range { start, end }, key, ratio } = self;
-        let (threshold, scale) = ((ratio * 2_f32.powi(32)) as u32, 1.0 / (1.0 - ratio));
+        let (threshold, scale) = (threshold(ratio), 1.0 / (1.0 - ratio));
         // SAFETY: the caller vouches for the positions. The output may be the first input's memory,
         // but neither is the mask's.
         unsafe {

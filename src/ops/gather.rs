@@ -1,7 +1,8 @@
 //! Picks entries along an axis by index.
 
+use super::gpu::{Entries, GpuKernel};
 use super::gradient::{Backward, Gradients};
-use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
+use super::indices::{Indices, checked_index, ensure_integers, out_of_range, require_row_major};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::segment::Segments;
 use super::table::{Definition, Dtypes, built};
@@ -61,6 +62,20 @@ impl Operator for Gather {
         let offset = checked_index(index, data.shape[axis])? as isize * data.strides[axis];
         let others = Vec::from_iter((0..data.rank()).filter(|&other| other != axis));
         Ok(Placement::Views(vec![View { layout: data.select(&others), offset }]))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let (data, axis) = (site.inputs[0], site.inputs[0].axis(self.axis).ok()?);
+let size = data.shape()[axis];
+GpuKernel::of("cuda gather", |kernel| {
+let sources = kernel.list((site, 1), size, move |index| out_of_range(index, size));
+kernel.take(Entries {
+tables: data.shape()[..axis].iter().product(),
+positions: site.inputs[1].layout.count(),
+width: data.shape()[axis + 1..].iter().product::<usize>() * data.dtype.size(),
+sources: sources.wrapping(),
+})
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

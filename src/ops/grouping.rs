@@ -40,10 +40,18 @@ impl Members {
         let read = |indices: Indices| unsafe { indices.get(io, position) };
         let (id, Self { segments, rows, .. }) = (read(self.ids), self);
         match self.segment(id).and(self.sources).map(read) {
-            Some(row) => error!(InvalidArgument, "source {row} is out of range for {rows} rows"),
-            None => error!(InvalidArgument, "id {id} is out of range for {segments} segments"),
+            Some(row) => bad_source(row, *rows),
+            None => bad_id(id, *segments),
         }
     }
+}
+
+pub fn bad_source(row: i64, rows: usize) -> Error {
+    error!(InvalidArgument, "source {row} is out of range for {rows} rows")
+}
+
+pub fn bad_id(id: i64, segments: usize) -> Error {
+    error!(InvalidArgument, "id {id} is out of range for {segments} segments")
 }
 
 /// Segment `i` has the rows `rows[bounds[i]..bounds[i + 1]]`.

@@ -2,7 +2,7 @@
 
 use super::Operand;
 use super::operator::Io;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure, error};
 use crate::tensor::{DType, Layout};
 
 pub fn ensure_integers(name: &str, operand: Operand) -> Result<()> {
@@ -16,8 +16,15 @@ pub fn ensure_integers(name: &str, operand: Operand) -> Result<()> {
 #[inline]
 pub fn checked_index(index: i64, size: usize) -> Result<usize> {
     let in_range = (-(size as i64)..size as i64).contains(&index);
-    ensure!(in_range, InvalidArgument, "index {index} is out of range for an axis of size {size}");
+    if !in_range {
+        return Err(out_of_range(index, size));
+    }
     Ok(if index < 0 { index + size as i64 } else { index } as usize)
+}
+
+#[cold]
+pub fn out_of_range(index: i64, size: usize) -> Error {
+    error!(InvalidArgument, "index {index} is out of range for an axis of size {size}")
 }
 
 /// Asks for a row-major copy, unless it is one.

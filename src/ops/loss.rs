@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::gpu::{At, GpuKernel, Labels};
+use crate::device::cuda::kernels;
 use super::gradient::{Backward, Gradients};
 use super::indices::{Indices, ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
@@ -10,7 +12,7 @@ use super::normalize_gradient::NormalizeGradient;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::tensor::{DType, Layout};
 
 const ATTRIBUTES: &[&str] = &["ignore_index", "reduction"];
@@ -64,6 +66,17 @@ struct ClassLoss {
     has_softmax: bool,
     reduction: Reduction,
     ignored: Option<i64>,
+}
+
+impl ClassLoss {
+    fn labels_on_gpu(&self, kernel: &mut GpuKernel, site: &Site, classes: usize) -> Labels {
+        let labels = kernel.list((site, LABELS), classes, move |label| bad_label(label, classes));
+        Labels { reduction: self.reduction, ignored: self.ignored, labels }
+    }
+}
+
+fn bad_label(label: i64, classes: usize) -> Error {
+    error!(InvalidArgument, "label {label} is out of range for {classes} classes")
 }
 
 impl Operator for ClassLoss {
@@ -127,6 +140,20 @@ impl Operator for ClassLoss {
         })
     }
 
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let layout = site.inputs[0].layout;
+GpuKernel::of("cuda class loss", |kernel| {
+let mut scores = At::Input(0);
+if self.has_softmax {
+let rows = Normalize::LOG_PROBABILITIES.rows_on_gpu(site, kernels::ROWS_LOG_SOFTMAX)?;
+kernel.rows(rows, [scores, At::Null, At::Null], At::Output(1));
+scores = At::Output(1);
+}
+let labels = self.labels_on_gpu(kernel, site, layout.shape[1]);
+kernel.class_loss(&labels, (scores, layout))
+})
+    }
+
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let scores = site.inputs[0].layout;
         let softmax = (self.has_softmax && scores.count() > 0)
@@ -165,12 +192,9 @@ impl Samples {
             if Some(label) == self.loss.ignored {
                 continue;
             }
-            let in_range = (0..classes as i64).contains(&label);
-            ensure!(
-                in_range,
-                InvalidArgument,
-                "label {label} is out of range for {classes} classes"
-            );
+            if !(0..classes as i64).contains(&label) {
+return Err(bad_label(label, classes));
+}
             // SAFETY: there is a weight for each class, and the label is one.
             let read = |weights: *const f32| unsafe { *weights.add(label as usize) };
             let weight = io.optional_input(WEIGHTS).map_or(1.0, read);
@@ -234,6 +258,13 @@ impl Operator for LabelGradient {
 
     fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
         Ok(Placement::Fresh(super::image::channels_last(&output.shape)))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+GpuKernel::of("cuda class loss gradient", |kernel| {
+let labels = self.loss.labels_on_gpu(kernel, site, self.shape[1]);
+kernel.class_loss_gradient(&labels, site.output)
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

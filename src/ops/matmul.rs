@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gpu::{GpuKernel, Matrices};
 use super::gradient::{Backward, Gradients, Value};
 use super::indices::require_row_major;
 use super::inputs::{broadcast, ensure_fits};
@@ -200,6 +201,10 @@ impl Operator for MatMul {
         Ok(Some(Prepared { operator: Arc::new(packed), absorbed: &[1] }))
     }
 
+    fn packs_on_gpu(&self) -> bool {
+        true
+    }
+
     fn weight_bytes(&self) -> usize {
         self.packed.as_ref().map_or(0, |(weights, _)| weights.bytes())
     }
@@ -277,6 +282,16 @@ impl Operator for MatMul {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == ADDEND
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let product = self.product(site.inputs).ok().filter(|_| site.inputs[0].dtype == DType::F32);
+let Product { left, right, shape } = &product?;
+let addend = match site.inputs.get(ADDEND).filter(|_| self.beta != 0.0) {
+Some(addend) => Some((ADDEND, addend.layout.broadcast_to(&site.output.shape).reshape(shape)?)),
+None => None,
+};
+Matrices { left, right, shape, addend, bias: BIAS, factors: [self.alpha, self.beta] }.kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -34,6 +34,7 @@ mod fourier;
 mod functions;
 mod gated;
 mod gather;
+pub(crate) mod gpu;
 mod gradient;
 mod group_norm;
 mod grouping;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::gpu::{At, GpuKernel};
+use crate::device::cuda::kernels::{self, RowsParams};
 use super::gradient::{Backward, Gradients};
 use super::inputs::{checked_axes, ensure_fits};
 use super::normalize_doubles::DoublesKernel;
@@ -212,6 +214,23 @@ impl Normalize {
         (!parameter.broadcast_to(&shape).matches(&wanted)).then_some(wanted)
     }
 
+    /// The sizes of a site's rows, for one of the `ROWS_` functions.
+    pub fn rows_on_gpu(&self, site: &Site, function: i32) -> Option<RowsParams> {
+        let length = self.row_length(site.inputs).ok()?;
+        let stride = |index| match site.inputs.get(index) {
+            Some(parameter) if parameter.layout.count() > length => length as u32,
+            _ => 0,
+        };
+        Some(RowsParams {
+            rows: (site.inputs[0].layout.count() / length) as u32,
+            length: length as u32,
+            second_stride: stride(SCALE),
+            bias_stride: stride(BIAS),
+            function,
+            ..Default::default()
+        })
+    }
+
     fn statistics_shape(&self, inputs: &Inputs) -> Result<Vec<usize>> {
         let mut shape = inputs[0].shape().to_vec();
         self.axes(inputs)?.into_iter().for_each(|axis| shape[axis] = 1);
@@ -270,6 +289,22 @@ impl Operator for Normalize {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == 0
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let (function, epsilon) = match self.function {
+_ if self.gives_statistics => return None,
+Function::Softmax => (kernels::ROWS_SOFTMAX, 0.0),
+Function::LogSoftmax => (kernels::ROWS_LOG_SOFTMAX, 0.0),
+Function::LayerNorm { epsilon } => (kernels::ROWS_LAYER_NORM, epsilon),
+Function::RmsNorm { epsilon } => (kernels::ROWS_RMS_NORM, epsilon),
+_ => return None,
+};
+let params = RowsParams { epsilon, ..self.rows_on_gpu(site, function)? };
+GpuKernel::of("cuda rows", |kernel| {
+kernel.rows(params, [0, SCALE, BIAS].map(At::Input), At::Output(0));
+Some(())
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

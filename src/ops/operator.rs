@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::composite::Composite;
 use super::eager::Eager;
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients, Value};
 use super::{Halves, Inputs, TensorType, Tuning};
 use crate::context::Context;
@@ -167,6 +168,16 @@ pub trait Operator: Any + Debug + Send + Sync {
     /// That of its kernel. One that would make weights for its kernel answers without doing so.
     fn workspace_bytes(&self, site: &Site) -> Result<usize> {
         Ok(self.kernel(site)?.workspace_bytes())
+    }
+
+    /// Whether, on a GPU, its weights are packed there, and so must not be by [`Self::prepare`].
+    fn packs_on_gpu(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::kernel`], for a GPU, where no input is empty. Without one, it runs on the CPU.
+    fn gpu_kernel(&self, _: &Site) -> Option<GpuKernel> {
+        None
     }
 
     /// Makes the kernel for outputs that are no views, and of which some have elements.

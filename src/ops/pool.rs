@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
@@ -141,6 +142,11 @@ impl Operator for Pool {
     fn for_rows(&self, inputs: &Inputs, padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
         let window = self.window.for_rows(&self.sweep(inputs).ok()?, padding);
         Some(Arc::new(Self { window, ..*self }))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let is_plain = site.inputs[0].dtype == DType::F32 && self.indices.is_none();
+GpuKernel::pooling(site, self.mode, &self.sweep(site.inputs).ok().filter(|_| is_plain)?)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

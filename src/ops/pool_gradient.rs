@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::pool::Mode;
@@ -55,6 +56,10 @@ impl Operator for PoolGradient {
 
     fn placement(&self, _: &Inputs, _: &TensorType) -> Result<Placement> {
         Ok(Placement::Fresh(image::channels_last(&self.shape)))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+GpuKernel::pooling_gradient(site, self.mode, &self.sweep)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

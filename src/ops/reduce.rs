@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use super::gpu::{At, Fold, GpuKernel};
+use crate::tensor::DType;
+use crate::device::cuda::kernels;
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
 use super::functions::Function;
@@ -234,6 +237,24 @@ impl Operator for Reduce {
             outer.into_iter().chain(inner).map(renumber).collect()
         };
         Ok(Placement::Fresh(Layout::dense(&output.shape, &order)))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let layout = site.inputs.get(0).filter(|input| input.dtype == DType::F32)?.layout;
+let sizes = self.groups(site.inputs).ok()?.map(|axes| layout.select(&axes).count());
+let kind = match self.reduction {
+Reduction::Sum | Reduction::Mean => kernels::REDUCE_SUM,
+Reduction::Norm | Reduction::SumOfSquares => kernels::REDUCE_SQUARES,
+Reduction::Max => kernels::REDUCE_MAX,
+Reduction::Min => kernels::REDUCE_MIN,
+Reduction::Product => return None,
+};
+let divisor = if self.reduction == Reduction::Mean { sizes[1] as f32 } else { 1.0 };
+let takes_root = self.reduction == Reduction::Norm;
+GpuKernel::of("cuda reduce", |kernel| {
+kernel.fold(Fold { kind, divisor, takes_root, ..Fold::sum(At::Input(0), sizes) }, At::Output(0));
+Some(())
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

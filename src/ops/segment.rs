@@ -6,8 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::gpu::{Entries, GpuKernel, List};
 use super::gradient::{Backward, Gradients};
-use super::grouping::{Grouping, Groups, Members};
+use super::grouping::{Grouping, Groups, Members, bad_id, bad_source};
 use super::indices::{Indices, ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
@@ -109,6 +110,25 @@ impl Operator for Segments {
 
     fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {
         Ok(Placement::Several(vec![Layout::row_major(&output.shape)]))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let shape = site.inputs[0].shape();
+let (rows, segments) = (shape[self.axis], site.output.shape[self.axis]);
+GpuKernel::of("cuda segment sum", |kernel| {
+let ids = kernel.list((site, IDS), segments, move |id| bad_id(id, segments));
+let sources = match site.inputs.get(SOURCES) {
+Some(_) => kernel.list((site, SOURCES), rows, move |row| bad_source(row, rows)),
+None => List::in_order(rows),
+};
+let entries = Entries {
+tables: shape[..self.axis].iter().product(),
+positions: site.inputs[IDS].layout.count(),
+width: shape[self.axis + 1..].iter().product(),
+sources,
+};
+kernel.add_up(site, entries, if self.size.is_some() { ids.wrapping() } else { ids })
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

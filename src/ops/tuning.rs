@@ -1,5 +1,8 @@
 //! The choices of a session that reach into its passes and kernels.
 
+use std::sync::Arc;
+
+use super::gpu::GpuSetup;
 use crate::error::{Result, ensure};
 use crate::gemm::{Blocks, Setup, Storage};
 
@@ -28,6 +31,8 @@ pub struct Tuning {
     pub workspace_limit_bytes: Option<usize>,
     /// The same, as a share of what the plan would need with no limit.
     pub workspace_proportion: Option<f64>,
+    /// The GPUs that its plans run on, if any.
+    pub gpu: Option<Arc<GpuSetup>>,
 }
 
 impl Tuning {
@@ -51,6 +56,11 @@ impl Tuning {
             "half_storage needs the tuned kernels: the reference ones pack no weights"
         );
         Ok(())
+    }
+
+    /// Whether the user has asked for a node to stay off the GPU.
+    pub fn excludes(&self, name: &str, op_type: &str) -> bool {
+        self.gpu.as_ref().is_some_and(|gpu| gpu.excludes(name, op_type))
     }
 
     pub fn is_tuned(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Operators that select or reorder elements by changing strides, and copy nothing.
 
+use super::gpu::{At, GpuKernel};
 use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, broadcast, checked_axes};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
@@ -199,6 +200,15 @@ impl Operator for Embed {
 
     fn placement(&self, inputs: &Inputs, _: &TensorType) -> Result<Placement> {
         Ok(Placement::Fresh(Layout::dense(&self.shape, &inputs[0].layout.order())))
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let View { layout, offset } = cut(site.output, &self.cuts);
+GpuKernel::of("cuda copy", |kernel| {
+kernel.clear(At::Output(0), site.output.count());
+kernel.copy_input(site, 0, (&layout, offset));
+Some(())
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -26,6 +26,11 @@ impl Key {
         Self(mix(self.0.wrapping_add(GAMMA.wrapping_mul((index as u64).wrapping_add(1)))))
     }
 
+    /// For a GPU's kernel, which goes on from here.
+    pub fn bits(self) -> u64 {
+        self.0
+    }
+
     /// Its numbers are those that name the children, so use a key for one or the other.
     #[inline(always)]
     pub fn stream(self) -> Stream {

@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use crate::ops::gpu::GpuKernel;
 use super::columns::{self, Matrix, Table, Tile};
 use super::{ADDEND, BIAS, BatchNorm, MEAN, SCALE, VARIANCE};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
@@ -16,8 +17,8 @@ use crate::ops::{Inputs, TensorType, image};
 use crate::tensor::Layout;
 
 /// The inputs after the forward's five.
-const GRADIENT: usize = 5;
-const RESULT: usize = 6;
+pub const GRADIENT: usize = 5;
+pub const RESULT: usize = 6;
 
 /// Each output is the gradient of the forward's input in that place.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +61,10 @@ impl Operator for NormGradient {
 
     fn can_overwrite(&self, index: usize) -> bool {
         matches!(index, 0 | GRADIENT | RESULT)
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+super::on_gpu::backward(site, *self)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

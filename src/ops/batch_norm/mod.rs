@@ -3,6 +3,7 @@
 
 mod columns;
 mod gradient;
+mod on_gpu;
 mod training;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use gradient::NormGradient;
 pub use training::TrainingNorm;
 
+use super::gpu::GpuKernel;
 use super::elementwise::{self, Addresses, map_patch};
 use super::gradient::{Backward, Gradients, Value};
 use super::operator::{Io, Kernel, Operator, Placement, Recomputation, Site};
@@ -132,6 +134,10 @@ impl Operator for BatchNorm {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == 0
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+self.is_plain().then(|| on_gpu::forward(site, *self, None, site.activation))?
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::on_gpu;
+use crate::ops::gpu::GpuKernel;
 use super::columns::{self, Matrix, Table};
 use super::gradient::NormGradient;
 use super::{ADDEND, BIAS, BatchNorm, MEAN, SCALE, VARIANCE, check_inputs};
@@ -15,8 +17,8 @@ use crate::ops::{Inputs, TensorType, image};
 use crate::tensor::{DType, Layout};
 
 /// The outputs after the first: ONNX's running mean and variance, and then the batch's.
-const RUNNING: [usize; 2] = [1, 2];
-const MEASURED: [usize; 2] = [3, 4];
+pub const RUNNING: [usize; 2] = [1, 2];
+pub const MEASURED: [usize; 2] = [3, 4];
 
 #[derive(Clone, Copy, Debug)]
 pub struct TrainingNorm {
@@ -102,6 +104,10 @@ impl Operator for TrainingNorm {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == 0 || index == ADDEND
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+on_gpu::forward(site, self.stored, self.momentum, on_gpu::clamp(self.clamp))
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -6,6 +6,8 @@ mod nearest;
 
 use axis::{Axis, Filter, Rounding, Transform};
 
+use super::gpu::{At, GpuKernel, Map, Taps};
+use crate::device::cuda::kernels;
 use super::inputs::{checked_axes, ensure_f32};
 use super::operator::{Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
@@ -195,6 +197,21 @@ impl Resize {
         Ok(())
     }
 
+    /// What a GPU reads along an axis, unless an output blends more than two elements.
+    fn taps(&self, axis: &Axis) -> Option<Taps> {
+        let tap = |index| match self.mode {
+            Mode::Nearest(rounding) => Some(([axis.nearest(index, rounding)?; 2], 0.0)),
+            Mode::Blend(_) if !axis.changes() => Some(([index; 2], 0.0)),
+            Mode::Blend(filter) => {
+                let mut pair = [(0, 0.0); 2];
+                let position = axis.position(index).filter(|_| filter.taps(axis) == pair.len())?;
+                filter.fill(axis, position, &mut pair);
+                Some((pair.map(|(index, _)| index as usize), pair[1].1))
+            }
+        };
+        image::table_of(axis.output, tap).ok()?.into_iter().collect()
+    }
+
     fn output_layout(input: &Layout, shape: &[usize]) -> Layout {
         // An image of one pixel has no order of its own, and convolutions will read it next.
         match input.rank() > 2 && input.shape[1] > 1 && input.strides[1] == 1 {
@@ -243,6 +260,25 @@ impl Operator for Resize {
 
     fn can_overwrite(&self, index: usize) -> bool {
         index == Self::ADDEND
+    }
+
+    fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
+let is_plain = site.inputs[0].dtype == DType::F32 && self.transform != Transform::Crop;
+let axes = self.axes(site.inputs).ok().filter(|_| is_plain)?;
+let taps = axes.iter().map(|axis| self.taps(axis)).collect::<Option<Vec<_>>>()?;
+let output = (At::Output(0), site.output);
+GpuKernel::of("cuda resize", |kernel| {
+let operand = |index| Some((At::Input(index), site.inputs.get(index)?.layout));
+let Some(addend) = operand(Self::ADDEND) else { return kernel.resize(site, &taps, output) };
+// The output may be where the addend is.
+let dense = Layout::dense(&site.output.shape, &site.output.order());
+let resized = (kernel.scratch(dense.count()), &dense);
+kernel.resize(site, &taps, resized)?;
+match operand(Self::ADDEND_FACTOR) {
+Some(factor) => kernel.map(Map::new(kernels::MAP_LINE), output, &[addend, factor, resized]),
+None => kernel.map(Map::new(kernels::MAP_ADD), output, &[resized, addend]),
+}
+})
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

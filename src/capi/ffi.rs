@@ -49,6 +49,15 @@ pub unsafe fn borrow_optional<'a, T: 'static>(
     (!handle.is_null()).then(|| unsafe { borrow(handle, name) }).transpose()
 }
 
+/// As [`borrow_anywhere`], but NULL is allowed.
+pub unsafe fn borrow_optional_anywhere<'a, T>(
+    handle: *const T,
+    name: &str,
+) -> Result<Option<&'a T>> {
+    // SAFETY: the caller vouches for the pointer.
+    (!handle.is_null()).then(|| unsafe { borrow_anywhere(handle, name) }).transpose()
+}
+
 /// Refuses what [`borrow`] does.
 pub unsafe fn borrow_mut<'a, T: 'static>(handle: *mut T, name: &str) -> Result<&'a mut T> {
     // SAFETY: the caller vouches for the pointer, and that no other call is using it.

@@ -47,7 +47,7 @@ pub unsafe extern "C" fn tenon_graph_load(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::or_shared(context)?, ffi::path(path)?)
+            (out, context::anywhere(context)?.host(), ffi::path(path)?)
         };
         out.give(tenon_graph(formats::load_model(&context, path)?));
         Ok(())
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn tenon_graph_load_onnx(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::or_shared(context)?, ffi::path(path)?)
+            (out, context::anywhere(context)?.host(), ffi::path(path)?)
         };
         out.give(tenon_graph(onnx::load(&context, path)?));
         Ok(())
@@ -85,7 +85,11 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, bytes) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::or_shared(context)?, ffi::array(bytes.cast::<u8>(), size, "bytes")?)
+            (
+                out,
+                context::anywhere(context)?.host(),
+                ffi::array(bytes.cast::<u8>(), size, "bytes")?,
+            )
         };
         out.give(tenon_graph(onnx::load_bytes(&context, bytes)?));
         Ok(())
@@ -108,7 +112,7 @@ pub unsafe extern "C" fn tenon_graph_load_paddle(
         let (out, context, path, parameters) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
             let parameters = (!parameters_path.is_null()).then(|| ffi::path(parameters_path));
-            (out, context::or_shared(context)?, ffi::path(path)?, parameters.transpose()?)
+            (out, context::anywhere(context)?.host(), ffi::path(path)?, parameters.transpose()?)
         };
         out.give(tenon_graph(paddle::load(&context, path, parameters)?));
         Ok(())
@@ -131,7 +135,7 @@ pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
         let (out, context, bytes, parameters) = unsafe {
             (
                 ffi::out_handle(out_graph, "out_graph")?,
-                context::or_shared(context)?,
+                context::anywhere(context)?.host(),
                 ffi::array(bytes.cast::<u8>(), size, "bytes")?,
                 ffi::array(parameters.cast::<u8>(), parameters_size, "parameters")?,
             )

@@ -195,7 +195,7 @@ pub unsafe extern "C" fn tenon_optimizer_step(
             (
                 ffi::borrow_mut(optimizer, "optimizer")?,
                 ffi::borrow_mut(scheduler, "scheduler")?,
-                ffi::borrow(gradients, "gradients")?,
+                ffi::borrow_anywhere(gradients, "gradients")?,
             )
         };
         optimizer.0.step(&mut scheduler.scheduler, &gradients.tensors)
@@ -234,7 +234,7 @@ pub unsafe extern "C" fn tenon_optimizer_load_state(
             (
                 ffi::borrow_mut(optimizer, "optimizer")?,
                 ffi::borrow(scheduler, "scheduler")?,
-                ffi::borrow(state, "state")?,
+                ffi::borrow_anywhere(state, "state")?,
             )
         };
         optimizer.0.load_state(&scheduler.scheduler, &state.tensors)

@@ -23,7 +23,7 @@ pub unsafe extern "C" fn tenon_session_profile(
         // SAFETY: the caller keeps the header's rules.
         let (out, session, inputs) = unsafe {
             let out = ffi::out_handle(out_profile, "out_profile")?;
-            (out, ffi::borrow(session, "session")?, ffi::borrow(inputs, "inputs")?)
+            (out, ffi::borrow(session, "session")?, ffi::borrow_anywhere(inputs, "inputs")?)
         };
         let steps = session.session.profile(&inputs.tensors)?;
         out.give(tenon_profile(steps.iter().map(Step::new).collect()));

@@ -43,7 +43,7 @@ pub unsafe extern "C" fn tenon_scheduler_create(
         let (out, context, graph, options) = unsafe {
             (
                 ffi::out_handle(out_scheduler, "out_scheduler")?,
-                context::or_shared(context)?,
+                context::anywhere(context)?,
                 ffi::borrow(graph, "graph")?,
                 scheduler_options::read(options)?,
             )
@@ -236,7 +236,7 @@ pub unsafe extern "C" fn tenon_scheduler_forward(
             (
                 ffi::out_handle(out_outputs, "out_outputs")?,
                 ffi::borrow_mut(scheduler, "scheduler")?,
-                ffi::borrow(inputs, "inputs")?,
+                ffi::borrow_anywhere(inputs, "inputs")?,
                 scheduler_options::read_forward(options)?,
             )
         };
@@ -281,7 +281,7 @@ pub unsafe extern "C" fn tenon_scheduler_backward_into(
             (
                 ffi::borrow_mut(scheduler, "scheduler")?,
                 or_empty(loss_gradients, "loss_gradients")?,
-                ffi::borrow(gradients, "gradients")?,
+                ffi::borrow_anywhere(gradients, "gradients")?,
             )
         };
         // SAFETY: by the header's rules, nothing else uses memory that a call is writing.
@@ -315,14 +315,15 @@ pub unsafe extern "C" fn tenon_scheduler_load_weights(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (handle, weights) =
-            unsafe { (ffi::borrow_mut(scheduler, "scheduler")?, ffi::borrow(weights, "weights")?) };
+        let (handle, weights) = unsafe {
+            (ffi::borrow_mut(scheduler, "scheduler")?, ffi::borrow_anywhere(weights, "weights")?)
+        };
         handle.scheduler.load_weights(&weights.tensors)
     })
 }
 
 unsafe fn or_empty(map: *const tenon_tensor_map, name: &str) -> Result<TensorMap> {
     // SAFETY: the caller vouches for the pointer.
-    let map = unsafe { ffi::borrow_optional(map, name) }?;
+    let map = unsafe { ffi::borrow_optional_anywhere(map, name) }?;
     Ok(map.map(|map| map.tensors.clone()).unwrap_or_default())
 }

@@ -41,7 +41,9 @@ pub struct tenon_scheduler_options {
     pub timing: i32,
     /// There is a backward, and the weights can be read and replaced.
     pub training: i32,
-    pub reserved: i32,
+    /// As for a session, and only for a GPU. A GPU refuses `parallel`, `wrap_around`,
+    /// `plan_weights` and `poison`.
+    pub allow_tf32: i32,
     /// For dropout. The same seed gives the same runs.
     pub seed: u64,
     /// As for a session.
@@ -81,7 +83,7 @@ impl Default for tenon_scheduler_options {
             poison: usual.poison.into(),
             timing: usual.timing.into(),
             training: 0,
-            reserved: 0,
+            allow_tf32: usual.allow_tf32.into(),
             seed: usual.seed,
             winograd_budget_bytes: usual.winograd_budget_bytes,
             losses: ptr::null(),
@@ -124,12 +126,6 @@ pub(super) unsafe fn read(options: *const tenon_scheduler_options) -> Result<Sch
         (given, losses, ffi::texts(given.variables, given.variable_count, "options->variables")?)
     };
     ensure!(
-        given.reserved == 0,
-        Unsupported,
-        "options->reserved is {}; expected 0",
-        given.reserved
-    );
-    ensure!(
         given.training != 0 || losses.is_empty() && variables.is_empty(),
         InvalidArgument,
         "the options name losses or variables, but training is off"
@@ -143,6 +139,7 @@ pub(super) unsafe fn read(options: *const tenon_scheduler_options) -> Result<Sch
         plan_weights: given.plan_weights != 0,
         poison: given.poison != 0,
         timing: given.timing != 0,
+        allow_tf32: given.allow_tf32 != 0,
         seed: given.seed,
         winograd_budget_bytes: given.winograd_budget_bytes,
         training: (given.training != 0).then_some(Training { losses, variables }),

@@ -40,7 +40,8 @@ pub struct tenon_session_options {
     pub micro_batch_size: usize,
     /// How many groups of threads each take a share of a batch's rows, at least 1.
     pub replicas: usize,
-    /// How many groups of threads each take a share of a replica's steps, at least 1.
+    /// How many groups of threads each take a share of a replica's steps, at least 1. On a GPU, how
+    /// many GPUs do, from the context's on.
     pub stages: usize,
     /// How many micro-batches a replica's stages work on at once. With 0, one for each stage.
     pub micro_batches_in_flight: usize,
@@ -68,6 +69,16 @@ pub struct tenon_session_options {
     pub half_storage: i32,
     /// Those layers round their running sums to float16. It needs `half_storage`.
     pub half_partial_sums: i32,
+    /// On a GPU, runs of steps are captured as CUDA graphs, and then queued with one call. This and
+    /// the rest are errors on the CPU.
+    pub cuda_graphs: i32,
+    /// Operator types, or the names of nodes, that run unfused on the CPU. They are copied.
+    pub excluded_operators: *const *const c_char,
+    pub excluded_operator_count: usize,
+    /// How much memory the pool of each GPU takes at the start, and keeps until a release.
+    pub device_reserve_bytes: usize,
+    /// Convolutions and matrix products may round their operands to tf32, and so use tensor cores.
+    pub allow_tf32: i32,
     /// Must stay 0.
     pub reserved: i32,
 }
@@ -100,6 +111,11 @@ impl Default for tenon_session_options {
             kernels: TENON_KERNELS_TUNED,
             half_storage: usual.half_storage.into(),
             half_partial_sums: usual.half_partial_sums.into(),
+            cuda_graphs: usual.cuda_graphs.into(),
+            excluded_operators: ptr::null(),
+            excluded_operator_count: 0,
+            device_reserve_bytes: usual.device_reserve_bytes,
+            allow_tf32: usual.allow_tf32.into(),
             reserved: 0,
         }
     }
@@ -125,6 +141,9 @@ pub(super) unsafe fn read(options: *const tenon_session_options) -> Result<Sessi
     let (names, count) = (given.disabled_passes, given.disabled_pass_count);
     // SAFETY: as above.
     let disabled_passes = unsafe { ffi::texts(names, count, "options->disabled_passes") }?;
+    let (names, count) = (given.excluded_operators, given.excluded_operator_count);
+    // SAFETY: as above.
+    let excluded_operators = unsafe { ffi::texts(names, count, "options->excluded_operators") }?;
     let reserved = given.reserved;
     ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
     let unless_zero = |count: usize| (count != 0).then_some(count);
@@ -148,6 +167,10 @@ pub(super) unsafe fn read(options: *const tenon_session_options) -> Result<Sessi
         half_partial_sums: given.half_partial_sums != 0,
         workspace_limit_bytes: unless_zero(given.workspace_limit_bytes),
         workspace_proportion: given.workspace_proportion,
+        cuda_graphs: given.cuda_graphs != 0,
+        excluded_operators,
+        device_reserve_bytes: given.device_reserve_bytes,
+        allow_tf32: given.allow_tf32 != 0,
     })
 }
 

@@ -12,6 +12,9 @@ use crate::{CancelToken, RunOptions, Session, TensorMap};
 
 /// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
 /// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
+///
+/// A session on a GPU takes inputs there or on the host. If any is on the GPU, so are the outputs,
+/// and the call may return before they are written. Bound outputs may be in either place.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_session_run(
     session: *const tenon_session,
@@ -108,9 +111,9 @@ pub unsafe extern "C" fn tenon_session_run_with(
         let out = (!out_outputs.is_null()).then(|| ffi::out_handle(out_outputs, "out_outputs"));
         let (out, none) = (out.transpose()?, TensorMap::new());
         let session = &ffi::borrow(session, "session")?.session;
-        let inputs = &ffi::borrow(inputs, "inputs")?.tensors;
+        let inputs = &ffi::borrow_anywhere(inputs, "inputs")?.tensors;
         let given = sized::read_optional(options, "options")?.unwrap_or_default();
-        let bound = ffi::borrow_optional(given.outputs, "options->outputs")?;
+        let bound = ffi::borrow_optional_anywhere(given.outputs, "options->outputs")?;
         let bound = bound.map_or(&none, |bound| &bound.tensors);
         let token = ffi::borrow_optional(given.cancel_token, "options->cancel_token")?;
         ensure!(
@@ -158,7 +161,7 @@ unsafe fn give(
     // SAFETY: the caller vouches for the pointers.
     let (out, session, inputs) = unsafe {
         let out = ffi::out_handle(out, out_name)?;
-        (out, ffi::borrow(session, "session")?, ffi::borrow(inputs, "inputs")?)
+        (out, ffi::borrow(session, "session")?, ffi::borrow_anywhere(inputs, "inputs")?)
     };
     out.give(tenon_tensor_map::new(method(&session.session, &inputs.tensors)?)?);
     Ok(())

@@ -21,6 +21,9 @@ pub struct tenon_session_counts {
     pub plans_made: u64,
     /// How many are in the cache now.
     pub plans_kept: usize,
+    /// With `cuda_graphs`, how many have been captured, and how often one has been queued.
+    pub graphs_captured: u64,
+    pub graphs_replayed: u64,
 }
 
 // SAFETY: it holds only integers, without padding.
@@ -45,8 +48,16 @@ pub unsafe extern "C" fn tenon_session_statistics(
         // SAFETY: the caller keeps the header's rules.
         let (session, out) =
             unsafe { (ffi::borrow(session, "session")?, sized::out(out_counts, "out_counts")?) };
-        let SessionStatistics { runs, plans_made, plans_kept } = session.session.statistics();
-        out.set(tenon_session_counts { runs, plans_made, plans_kept, ..Default::default() });
+        let SessionStatistics { runs, plans_made, plans_kept, graphs_captured, graphs_replayed } =
+            session.session.statistics();
+        out.set(tenon_session_counts {
+            runs,
+            plans_made,
+            plans_kept,
+            graphs_captured,
+            graphs_replayed,
+            ..Default::default()
+        });
         Ok(())
     })
 }

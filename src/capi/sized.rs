@@ -163,14 +163,16 @@ mod tests {
             reserved 28, stream 32);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
             device_type 48, device_index 52);
-        pin!(tenon_session_options, 144: plan_cache_size 8, winograd_budget_bytes 16,
+        pin!(tenon_session_options, 176: plan_cache_size 8, winograd_budget_bytes 16,
             memory_limit_bytes 24, buffer_policy 32, shape_ranges_path 40, micro_batch_size 48,
             replicas 56, stages 64, micro_batches_in_flight 72, reuse_memory 80, fixed_size 84,
             collect_shape_ranges 88, verbose 92, disabled_passes 96, disabled_pass_count 104,
             workspace_limit_bytes 112, workspace_proportion 120, kernels 128, half_storage 132,
-            half_partial_sums 136, reserved 140);
+            half_partial_sums 136, cuda_graphs 140, excluded_operators 144,
+            excluded_operator_count 152, device_reserve_bytes 160, allow_tf32 168, reserved 172);
         pin!(tenon_run_options, 24: outputs 8, cancel_token 16);
-        pin!(tenon_session_counts, 32: runs 8, plans_made 16, plans_kept 24);
+        pin!(tenon_session_counts, 48: runs 8, plans_made 16, plans_kept 24, graphs_captured 32,
+            graphs_replayed 40);
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
             held 48, used_bytes 56);
         pin!(tenon_packer_options, 24: alignment 8, search_steps 16);
@@ -199,7 +201,7 @@ mod tests {
     fn the_layouts_for_scheduling_are_fixed_too() {
         pin!(tenon_custom_operator, 48: infer 8, forward 16, backward 24, user_data 32, release 40);
         pin!(tenon_scheduler_options, 96: order 8, parallel 12, fuse 16, reuse_memory 20,
-            wrap_around 24, plan_weights 28, poison 32, timing 36, training 40, reserved 44,
+            wrap_around 24, plan_weights 28, poison 32, timing 36, training 40, allow_tf32 44,
             seed 48, winograd_budget_bytes 56, losses 64, loss_count 72, variables 80,
             variable_count 88);
         pin!(tenon_forward_options, 16: keep_shapes 8, inference 12);

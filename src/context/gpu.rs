@@ -120,6 +120,17 @@ impl Context {
         Ok(DeviceElastic::new(pool, heap.account.clone(), heap.policy()))
     }
 
+    /// Has its GPU's pool hold at least this much, until a release.
+    pub(crate) fn reserve_on_gpu(&self, size: usize) -> Result<()> {
+        self.gpu_pools()?.device.reserve(size)
+    }
+
+    /// A context with the same threads and heap, and a stream and pools of its own on another GPU.
+    pub(crate) fn beside(&self, device: Device) -> Result<Self> {
+        let gpu_pools = ContextOptions { device, ..Default::default() }.gpu_pools(self.heap())?;
+        Ok(Self(self.0.clone(), self.1.clone(), gpu_pools))
+    }
+
     pub(crate) fn pinned_pool(&self) -> Result<&PinnedPool> {
         Ok(&self.gpu_pools()?.pinned)
     }

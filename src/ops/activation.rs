@@ -1,14 +1,14 @@
 //! Activations and other vectorised functions of one tensor.
 
-use super::gpu::{GpuKernel, Map};
-use crate::device::cuda::kernels;
 use super::activation_gradient::{of_activation, split_by_sign};
 use super::functions::Function;
+use super::gpu::{GpuKernel, Map};
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::scalar::{self, ScalarKernel};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType, elementwise};
+use crate::device::cuda::kernels;
 use crate::error::{Result, bail, ensure};
 use crate::gemm::{Activate, Activation};
 use crate::tensor::{DType, Layout, Scalar, Walk};
@@ -153,7 +153,7 @@ impl Operator for Unary {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-Map::new(kernels::MAP_COPY).then(self.0).kernel(site, 1)
+        Map::new(kernels::MAP_COPY).then(self.0).kernel(site, 1)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -2,13 +2,13 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::gpu::{GpuKernel, Map};
-use crate::device::cuda::kernels;
 use super::elementwise::{self, Addresses, map_patch};
+use super::gpu::{GpuKernel, Map};
 use super::gradient::{Backward, Gradients, Value};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector, math};
+use crate::device::cuda::kernels;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::tensor::{DType, Layout, Patch, Walk};
@@ -71,7 +71,7 @@ impl Operator for ActivationGradient {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-Map::slope(kernels::MAP_SLOPE, self.0).kernel(site, 2)
+        Map::slope(kernels::MAP_SLOPE, self.0).kernel(site, 2)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,11 +1,10 @@
 //! Arithmetic on two tensors with broadcasting, vectorised for `f32`.
 
-use super::gpu::{GpuKernel, Map};
-use crate::device::cuda::kernels;
 use super::activation_gradient::{of_activation, split_by_sign};
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
 use super::elementwise::{self, Addresses, map_patch};
+use super::gpu::{GpuKernel, Map};
 use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_fits;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
@@ -13,6 +12,7 @@ use super::scalar::{self, ScalarKernel, combine, product};
 use super::table::{ANY_NUMBER, Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::device::cuda::kernels;
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
 use crate::tensor::{DType, Layout, Patch, Walk};
@@ -150,10 +150,16 @@ impl Operator for Arithmetic {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let function = match self {
-Self::Add => kernels::MAP_ADD, Self::Sub => kernels::MAP_SUB, Self::Mul => kernels::MAP_MUL, Self::Div => kernels::MAP_DIV,
-Self::Max => kernels::MAP_MAX, Self::Min => kernels::MAP_MIN, Self::PRelu => kernels::MAP_PRELU, };
-Map::new(function).then(site.activation).kernel(site, 2)
+        let function = match self {
+            Self::Add => kernels::MAP_ADD,
+            Self::Sub => kernels::MAP_SUB,
+            Self::Mul => kernels::MAP_MUL,
+            Self::Div => kernels::MAP_DIV,
+            Self::Max => kernels::MAP_MAX,
+            Self::Min => kernels::MAP_MIN,
+            Self::PRelu => kernels::MAP_PRELU,
+        };
+        Map::new(function).then(site.activation).kernel(site, 2)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
@@ -258,7 +264,7 @@ impl Operator for Power {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-Map::new(kernels::MAP_POW).kernel(site, 2)
+        Map::new(kernels::MAP_POW).kernel(site, 2)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -95,7 +95,7 @@ impl Operator for Cast {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-GpuKernel::copying(site)
+        GpuKernel::copying(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
@@ -181,7 +181,7 @@ impl Operator for Relayout {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-GpuKernel::copying(site)
+        GpuKernel::copying(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

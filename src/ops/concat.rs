@@ -66,16 +66,16 @@ impl Operator for Concat {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let (axis, mut end) = (site.inputs[0].axis(self.axis).ok()?, 0);
-GpuKernel::of("cuda copy", |kernel| {
-for index in 0..site.inputs.0.len() {
-let size = site.inputs.get(index)?.shape()[axis];
-let (part, offset) = site.output.slice(axis, end..end + size);
-kernel.copy_input(site, index, (&part, offset));
-end += size;
-}
-Some(())
-})
+        let (axis, mut end) = (site.inputs[0].axis(self.axis).ok()?, 0);
+        GpuKernel::of("cuda copy", |kernel| {
+            for index in 0..site.inputs.0.len() {
+                let size = site.inputs.get(index)?.shape()[axis];
+                let (part, offset) = site.output.slice(axis, end..end + size);
+                kernel.copy_input(site, index, (&part, offset));
+                end += size;
+            }
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

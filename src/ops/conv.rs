@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::gpu::{Convolve, GpuKernel};
 use super::conv_choice::{Chooser, Draft, WEIGHTS, Weights};
+use super::gpu::{Convolve, GpuKernel};
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
@@ -211,9 +211,14 @@ impl Operator for Conv {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let (shape, sweep) = (self.filter_shape(site.inputs), self.sweep(site.inputs).ok()?);
-let plain = Convolve::new(site, crate::conv::Operator::Fprop, Geometry { shape, sweep }, Some(RESIDUAL));
-Convolve { bias: Some(BIAS), ..plain }.kernel(site)
+        let (shape, sweep) = (self.filter_shape(site.inputs), self.sweep(site.inputs).ok()?);
+        let plain = Convolve::new(
+            site,
+            crate::conv::Operator::Fprop,
+            Geometry { shape, sweep },
+            Some(RESIDUAL),
+        );
+        Convolve { bias: Some(BIAS), ..plain }.kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

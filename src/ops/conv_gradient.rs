@@ -74,7 +74,7 @@ impl Operator for OfInput {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-Convolve::new(site, crate::conv::Operator::Dgrad, self.geometry, Some(ADDEND)).kernel(site)
+        Convolve::new(site, crate::conv::Operator::Dgrad, self.geometry, Some(ADDEND)).kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
@@ -152,7 +152,7 @@ impl Operator for OfWeights {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-Convolve::new(site, crate::conv::Operator::Wgrad, self.geometry, None).kernel(site)
+        Convolve::new(site, crate::conv::Operator::Wgrad, self.geometry, None).kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -190,11 +190,12 @@ impl Operator for ConvTranspose {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let slides = self.slides(site.inputs).ok().filter(|slides| slides.len() <= 2)?;
-let shape = crate::conv::FilterShape::new(self.weights_shape(site.inputs), self.groups);
-let geometry = crate::conv::Geometry { shape, sweep: image::sweep_of(site.output.shape[0], &slides) };
-let plain = Convolve::new(site, crate::conv::Operator::Dgrad, geometry, None);
-Convolve { bias: Some(BIAS), ..plain }.kernel(site)
+        let slides = self.slides(site.inputs).ok().filter(|slides| slides.len() <= 2)?;
+        let shape = crate::conv::FilterShape::new(self.weights_shape(site.inputs), self.groups);
+        let geometry =
+            crate::conv::Geometry { shape, sweep: image::sweep_of(site.output.shape[0], &slides) };
+        let plain = Convolve::new(site, crate::conv::Operator::Dgrad, geometry, None);
+        Convolve { bias: Some(BIAS), ..plain }.kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

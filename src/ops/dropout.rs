@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::gpu::GpuKernel;
-use crate::device::cuda::kernels;
 use super::gradient::{Backward, Gradients};
 use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site, View};
@@ -12,6 +11,7 @@ use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::context::Context;
 use crate::device::cpu::simd::{Routine, Simd};
+use crate::device::cuda::kernels;
 use crate::error::{Result, ensure};
 use crate::sampling::Key;
 use crate::tensor::{Bool, DType, Element, Layout, Scalar, Tensor};
@@ -156,25 +156,26 @@ impl Operator for Dropout {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-const _: () = assert!(BLOCK == kernels::DROPOUT_BLOCK as usize);
-// Settings that vary, or that are wrong, are for the CPU's kernel to read.
-site.inputs.get(MODE).filter(|_| self.trains(site.inputs))?.constant?;
-let ratio = site.inputs.get(RATIO).map_or(Some(0.5), |ratio| ratio.float());
-let ratio = ratio.filter(|ratio| (0.0..1.0).contains(ratio))?;
-let (operator, count, draws) = (*self, site.output.count(), site.inputs.get(MASK).is_none());
-GpuKernel::of("cuda dropout", |kernel| {
-kernel.launch((kernels::DROP_ELEMENTS, count), move |io| kernels::DropoutParams {
-output: io.outputs[0],
-input: io.inputs[0],
-mask: if draws { io.outputs[1] } else { io.inputs[MASK] },
-key: operator.key(io.seed).bits(),
-count: count as u32,
-threshold: threshold(ratio),
-scale: 1.0 / (1.0 - ratio),
-draws,
-});
-Some(())
-})
+        const _: () = assert!(BLOCK == kernels::DROPOUT_BLOCK as usize);
+        // Settings that vary, or that are wrong, are for the CPU's kernel to read.
+        site.inputs.get(MODE).filter(|_| self.trains(site.inputs))?.constant?;
+        let ratio = site.inputs.get(RATIO).map_or(Some(0.5), |ratio| ratio.float());
+        let ratio = ratio.filter(|ratio| (0.0..1.0).contains(ratio))?;
+        let (operator, count, draws) =
+            (*self, site.output.count(), site.inputs.get(MASK).is_none());
+        GpuKernel::of("cuda dropout", |kernel| {
+            kernel.launch((kernels::DROP_ELEMENTS, count), move |io| kernels::DropoutParams {
+                output: io.outputs[0],
+                input: io.inputs[0],
+                mask: if draws { io.outputs[1] } else { io.inputs[MASK] },
+                key: operator.key(io.seed).bits(),
+                count: count as u32,
+                threshold: threshold(ratio),
+                scale: 1.0 / (1.0 - ratio),
+                draws,
+            });
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

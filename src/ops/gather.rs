@@ -65,17 +65,17 @@ impl Operator for Gather {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let (data, axis) = (site.inputs[0], site.inputs[0].axis(self.axis).ok()?);
-let size = data.shape()[axis];
-GpuKernel::of("cuda gather", |kernel| {
-let sources = kernel.list((site, 1), size, move |index| out_of_range(index, size));
-kernel.take(Entries {
-tables: data.shape()[..axis].iter().product(),
-positions: site.inputs[1].layout.count(),
-width: data.shape()[axis + 1..].iter().product::<usize>() * data.dtype.size(),
-sources: sources.wrapping(),
-})
-})
+        let (data, axis) = (site.inputs[0], site.inputs[0].axis(self.axis).ok()?);
+        let size = data.shape()[axis];
+        GpuKernel::of("cuda gather", |kernel| {
+            let sources = kernel.list((site, 1), size, move |index| out_of_range(index, size));
+            kernel.take(Entries {
+                tables: data.shape()[..axis].iter().product(),
+                positions: site.inputs[1].layout.count(),
+                width: data.shape()[axis + 1..].iter().product::<usize>() * data.dtype.size(),
+                sources: sources.wrapping(),
+            })
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::gpu::{At, GpuKernel, Labels};
-use crate::device::cuda::kernels;
 use super::gradient::{Backward, Gradients};
 use super::indices::{Indices, ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
@@ -12,6 +11,7 @@ use super::normalize_gradient::NormalizeGradient;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, TensorType};
+use crate::device::cuda::kernels;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::tensor::{DType, Layout};
 
@@ -141,17 +141,18 @@ impl Operator for ClassLoss {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let layout = site.inputs[0].layout;
-GpuKernel::of("cuda class loss", |kernel| {
-let mut scores = At::Input(0);
-if self.has_softmax {
-let rows = Normalize::LOG_PROBABILITIES.rows_on_gpu(site, kernels::ROWS_LOG_SOFTMAX)?;
-kernel.rows(rows, [scores, At::Null, At::Null], At::Output(1));
-scores = At::Output(1);
-}
-let labels = self.labels_on_gpu(kernel, site, layout.shape[1]);
-kernel.class_loss(&labels, (scores, layout))
-})
+        let layout = site.inputs[0].layout;
+        GpuKernel::of("cuda class loss", |kernel| {
+            let mut scores = At::Input(0);
+            if self.has_softmax {
+                let rows =
+                    Normalize::LOG_PROBABILITIES.rows_on_gpu(site, kernels::ROWS_LOG_SOFTMAX)?;
+                kernel.rows(rows, [scores, At::Null, At::Null], At::Output(1));
+                scores = At::Output(1);
+            }
+            let labels = self.labels_on_gpu(kernel, site, layout.shape[1]);
+            kernel.class_loss(&labels, (scores, layout))
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
@@ -193,8 +194,8 @@ impl Samples {
                 continue;
             }
             if !(0..classes as i64).contains(&label) {
-return Err(bad_label(label, classes));
-}
+                return Err(bad_label(label, classes));
+            }
             // SAFETY: there is a weight for each class, and the label is one.
             let read = |weights: *const f32| unsafe { *weights.add(label as usize) };
             let weight = io.optional_input(WEIGHTS).map_or(1.0, read);
@@ -261,10 +262,10 @@ impl Operator for LabelGradient {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-GpuKernel::of("cuda class loss gradient", |kernel| {
-let labels = self.loss.labels_on_gpu(kernel, site, self.shape[1]);
-kernel.class_loss_gradient(&labels, site.output)
-})
+        GpuKernel::of("cuda class loss gradient", |kernel| {
+            let labels = self.loss.labels_on_gpu(kernel, site, self.shape[1]);
+            kernel.class_loss_gradient(&labels, site.output)
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

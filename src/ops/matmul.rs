@@ -285,13 +285,16 @@ impl Operator for MatMul {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let product = self.product(site.inputs).ok().filter(|_| site.inputs[0].dtype == DType::F32);
-let Product { left, right, shape } = &product?;
-let addend = match site.inputs.get(ADDEND).filter(|_| self.beta != 0.0) {
-Some(addend) => Some((ADDEND, addend.layout.broadcast_to(&site.output.shape).reshape(shape)?)),
-None => None,
-};
-Matrices { left, right, shape, addend, bias: BIAS, factors: [self.alpha, self.beta] }.kernel(site)
+        let product = self.product(site.inputs).ok().filter(|_| site.inputs[0].dtype == DType::F32);
+        let Product { left, right, shape } = &product?;
+        let addend = match site.inputs.get(ADDEND).filter(|_| self.beta != 0.0) {
+            Some(addend) => {
+                Some((ADDEND, addend.layout.broadcast_to(&site.output.shape).reshape(shape)?))
+            }
+            None => None,
+        };
+        Matrices { left, right, shape, addend, bias: BIAS, factors: [self.alpha, self.beta] }
+            .kernel(site)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::gpu::{At, GpuKernel};
-use crate::device::cuda::kernels::{self, RowsParams};
 use super::gradient::{Backward, Gradients};
 use super::inputs::{checked_axes, ensure_fits};
 use super::normalize_doubles::DoublesKernel;
@@ -12,6 +11,7 @@ use super::normalize_rows::NormalizeKernel;
 use super::operator::{Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
+use crate::device::cuda::kernels::{self, RowsParams};
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
@@ -292,19 +292,19 @@ impl Operator for Normalize {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let (function, epsilon) = match self.function {
-_ if self.gives_statistics => return None,
-Function::Softmax => (kernels::ROWS_SOFTMAX, 0.0),
-Function::LogSoftmax => (kernels::ROWS_LOG_SOFTMAX, 0.0),
-Function::LayerNorm { epsilon } => (kernels::ROWS_LAYER_NORM, epsilon),
-Function::RmsNorm { epsilon } => (kernels::ROWS_RMS_NORM, epsilon),
-_ => return None,
-};
-let params = RowsParams { epsilon, ..self.rows_on_gpu(site, function)? };
-GpuKernel::of("cuda rows", |kernel| {
-kernel.rows(params, [0, SCALE, BIAS].map(At::Input), At::Output(0));
-Some(())
-})
+        let (function, epsilon) = match self.function {
+            _ if self.gives_statistics => return None,
+            Function::Softmax => (kernels::ROWS_SOFTMAX, 0.0),
+            Function::LogSoftmax => (kernels::ROWS_LOG_SOFTMAX, 0.0),
+            Function::LayerNorm { epsilon } => (kernels::ROWS_LAYER_NORM, epsilon),
+            Function::RmsNorm { epsilon } => (kernels::ROWS_RMS_NORM, epsilon),
+            _ => return None,
+        };
+        let params = RowsParams { epsilon, ..self.rows_on_gpu(site, function)? };
+        GpuKernel::of("cuda rows", |kernel| {
+            kernel.rows(params, [0, SCALE, BIAS].map(At::Input), At::Output(0));
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

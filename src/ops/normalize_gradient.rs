@@ -1,12 +1,12 @@
 //! The gradients of softmax and the normalisations, a row at a time.
 
 use super::gpu::{At, GpuKernel};
-use crate::device::cuda::kernels;
 use super::normalize::{Function, GRAIN, Normalize};
 use super::normalize_rows::Statistics;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Inputs, TensorType};
 use crate::device::cpu::simd::{Routine, Simd, Vector, math};
+use crate::device::cuda::kernels;
 use crate::error::Result;
 use crate::tensor::Layout;
 
@@ -44,16 +44,16 @@ impl Operator for NormalizeGradient {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let function = match self.0.function {
-Function::Softmax => kernels::ROWS_SOFTMAX_GRADIENT,
-Function::LogSoftmax => kernels::ROWS_LOG_SOFTMAX_GRADIENT,
-_ => return None,
-};
-GpuKernel::of("cuda rows", |kernel| {
-let inputs = [At::Input(SAVED), At::Input(GRADIENT), At::Null];
-kernel.rows(self.0.rows_on_gpu(site, function)?, inputs, At::Output(0));
-Some(())
-})
+        let function = match self.0.function {
+            Function::Softmax => kernels::ROWS_SOFTMAX_GRADIENT,
+            Function::LogSoftmax => kernels::ROWS_LOG_SOFTMAX_GRADIENT,
+            _ => return None,
+        };
+        GpuKernel::of("cuda rows", |kernel| {
+            let inputs = [At::Input(SAVED), At::Input(GRADIENT), At::Null];
+            kernel.rows(self.0.rows_on_gpu(site, function)?, inputs, At::Output(0));
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

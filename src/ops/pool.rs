@@ -145,8 +145,8 @@ impl Operator for Pool {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let is_plain = site.inputs[0].dtype == DType::F32 && self.indices.is_none();
-GpuKernel::pooling(site, self.mode, &self.sweep(site.inputs).ok().filter(|_| is_plain)?)
+        let is_plain = site.inputs[0].dtype == DType::F32 && self.indices.is_none();
+        GpuKernel::pooling(site, self.mode, &self.sweep(site.inputs).ok().filter(|_| is_plain)?)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -59,7 +59,7 @@ impl Operator for PoolGradient {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-GpuKernel::pooling_gradient(site, self.mode, &self.sweep)
+        GpuKernel::pooling_gradient(site, self.mode, &self.sweep)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

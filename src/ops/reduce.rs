@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::gpu::{At, Fold, GpuKernel};
-use crate::tensor::DType;
-use crate::device::cuda::kernels;
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
 use super::functions::Function;
+use super::gpu::{At, Fold, GpuKernel};
 use super::gradient::{Backward, Gradients};
 use super::inputs::{IntList, checked_axes};
 use super::operator::{Kernel, Operator, Placement, Site};
@@ -15,6 +13,7 @@ use super::reduce_kernel::{self, Reduction};
 use super::scalar::Formula;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, Operand, TensorType};
+use crate::device::cuda::kernels;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout};
 
@@ -240,21 +239,24 @@ impl Operator for Reduce {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let layout = site.inputs.get(0).filter(|input| input.dtype == DType::F32)?.layout;
-let sizes = self.groups(site.inputs).ok()?.map(|axes| layout.select(&axes).count());
-let kind = match self.reduction {
-Reduction::Sum | Reduction::Mean => kernels::REDUCE_SUM,
-Reduction::Norm | Reduction::SumOfSquares => kernels::REDUCE_SQUARES,
-Reduction::Max => kernels::REDUCE_MAX,
-Reduction::Min => kernels::REDUCE_MIN,
-Reduction::Product => return None,
-};
-let divisor = if self.reduction == Reduction::Mean { sizes[1] as f32 } else { 1.0 };
-let takes_root = self.reduction == Reduction::Norm;
-GpuKernel::of("cuda reduce", |kernel| {
-kernel.fold(Fold { kind, divisor, takes_root, ..Fold::sum(At::Input(0), sizes) }, At::Output(0));
-Some(())
-})
+        let layout = site.inputs.get(0).filter(|input| input.dtype == DType::F32)?.layout;
+        let sizes = self.groups(site.inputs).ok()?.map(|axes| layout.select(&axes).count());
+        let kind = match self.reduction {
+            Reduction::Sum | Reduction::Mean => kernels::REDUCE_SUM,
+            Reduction::Norm | Reduction::SumOfSquares => kernels::REDUCE_SQUARES,
+            Reduction::Max => kernels::REDUCE_MAX,
+            Reduction::Min => kernels::REDUCE_MIN,
+            Reduction::Product => return None,
+        };
+        let divisor = if self.reduction == Reduction::Mean { sizes[1] as f32 } else { 1.0 };
+        let takes_root = self.reduction == Reduction::Norm;
+        GpuKernel::of("cuda reduce", |kernel| {
+            kernel.fold(
+                Fold { kind, divisor, takes_root, ..Fold::sum(At::Input(0), sizes) },
+                At::Output(0),
+            );
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

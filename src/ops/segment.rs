@@ -113,22 +113,22 @@ impl Operator for Segments {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let shape = site.inputs[0].shape();
-let (rows, segments) = (shape[self.axis], site.output.shape[self.axis]);
-GpuKernel::of("cuda segment sum", |kernel| {
-let ids = kernel.list((site, IDS), segments, move |id| bad_id(id, segments));
-let sources = match site.inputs.get(SOURCES) {
-Some(_) => kernel.list((site, SOURCES), rows, move |row| bad_source(row, rows)),
-None => List::in_order(rows),
-};
-let entries = Entries {
-tables: shape[..self.axis].iter().product(),
-positions: site.inputs[IDS].layout.count(),
-width: shape[self.axis + 1..].iter().product(),
-sources,
-};
-kernel.add_up(site, entries, if self.size.is_some() { ids.wrapping() } else { ids })
-})
+        let shape = site.inputs[0].shape();
+        let (rows, segments) = (shape[self.axis], site.output.shape[self.axis]);
+        GpuKernel::of("cuda segment sum", |kernel| {
+            let ids = kernel.list((site, IDS), segments, move |id| bad_id(id, segments));
+            let sources = match site.inputs.get(SOURCES) {
+                Some(_) => kernel.list((site, SOURCES), rows, move |row| bad_source(row, rows)),
+                None => List::in_order(rows),
+            };
+            let entries = Entries {
+                tables: shape[..self.axis].iter().product(),
+                positions: site.inputs[IDS].layout.count(),
+                width: shape[self.axis + 1..].iter().product(),
+                sources,
+            };
+            kernel.add_up(site, entries, if self.size.is_some() { ids.wrapping() } else { ids })
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,12 +1,12 @@
 //! The loss for regression.
 
 use super::gpu::{At, Fold, GpuKernel, Map};
-use crate::device::cuda::kernels;
 use super::gradient::{Backward, Gradients};
 use super::loss::Reduction;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Definition, built};
 use super::{Inputs, TensorType, elementwise};
+use crate::device::cuda::kernels;
 use crate::error::{Result, ensure};
 use crate::tensor::Layout;
 
@@ -66,18 +66,18 @@ impl Operator for SquaredError {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let (layout, map) = (site.inputs[0].layout, Map::new(kernels::MAP_SQUARED_DISTANCE));
-if self.0 == Reduction::None {
-return map.kernel(site, 2);
-}
-let count = layout.count();
-GpuKernel::of("cuda squared error", |kernel| {
-let squares = kernel.scratch(count);
-kernel.map(map, (squares, layout), &[0, 1].map(|index| (At::Input(index), layout)))?;
-let divisor = if self.0 == Reduction::Mean { count as f32 } else { 1.0 };
-kernel.fold(Fold { divisor, ..Fold::sum(squares, [1, count, 1]) }, At::Output(0));
-Some(())
-})
+        let (layout, map) = (site.inputs[0].layout, Map::new(kernels::MAP_SQUARED_DISTANCE));
+        if self.0 == Reduction::None {
+            return map.kernel(site, 2);
+        }
+        let count = layout.count();
+        GpuKernel::of("cuda squared error", |kernel| {
+            let squares = kernel.scratch(count);
+            kernel.map(map, (squares, layout), &[0, 1].map(|index| (At::Input(index), layout)))?;
+            let divisor = if self.0 == Reduction::Mean { count as f32 } else { 1.0 };
+            kernel.fold(Fold { divisor, ..Fold::sum(squares, [1, count, 1]) }, At::Output(0));
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

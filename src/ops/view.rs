@@ -203,12 +203,12 @@ impl Operator for Embed {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let View { layout, offset } = cut(site.output, &self.cuts);
-GpuKernel::of("cuda copy", |kernel| {
-kernel.clear(At::Output(0), site.output.count());
-kernel.copy_input(site, 0, (&layout, offset));
-Some(())
-})
+        let View { layout, offset } = cut(site.output, &self.cuts);
+        GpuKernel::of("cuda copy", |kernel| {
+            kernel.clear(At::Output(0), site.output.count());
+            kernel.copy_input(site, 0, (&layout, offset));
+            Some(())
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -1,6 +1,7 @@
 //! Checks a run's tensors against what the graph declares.
 
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, bail, ensure};
 use crate::graph::ValueInfo;
 use crate::ops::TensorType;
@@ -13,7 +14,30 @@ pub fn in_order(
     given: &TensorMap,
 ) -> Result<Vec<Tensor>> {
     ensure_declared(declared, given)?;
-    declared.iter().map(|input| checked(input, given)?.to_contiguous(context)).collect()
+    check_devices(context, given)?;
+    declared.iter().map(|input| checked(input, given)?.compacted(context)).collect()
+}
+
+/// Checks that each tensor is on the host or on the context's device.
+pub fn check_devices(context: &Context, given: &TensorMap) -> Result<()> {
+    let own = context.device();
+    for (name, tensor) in given.iter().filter(|(_, tensor)| tensor.device() != own) {
+        let device = tensor.device();
+        if own == Device::CPU {
+            tensor.ensure_on_host(format_args!("tensor {name:?}"))?;
+        }
+        ensure!(
+            device == Device::CPU,
+            InvalidArgument,
+            "tensor {name:?} is on {device}; expected {own} or the CPU"
+        );
+    }
+    Ok(())
+}
+
+/// Where new outputs are made: on the context's device if any input is there, and else on the host.
+pub fn home_of<'a>(context: &Context, mut inputs: impl Iterator<Item = &'a Tensor>) -> Context {
+    if inputs.any(|input| input.device() != Device::CPU) { context.clone() } else { context.host() }
 }
 
 /// Checks that the given tensors are just the declared ones.

@@ -10,7 +10,7 @@ use super::packer::{self, Lifetime, Overlap};
 use crate::error::Result;
 use crate::memory::ALIGNMENT;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ArenaLayout {
     /// For each block, where it starts, and when it is used. Those elsewhere have a size of 0.
     pub offsets: Vec<usize>,

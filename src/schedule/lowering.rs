@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::PlanOptions;
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::{Content, Operation, Program, ValueId};
+use crate::graph::{Content, Operation, Origin, Program, ValueId};
 use crate::ops::{self, Inputs, Operand, Placement, View};
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -49,6 +49,23 @@ pub struct Task {
     pub outputs: Vec<SlotId>,
     /// Tasks are in the order of this, and may share it only if they are independent.
     pub time: usize,
+}
+
+impl Task {
+    /// What sets its random numbers apart from other tasks', whatever their order.
+    pub fn salt(&self) -> u64 {
+        self.operation.origin.map_or(0, |Origin { node, run }| (node as u64) << 32 | run as u64)
+    }
+
+    pub fn is_deciding(&self, input: usize) -> bool {
+        self.operation.operator.deciding_inputs().contains(&input)
+    }
+
+    /// Its inputs, but for those that decide shapes.
+    pub fn data_inputs(&self) -> impl Iterator<Item = &SlotId> {
+        let inputs = self.inputs.iter().enumerate();
+        inputs.filter(|&(index, _)| !self.is_deciding(index)).flat_map(|(_, slot)| slot)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -130,7 +147,7 @@ impl Lowered {
             && matches!(self.blocks[slot.block], Block::Arena { bytes, .. } if bytes == slot.bytes())
     }
 
-    fn add_slot(&mut self, slot: Slot) -> SlotId {
+    pub fn add_slot(&mut self, slot: Slot) -> SlotId {
         self.slots.push(slot);
         self.slots.len() - 1
     }
@@ -145,7 +162,7 @@ impl Lowered {
         self.add_block(Block::Constant(tensor), dtype, layout)
     }
 
-    fn add_to_arena(&mut self, name: Arc<str>, dtype: DType, layout: Layout) -> SlotId {
+    pub fn add_to_arena(&mut self, name: Arc<str>, dtype: DType, layout: Layout) -> SlotId {
         self.add_block(Block::Arena { bytes: layout.count() * dtype.size(), name }, dtype, layout)
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance;
 use std::sync::Arc;
 
+use super::gpu::GpuPlan;
 use super::lifetimes::ArenaLayout;
 use super::lowering::{Block, BlockId, Lowered, Slot, SlotId, Task};
 use super::packer::Effort;
 use super::{dependencies, workspace};
 use crate::context::Context;
 use crate::error::{Error, Result, error};
-use crate::graph::{Origin, Program, blame};
+use crate::graph::{Program, blame};
 use crate::log::log;
 use crate::memory::{ALIGNMENT, Ration};
 use crate::ops::{Inputs, Io, Kernel, Site, TensorType, Tuning};
@@ -110,7 +111,9 @@ pub struct Plan {
     /// If no memory is reused, every value that a run leaves behind.
     pub(super) readable: Vec<(Arc<str>, Place, (DType, Layout))>,
     /// This keeps the constants alive.
-    blocks: Vec<Block>,
+    pub(super) blocks: Vec<Block>,
+    /// For GPUs, this has the steps and their places instead.
+    pub(super) on_gpu: Option<Arc<GpuPlan>>,
 }
 
 /// What the parallel executor needs.
@@ -163,14 +166,19 @@ pub(super) struct Bindings<'a> {
 
 /// What a plan's kernels are made from.
 #[derive(Clone, Copy)]
-struct Source<'a> {
-    program: &'a Program,
-    lowered: &'a Lowered,
-    tuning: &'a Tuning,
+pub(super) struct Source<'a> {
+    pub program: &'a Program,
+    pub lowered: &'a Lowered,
+    pub tuning: &'a Tuning,
 }
 
 impl Source<'_> {
-    fn with_site<T>(&self, context: &Context, task: &Task, visit: impl FnOnce(&Site) -> T) -> T {
+    pub fn with_site<T>(
+        &self,
+        context: &Context,
+        task: &Task,
+        visit: impl FnOnce(&Site) -> T,
+    ) -> T {
         let outputs = task.outputs.iter().map(|&slot| Some(self.lowered.operand(slot)));
         let outputs = &Inputs(outputs.collect());
         let site = Site {
@@ -203,13 +211,6 @@ impl Plan {
         if options.parallel {
             dependencies::share_times(&mut lowered);
         }
-        let arena = ArenaLayout::new(&lowered, options)?;
-        let branches = options.parallel.then(|| -> Result<_> {
-            let successors = dependencies::successors(&lowered, &arena);
-            Ok(Branches { one_thread: context.on_one_thread()?, workspace_stride: 0, successors })
-        });
-        let used =
-            |task| [lowered.blocks_read(task).collect(), lowered.blocks_written(task).collect()];
         let described =
             |&value: &usize| (program.operand(value).dtype, program.operand(value).layout.clone());
         let mut plan = Self {
@@ -218,32 +219,56 @@ impl Plan {
             descriptions: Vec::new(),
             forward_steps: lowered.forward_tasks,
             places: Vec::new(),
-            arena,
+            arena: ArenaLayout::default(),
             workspace_bytes: 0,
             inputs: program.inputs.iter().map(described).collect(),
             outputs: lowered.outputs.clone(),
-            branches: branches.transpose()?,
-            blocks_used: options.poison.then(|| lowered.tasks.iter().map(used).collect()),
+            branches: None,
+            blocks_used: None,
             readable: Vec::new(),
             blocks: Vec::new(),
+            on_gpu: None,
         };
+        match &program.tuning.gpu {
+            Some(setup) => GpuPlan::complete(&mut plan, (program, setup), lowered, options)?,
+            None => plan.complete(program, lowered, options)?,
+        }
+        Ok(plan)
+    }
+
+    /// Fills in a plan for the CPU that has no steps yet.
+    fn complete(
+        &mut self,
+        program: &Program,
+        lowered: Lowered,
+        options: &PlanOptions,
+    ) -> Result<()> {
+        let (context, arena) = (&self.context.clone(), ArenaLayout::new(&lowered, options)?);
+        let branches = options.parallel.then(|| -> Result<_> {
+            let successors = dependencies::successors(&lowered, &arena);
+            Ok(Branches { one_thread: context.on_one_thread()?, workspace_stride: 0, successors })
+        });
+        let used =
+            |task| [lowered.blocks_read(task).collect(), lowered.blocks_written(task).collect()];
+        (self.arena, self.branches) = (arena, branches.transpose()?);
+        self.blocks_used = options.poison.then(|| lowered.tasks.iter().map(used).collect());
         let tuning = &*workspace::aim(&program.tuning, |tuning| {
             Source { program, lowered: &lowered, tuning }.workspace_bytes(context)
         })?;
         let source = Source { program, lowered: &lowered, tuning };
         for (index, task) in lowered.tasks.iter().enumerate() {
-            plan.add_step(source, index).map_err(|error| task.operation.blame(error))?;
+            self.add_step(source, index).map_err(|error| task.operation.blame(error))?;
         }
         if !options.reuse_memory {
-            plan.note_readable(program, &lowered);
+            self.note_readable(program, &lowered);
         }
-        plan.blocks = lowered.blocks;
-        let (steps, arena, workspace) = (plan.steps.len(), plan.arena.bytes, plan.workspace_bytes);
+        self.blocks = lowered.blocks;
+        let (steps, arena, workspace) = (self.steps.len(), self.arena.bytes, self.workspace_bytes);
         log!(
             Info,
             "planned {steps} steps in an arena of {arena} bytes and {workspace} of workspace"
         );
-        Ok(plan)
+        Ok(())
     }
 
     fn note_readable(&mut self, program: &Program, lowered: &Lowered) {
@@ -258,36 +283,44 @@ impl Plan {
 
     fn add_step(&mut self, source: Source, index: usize) -> Result<()> {
         let Source { program, lowered, tuning } = source;
-        let task @ Task { operation, time, .. } = &lowered.tasks[index];
+        let task @ Task { operation, .. } = &lowered.tasks[index];
         let (kernel, is_narrow) = self.make_kernel(source, index)?;
         workspace::check(&program.tuning, tuning, operation, kernel.workspace_bytes())?;
-        log!(Debug, "{} node {:?} runs as {}", operation.op_type, operation.name, kernel.name());
         self.reserve_workspace(kernel.workspace_bytes(), is_narrow)?;
         let start = self.places.len();
         for slot in task.inputs.iter().copied().chain(task.outputs.iter().copied().map(Some)) {
             self.places.push(slot.map_or(Place::NULL, |slot| self.place(lowered, slot)));
         }
-        self.descriptions.push(PlannedStep {
-            name: operation.name.clone(),
-            op_type: operation.op_type.clone(),
-            node: operation.origin.map(|origin| origin.node),
-            kernel: kernel.name(),
-            flops: kernel.flops(),
-            time: *time,
-            is_backward: index >= self.forward_steps,
-        });
-        let salt =
-            operation.origin.map_or(0, |Origin { node, run }| (node as u64) << 32 | run as u64);
+        self.describe(task, kernel.name(), kernel.flops());
         let began = self.steps.last().map_or(0, |last| last.cycles.end);
         self.steps.push(Step {
             cycles: began..began.saturating_add(cycles(lowered, task, &*kernel)),
             kernel,
             places: start..self.places.len(),
             inputs: task.inputs.len(),
-            salt,
+            salt: task.salt(),
             is_narrow,
         });
         Ok(())
+    }
+
+    /// Adds the description of the next step.
+    pub(super) fn describe(&mut self, task: &Task, kernel: &'static str, flops: u64) {
+        let Task { operation, time, .. } = task;
+        log!(Debug, "{} node {:?} runs as {kernel}", operation.op_type, operation.name);
+        self.descriptions.push(PlannedStep {
+            name: operation.name.clone(),
+            op_type: operation.op_type.clone(),
+            node: operation.origin.map(|origin| origin.node),
+            kernel,
+            flops,
+            time: *time,
+            is_backward: self.descriptions.len() >= self.forward_steps,
+        });
+    }
+
+    pub fn on_gpu(&self) -> Option<&GpuPlan> {
+        self.on_gpu.as_deref()
     }
 
     /// A task's kernel, and whether it is for one thread, to run beside others.
@@ -395,11 +428,11 @@ impl Plan {
         self.outputs.iter().map(type_of)
     }
 
-    /// Allocates some of its outputs.
-    pub fn new_outputs(&self, which: Range<usize>) -> Result<Vec<Tensor>> {
+    /// Allocates some of its outputs, on the context's device.
+    pub fn new_outputs(&self, context: &Context, which: Range<usize>) -> Result<Vec<Tensor>> {
         self.outputs[which]
             .iter()
-            .map(|(dtype, layout)| Tensor::zeros_in(&self.context, *dtype, layout.clone()))
+            .map(|(dtype, layout)| Tensor::to_be_written(context, *dtype, layout.clone()))
             .collect()
     }
 

@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 
 use super::run::{Room, Run, Watch};
 use super::{Session, Signature};
+use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::ops::TensorType;
-use crate::schedule::{self, Arena, Lane};
+use crate::schedule::{self, Arena, GpuArena, Lane};
 use crate::tensor::{Tensor, TensorMap};
 
 impl Session {
@@ -23,16 +24,18 @@ impl Session {
         bound: &TensorMap,
         watch: &Watch,
     ) -> Result<TensorMap> {
+        schedule::check_devices(&self.context, bound)?;
         self.outputs.check_bound(bound, inputs)?;
         let inputs = self.checked(inputs)?;
         let inputs = self.in_order(&inputs);
+        let target = (bound, &schedule::home_of(&self.context, inputs.clone()));
         // SAFETY: the caller vouches for the outputs, which share no memory with the inputs.
         let made = self.in_a_room(watch, |run| unsafe {
             if self.network.is_one_segment() {
-                return self.finish(run, inputs.clone(), bound);
+                return self.finish(run, inputs.clone(), target);
             }
             let inputs = self.network.lead_up(run, inputs.clone().cloned().collect())?;
-            self.finish(run, inputs.iter(), bound)
+            self.finish(run, inputs.iter(), target)
         })?;
         self.record(inputs);
         Ok(made)
@@ -41,12 +44,13 @@ impl Session {
     /// The inputs, each contiguous and of a type that the session takes.
     pub(super) fn checked<'a>(&self, given: &'a TensorMap) -> Result<Cow<'a, TensorMap>> {
         schedule::check_inputs(&self.inputs, given)?;
+        schedule::check_devices(&self.context, given)?;
         if self.options().fixed_size {
             self.ensure_frozen_shapes(given)?;
         }
         let mut inputs = Cow::Borrowed(given);
         for (name, input) in given.iter().filter(|(_, input)| !input.is_contiguous()) {
-            inputs.to_mut().insert(name, input.copy(&self.context)?);
+            inputs.to_mut().insert(name, input.compacted(&self.context)?);
         }
         Ok(inputs)
     }
@@ -80,9 +84,9 @@ impl Session {
     ) -> Result<T> {
         let mut room = self.rooms.take().unwrap_or_else(|| self.new_room());
         let limit_bytes = self.options().memory_limit_bytes.unwrap_or(usize::MAX);
-        let context = &self.context;
+        let (context, home) = (&self.host, &self.context);
         let outcome =
-            body(&mut Run { context, room: &mut room, watch, limit_bytes, held_bytes: 0 });
+            body(&mut Run { context, home, room: &mut room, watch, limit_bytes, held_bytes: 0 });
         self.rooms.put(room);
         outcome
     }
@@ -91,29 +95,43 @@ impl Session {
         let (options, policy) = (self.options(), self.context.heap().policy());
         let arena = if options.fixed_size { Arena::never_shrinking } else { Arena::new };
         let lane = |_| Mutex::new(Lane::new(arena(policy, options.memory_limit_bytes)));
-        let lanes = (0..self.pipeline.lane_count()).map(lane).collect();
-        Room { signature: Signature::default(), lanes }
+        let gpu_arena = |_| GpuArena::new(policy, !options.fixed_size, options.memory_limit_bytes);
+        let (lanes, gpu_arenas) = match (&self.gpu, 0..self.pipeline.lane_count()) {
+            (None, each) => (each.map(lane).collect(), Vec::new()),
+            (Some(_), each) => (Vec::new(), each.map(gpu_arena).collect()),
+        };
+        Room { signature: Signature::default(), lanes, gpu_arenas }
     }
 
-    /// Runs the last segment, which is usually the only one.
+    /// Runs the last segment, which is usually the only one. New outputs are made in `home`.
     unsafe fn finish<'a>(
         &self,
         run: &mut Run,
         inputs: impl Iterator<Item = &'a Tensor> + Clone + Sync,
-        bound: &TensorMap,
+        (bound, home): (&TensorMap, &Context),
     ) -> Result<TensorMap> {
         let planner = self.network.last();
         run.room.signature.set(inputs.clone(), &planner.is_deciding)?;
         let job = self.pipeline.plan(planner, &mut run.room.signature)?;
         let output_bytes = self.outputs.unbound_bytes(&job, bound)?;
         run.ensure_room_for(self.pipeline.arena_bytes(&job).saturating_add(output_bytes))?;
-        let made = self.outputs.allocate(&self.context, &job, bound)?;
+        let made = self.outputs.allocate(home, &job, bound)?;
         let outputs = self.outputs.declared.iter().map(|output| {
             bound.get(&output.name).or(made.get(&output.name)).expect("it is one or the other")
         });
         // SAFETY: all have the job's types, and the outputs are new or the caller's to write.
         unsafe {
-            self.pipeline.run(run, &job, inputs.map(|input| -> &Tensor { input }).chain(outputs))
+            if self.gpu.is_some() {
+                let (inputs, outputs) =
+                    (Vec::from_iter(inputs.cloned()), Vec::from_iter(outputs.cloned()));
+                run.run_job_on_gpu(&job, [&inputs, &outputs])
+            } else {
+                self.pipeline.run(
+                    run,
+                    &job,
+                    inputs.map(|input| -> &Tensor { input }).chain(outputs),
+                )
+            }
         }?;
         Ok(made)
     }

@@ -12,20 +12,21 @@ use crate::formats::shape_ranges;
 use crate::graph::{Graph, Program, Rewrites, ValueInfo};
 use crate::log::log;
 use crate::memory::Ration;
-use crate::ops::TensorType;
+use crate::ops::{TensorType, Tuning};
 use crate::schedule;
 
 impl Session {
     pub(super) fn load(context: &Context, graph: &Graph, options: &SessionOptions) -> Result<Self> {
         options.check()?;
         let context = context.child(options.buffer_policy)?;
+        let (host, program) = (context.host(), Program::new(graph)?);
+        let gpu = super::gpu::setup(&context, &program, options)?;
         let pipeline = Pipeline::new(&context, options)?;
         let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
-        let tuning = Arc::new(options.tuning());
-        let program =
-            Program { budget, tuning, ..Program::new(graph)? }.prepare(&context, Rewrites::ALL)?;
+        let tuning = Arc::new(Tuning { gpu: gpu.clone(), ..options.tuning() });
+        let program = Program { budget, tuning, ..program }.prepare(&host, Rewrites::ALL)?;
         log!(Info, "the weights take {} bytes", program.weight_bytes());
-        if options.half_storage && !program.has_half_weights() {
+        if options.half_storage && gpu.is_none() && !program.has_half_weights() {
             log!(Warning, "half_storage has no effect: no layer's weights can be held as float16");
         }
         let planning = Arc::new(Planning {
@@ -42,6 +43,8 @@ impl Session {
             ranges: Default::default(),
             runs: 0.into(),
             context,
+            host,
+            gpu,
             planning,
             pipeline,
         };
@@ -60,6 +63,9 @@ impl Session {
             Unsupported,
             "micro_batch_size, replicas and stages need a model whose shapes do not depend on values"
         );
+        if self.options().fixed_size && self.gpu.is_some() {
+            log!(Warning, "runs on a GPU make small allocations in spite of fixed_size");
+        }
         if self.options().fixed_size && !self.network.is_one_segment() {
             log!(Warning, "some shapes depend on values, so runs allocate in spite of fixed_size");
         } else if self.options().fixed_size && !self.network.has_static_shapes() {
@@ -107,6 +113,11 @@ impl Session {
         };
         self.in_a_room(&Default::default(), |run| {
             run.ensure_room_for(self.pipeline.arena_bytes(&job))?;
+            if let Some(plan) = job.plan_for(0).on_gpu() {
+                let mut arenas =
+                    run.room.gpu_arenas.iter_mut().take(self.pipeline.lanes_used(&job));
+                return arenas.try_for_each(|arena| arena.reserve(plan, false).map(drop));
+            }
             let mut lanes = run.room.lanes.iter_mut().take(self.pipeline.lanes_used(&job));
             lanes.try_for_each(|lane| {
                 lane.get_mut().arena().reserve_bytes(&self.context, job.lane_bytes())

@@ -2,6 +2,7 @@
 
 mod cache;
 mod execute;
+mod gpu;
 mod load;
 mod network;
 mod options;
@@ -36,6 +37,7 @@ use crate::graph::{Graph, ValueInfo};
 use crate::log;
 use crate::memory::Idle;
 use crate::ops::TensorType;
+use crate::ops::gpu::GpuSetup;
 pub use crate::schedule::MemoryPlan;
 use crate::tensor::TensorMap;
 
@@ -49,11 +51,18 @@ pub struct SessionStatistics {
     pub plans_made: u64,
     /// How many are in the cache now.
     pub plans_kept: usize,
+    /// With [`SessionOptions::cuda_graphs`], how many have been captured.
+    pub graphs_captured: u64,
+    /// How often one has been queued.
+    pub graphs_replayed: u64,
 }
 
 /// A network that is ready to run, on any number of threads at once.
 pub struct Session {
     context: Context,
+    /// The same, but of the CPU.
+    host: Context,
+    gpu: Option<Arc<GpuSetup>>,
     planning: Arc<Planning>,
     network: Network,
     pipeline: Pipeline,
@@ -91,7 +100,7 @@ impl Session {
     }
 
     /// Computes the outputs, as new contiguous tensors in the graph's order. An input that is not
-    /// contiguous is copied first.
+    /// contiguous is copied first. The outputs are on the session's GPU if any input is.
     pub fn run(&self, inputs: &TensorMap) -> Result<TensorMap> {
         self.run_with(inputs, &RunOptions::default())
     }
@@ -125,7 +134,8 @@ impl Session {
         let mut signature = Signature::default();
         signature.set(self.in_order(&inputs), &planner.is_deciding)?;
         let job = self.pipeline.plan(planner, &mut signature)?;
-        self.outputs.allocate(&self.context, &job, &TensorMap::new())
+        let home = crate::schedule::home_of(&self.context, self.in_order(&inputs));
+        self.outputs.allocate(&home, &job, &TensorMap::new())
     }
 
     /// Runs once, and times each step.
@@ -177,7 +187,12 @@ impl Session {
 
     /// Counts its runs and plans. Its [`Self::context`] counts its memory.
     pub fn statistics(&self) -> SessionStatistics {
+        let count = |of: fn(&GpuSetup) -> &AtomicU64| {
+            self.gpu.as_ref().map_or(0, |gpu| of(gpu).load(Ordering::Relaxed))
+        };
         SessionStatistics {
+            graphs_captured: count(|gpu| &gpu.graphs_captured),
+            graphs_replayed: count(|gpu| &gpu.graphs_replayed),
             runs: self.runs.load(Ordering::Relaxed),
             plans_made: self.planning.plans_made.load(Ordering::Relaxed),
             plans_kept: self.network.planners().iter().map(|planner| planner.cache.count()).sum(),

@@ -38,7 +38,8 @@ pub struct SessionOptions {
     pub micro_batch_size: Option<usize>,
     /// How many groups of threads each take their share of a batch.
     pub replicas: usize,
-    /// How many groups of threads each take their share of a replica's steps.
+    /// How many groups of threads each take their share of a replica's steps. On a GPU, how many
+    /// GPUs do, from the context's on.
     pub stages: usize,
     /// How many micro-batches a replica's stages work on at once. By default, one for each stage.
     pub micro_batches_in_flight: Option<usize>,
@@ -54,6 +55,14 @@ pub struct SessionOptions {
     pub workspace_limit_bytes: Option<usize>,
     /// The share, in (0, 1], of the fastest kernels' workspace that a plan aims to stay within.
     pub workspace_proportion: f64,
+    /// On a GPU, whether runs of steps are captured as CUDA graphs, and then queued with one call.
+    pub cuda_graphs: bool,
+    /// On a GPU, the operator types and the names of the nodes that run on the CPU, unfused.
+    pub excluded_operators: Vec<String>,
+    /// How much memory the pool of each GPU takes at the start, and keeps until a release.
+    pub device_reserve_bytes: usize,
+    /// On a GPU, whether convolutions and matrix products may round their operands to tf32.
+    pub allow_tf32: bool,
 }
 
 impl Default for SessionOptions {
@@ -78,6 +87,10 @@ impl Default for SessionOptions {
             half_partial_sums: false,
             workspace_limit_bytes: None,
             workspace_proportion: 1.0,
+            cuda_graphs: false,
+            excluded_operators: Vec::new(),
+            device_reserve_bytes: 0,
+            allow_tf32: false,
         }
     }
 }
@@ -92,6 +105,7 @@ impl SessionOptions {
             half_partial_sums: self.half_partial_sums,
             workspace_limit_bytes: self.workspace_limit_bytes,
             workspace_proportion: Some(self.workspace_proportion),
+            gpu: None,
         }
     }
 

@@ -2,11 +2,12 @@
 
 use super::pipeline::Job;
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, bail, ensure};
 use crate::graph::ValueInfo;
 use crate::memory::Recycler;
 use crate::ops::TensorType;
-use crate::tensor::{Tensor, TensorMap, element_count};
+use crate::tensor::{Layout, Tensor, TensorMap, element_count};
 
 pub struct Outputs {
     pub declared: Vec<ValueInfo>,
@@ -66,12 +67,12 @@ impl Outputs {
                 continue;
             }
             let shape = Vec::from_iter(shape);
-            let tensor = match &self.recycler {
+            let tensor = match self.recycler.as_ref().filter(|_| context.device() == Device::CPU) {
                 Some(recycler) => {
                     let lease = recycler.take(element_count(&shape)? * dtype.size())?;
                     Tensor::leased(lease, dtype, &shape)?
                 }
-                None => Tensor::zeros(context, dtype, &shape)?,
+                None => Tensor::to_be_written(context, dtype, Layout::checked(&shape, None)?)?,
             };
             made.insert(name, tensor);
         }

@@ -11,6 +11,7 @@ use super::planner::Planner;
 use super::run::{Run, Turn, Work, bytes_of};
 use super::signature::Signature;
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, bail, ensure};
 use crate::fork::Lock;
 use crate::log::log;
@@ -44,7 +45,9 @@ struct Split {
 impl Pipeline {
     pub fn new(context: &Context, options: &SessionOptions) -> Result<Self> {
         let &SessionOptions { micro_batch_size, replicas, stages, .. } = options;
-        let (count, threads) = (replicas * stages, context.threads());
+        // A GPU's stages are other GPUs, and one thread queues the work of them all.
+        let count = if context.device() == Device::CPU { replicas * stages } else { 1 };
+        let (context, threads) = (&context.host(), context.threads());
         if count > threads {
             log!(Warning, "{replicas} replicas of {stages} stages must share {threads} threads");
         }
@@ -207,15 +210,23 @@ impl Job {
         self.plan.arena_bytes().max(self.plan_for(self.count() - 1).arena_bytes())
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.split.as_ref().map_or(1, |split| split.rows.div_ceil(split.size))
     }
 
-    fn plan_for(&self, micro_batch: usize) -> &Plan {
+    pub fn plan_for(&self, micro_batch: usize) -> &Arc<Plan> {
         match &self.split {
             Some(split) if micro_batch + 1 == self.count() => &split.last,
             _ => &self.plan,
         }
+    }
+
+    /// A micro-batch's part of a tensor of the whole batch.
+    pub fn rows_of(&self, tensor: &Tensor, micro_batch: usize) -> Tensor {
+        let Some(Split { rows, size, .. }) = self.split else { return tensor.clone() };
+        let (layout, offset) =
+            tensor.layout().slice(0, micro_batch * size..rows.min((micro_batch + 1) * size));
+        tensor.view(layout, offset)
     }
 
     fn part_of(&self, tensor: &Tensor, micro_batch: usize) -> *mut u8 {

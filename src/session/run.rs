@@ -9,10 +9,11 @@ use super::options::CancelToken;
 use super::planner::Planner;
 use super::signature::Signature;
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::fork::Lock;
 use crate::graph::Operation;
-use crate::schedule::{Lane, Plan};
+use crate::schedule::{GpuArena, Lane, Plan, PlannedStep};
 use crate::tensor::{Tensor, TensorMap};
 
 /// One step of a timed run.
@@ -35,6 +36,18 @@ pub struct StepProfile {
     pub turn: Turn,
 }
 
+impl StepProfile {
+    pub(super) fn of(step: &PlannedStep) -> Self {
+        Self {
+            name: step.name.to_string(),
+            op_type: step.op_type.to_string(),
+            kernel: step.kernel.to_owned(),
+            flops: step.flops,
+            ..Default::default()
+        }
+    }
+}
+
 /// Which part of a batch is worked on by which group of threads. All count from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -50,6 +63,8 @@ pub struct Room {
     pub signature: Signature,
     /// One for each micro-batch in flight. No two threads ever want the same.
     pub lanes: Vec<Mutex<Lane>>,
+    /// A session on a GPU has these instead.
+    pub gpu_arenas: Vec<GpuArena>,
 }
 
 #[derive(Default)]
@@ -61,7 +76,9 @@ pub struct Watch<'a> {
 }
 
 pub struct Run<'a> {
+    /// The host's, and the session's own. They differ only for a GPU.
     pub context: &'a Context,
+    pub home: &'a Context,
     pub room: &'a mut Room,
     pub watch: &'a Watch<'a>,
     pub limit_bytes: usize,
@@ -96,13 +113,30 @@ impl Run<'_> {
         let sizes =
             plan.outputs().map(|(dtype, shape)| shape.iter().product::<usize>() * dtype.size());
         self.ensure_room_for(sizes.fold(plan.arena_bytes(), usize::saturating_add))?;
-        let outputs = plan.new_outputs(0..plan.outputs().len())?;
+        if plan.on_gpu().is_some() {
+            return self.run_segment_on_gpu(&plan, inputs);
+        }
+        let outputs = plan.new_outputs(self.context, 0..plan.outputs().len())?;
         let lane = self.room.lanes[0].get_mut();
         lane.start(&plan, false, inputs.iter().chain(&outputs).map(Tensor::as_ptr))?;
         let work = Work { plan: &plan, steps: 0..plan.steps().len(), turn: Turn::default() };
         // SAFETY: the plan is for these inputs and this context, and the outputs are new.
         unsafe { self.watch.run(lane, work, self.context) }?;
         Ok(outputs)
+    }
+
+    /// Brings a tensor to the host if it is on a GPU, as a step of its own.
+    pub fn download(&self, name: &str, tensor: &mut Tensor) -> Result<()> {
+        if tensor.device() != Device::CPU {
+            let copy = || tensor.copy(&self.home.host());
+            *tensor = self.watch.step(copy, || StepProfile {
+                name: name.to_owned(),
+                op_type: "Download".to_owned(),
+                kernel: "transfer".to_owned(),
+                ..Default::default()
+            })?;
+        }
+        Ok(())
     }
 
     /// Runs an operation that no plan holds, as one step.
@@ -131,15 +165,7 @@ impl Watch<'_> {
         // A loop's body may have no step at all.
         self.ensure_not_cancelled()?;
         for index in steps.clone() {
-            let step = &plan.steps()[index];
-            let describe = || StepProfile {
-                name: step.name.to_string(),
-                op_type: step.op_type.to_string(),
-                kernel: step.kernel.to_owned(),
-                flops: step.flops,
-                turn,
-                ..Default::default()
-            };
+            let describe = || StepProfile { turn, ..StepProfile::of(&plan.steps()[index]) };
             // SAFETY: the caller vouches for the first step, and the others follow in order.
             self.step(|| unsafe { lane.run_step(plan, index, context) }, describe)?;
         }
@@ -174,7 +200,7 @@ impl Watch<'_> {
         Ok(result)
     }
 
-    fn ensure_not_cancelled(&self) -> Result<()> {
+    pub fn ensure_not_cancelled(&self) -> Result<()> {
         let is_cancelled = self.cancel_token.is_some_and(CancelToken::is_cancelled);
         ensure!(!is_cancelled, Cancelled, "the run was cancelled");
         Ok(())

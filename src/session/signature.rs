@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, error};
 use crate::graph::Content;
 use crate::ops::TensorType;
@@ -46,6 +47,8 @@ impl Signature {
         for ((entry, input), &is_deciding) in self.entries.iter_mut().zip(inputs).zip(is_deciding) {
             (entry.tensor_type.dtype, entry.is_deciding) = (input.dtype(), is_deciding);
             input.shape().clone_into(&mut entry.tensor_type.shape);
+            let is_remote = is_deciding && input.device() != Device::CPU;
+            let input = if is_remote { &input.copy(&Context::shared()?)? } else { input };
             let bytes = if is_deciding { input.as_bytes().expect("it is contiguous") } else { &[] };
             entry.bytes.clear();
             (entry.bytes.try_reserve(bytes.len()))

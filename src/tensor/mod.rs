@@ -112,6 +112,14 @@ impl Tensor {
         )
     }
 
+    /// Allocates a tensor on the context's device, in a layout without gaps, for work to fill.
+    pub(crate) fn to_be_written(context: &Context, dtype: DType, layout: Layout) -> Result<Self> {
+        match context.device() {
+            Device::CPU => Self::zeros_in(context, dtype, layout),
+            _ => Self::unwritten_on_gpu(context, dtype, layout),
+        }
+    }
+
     fn owning(buffer: Result<Buffer>, dtype: DType, layout: Layout) -> Result<Self> {
         let buffer = buffer.map_err(|e| e.about(format_args!("{dtype} {:?}", layout.shape)))?;
         Ok(Self { data: buffer.as_ptr(), dtype, layout, read_only: false, owner: Arc::new(buffer) })
@@ -277,7 +285,9 @@ impl Tensor {
 
     /// Whether its memory is a buffer of Tenon's that nothing else can reach.
     pub(crate) fn is_private(&self) -> bool {
-        self.owner.is::<Buffer>() && Arc::strong_count(&self.owner) == 1
+        let is_own =
+            self.owner.is::<Buffer>() || self.device_buffer().is_some_and(|it| it.is_pooled());
+        is_own && Arc::strong_count(&self.owner) == 1
     }
 
     /// Another view of this tensor's elements, which starts `offset` elements further on.
@@ -288,6 +298,23 @@ impl Tensor {
         let offset = if new.is_empty() { 0 } else { offset };
         let data = self.data.wrapping_offset(offset * self.dtype.size() as isize);
         Self { data, layout, owner: self.owner.clone(), ..*self }
+    }
+
+    /// Some of its memory as other elements, of which the first is `offset` bytes after its own.
+    pub(crate) fn reinterpreted(&self, offset: usize, dtype: DType, layout: Layout) -> Self {
+        let data = self.data.wrapping_add(offset);
+        let view = Self { data, dtype, layout, owner: self.owner.clone(), ..*self };
+        let (own, new) = (self.addresses(), view.addresses());
+        assert!(
+            new.is_empty() || own.start <= new.start && new.end <= own.end,
+            "a view must lie within its tensor"
+        );
+        view
+    }
+
+    /// Itself if it is contiguous, and else a copy on the same device.
+    pub(crate) fn compacted(&self, context: &Context) -> Result<Self> {
+        if self.is_contiguous() { Ok(self.clone()) } else { self.copy(&context.on(self.device())?) }
     }
 
     /// Says that the elements will not be read again soon. If they are in a mapped file, they stop

@@ -26,10 +26,7 @@ impl Tensor {
         dtype: DType,
         layout: Layout,
     ) -> Result<Self> {
-        let target = match context.device() {
-            Device::CPU => Self::zeros_in(context, dtype, layout)?,
-            _ => Self::unwritten_on_gpu(context, dtype, layout)?,
-        };
+        let target = Self::to_be_written(context, dtype, layout)?;
         // SAFETY: the target is new.
         unsafe { target.assign(context, self) }?;
         Ok(target)

@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::check_replacements;
 use crate::ops::TensorType;
-use crate::schedule::Scheduler;
+use crate::schedule::{Scheduler, check_devices};
 use crate::tensor::{DType, Tensor, TensorMap};
 
 /// What a weight's count of steps is called in the state.
@@ -61,6 +61,7 @@ impl Optimizer {
     /// other strides than its weight is copied first.
     pub fn step(&mut self, scheduler: &mut Scheduler, gradients: &TensorMap) -> Result<()> {
         let context = scheduler.context().clone();
+        check_devices(&context, gradients)?;
         let mut ready = self.prepare(&context, &scheduler.weights()?, gradients)?;
         let mut updates = Vec::new();
         for ((name, _), (gradient, new)) in gradients.iter().zip(&mut ready) {
@@ -68,7 +69,7 @@ impl Optimizer {
             let weight = scheduler.unshared_weight(name)?;
             history.unshare(&context, weight)?;
             let formula = self.rule.formula(history.steps.saturating_add(1));
-            updates.push(Update::new(formula, weight, gradient, &history.moments));
+            updates.push(Update::new(&context, formula, [weight, gradient], &history.moments)?);
         }
         // SAFETY: nothing else shares the weights or the moments, and `ready` holds the gradients.
         unsafe { update::apply(&context, &updates) }?;
@@ -129,13 +130,18 @@ impl Optimizer {
             .map_err(|error| error.about("the gradients"))?;
         let prepare = |(name, gradient): (&str, &Tensor)| {
             let layout = weights.get(name).expect("the names are checked").layout();
-            let gradient = if gradient.layout().matches(layout) && gradient.is_aligned() {
+            let gradient = if gradient.layout().matches(layout)
+                && gradient.is_aligned()
+                && gradient.device() == context.device()
+            {
                 gradient.clone()
             } else {
                 gradient.copy_in(context, layout.clone())?
             };
             let Some(history) = self.histories.get(name) else {
-                let zeros = |_| Tensor::zeros_in(context, DType::F32, layout.clone());
+                let zeros = |_| {
+                    Ok(Tensor::zeros(context, DType::F32, &layout.shape)?.view(layout.clone(), 0))
+                };
                 let moments = self.rule.moments().iter().map(zeros).collect::<Result<_>>()?;
                 return Ok((gradient, Some(History { steps: 0, moments })));
             };
@@ -179,7 +185,9 @@ impl History {
     /// Makes sure that the moments may be changed in place, element for element with a weight.
     fn unshare(&mut self, context: &Context, weight: &Tensor) -> Result<()> {
         for moment in &mut self.moments {
-            if !(moment.is_private() && moment.layout().matches(weight.layout())) {
+            let lines_up =
+                moment.layout().matches(weight.layout()) && moment.device() == weight.device();
+            if !(moment.is_private() && lines_up) {
                 *moment = moment.copy_in(context, weight.layout().clone())?;
             }
         }

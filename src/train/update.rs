@@ -5,6 +5,8 @@ use std::ops::Range;
 use crate::context::Context;
 use crate::device::cpu::Shared;
 use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::device::cuda::kernels::{self, UpdateParams};
+use crate::device::cuda::{DevicePtr, Launch, Stream};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
@@ -51,15 +53,59 @@ pub struct Update {
 }
 
 impl Update {
-    /// All the tensors have the same layout, without gaps.
-    pub fn new(formula: Formula, weight: &Tensor, gradient: &Tensor, moments: &[Tensor]) -> Self {
-        let address = |tensor: &Tensor| tensor.as_ptr().cast();
-        Self {
+    /// All the tensors are on the context's device, and have the same layout, without gaps.
+    pub fn new(
+        context: &Context,
+        formula: Formula,
+        [weight, gradient]: [&Tensor; 2],
+        moments: &[Tensor],
+    ) -> Result<Self> {
+        if let Ok(stream) = context.stream() {
+            gradient.read_on(stream)?;
+            moments
+                .iter()
+                .chain([weight])
+                .try_for_each(|tensor| tensor.write_on(stream).map(drop))?;
+        }
+        let address = |tensor: &Tensor| std::ptr::with_exposed_provenance_mut(tensor.address());
+        Ok(Self {
             formula,
             count: weight.element_count(),
             weight: address(weight),
             gradient: address(gradient),
             moments: [0, 1].map(|index| moments.get(index).map_or(std::ptr::null_mut(), address)),
+        })
+    }
+
+    /// # Safety
+    /// As for [`apply`], with the stream that it was made for.
+    unsafe fn queue(&self, stream: &Stream) -> Result<()> {
+        let [weights, gradients, means, squares] =
+            [self.weight, self.gradient.cast_mut(), self.moments[0], self.moments[1]]
+                .map(|at| DevicePtr(at.addr() as u64));
+        let tensors = UpdateParams {
+            weights,
+            gradients,
+            means,
+            squares,
+            count: self.count as i64,
+            ..Default::default()
+        };
+        let params = match self.formula {
+            Formula::Sgd(Sgd { rate, momentum, decay, nesterov }) => {
+                UpdateParams { rate, momentum: momentum.unwrap_or(0.0), decay, nesterov, ..tensors }
+            }
+            Formula::Adam(Adam { rate, fresh, beta2, correction, epsilon, decay, shrink }) => {
+                UpdateParams { rate, fresh, beta2, correction, epsilon, decay, shrink, ..tensors }
+            }
+        };
+        // SAFETY: the caller vouches for the tensors, and a formula has its moments.
+        unsafe {
+            stream.launch(
+                kernels::UPDATE_WEIGHTS,
+                Launch::for_items(stream.gpu(), self.count),
+                &params,
+            )
         }
     }
 }
@@ -67,6 +113,10 @@ impl Update {
 /// # Safety
 /// The updates' tensors must be alive, and nothing else may use their weights and moments.
 pub unsafe fn apply(context: &Context, updates: &[Update]) -> Result<()> {
+    if let Ok(stream) = context.stream() {
+        // SAFETY: the caller vouches for the tensors.
+        return updates.iter().try_for_each(|update| unsafe { update.queue(stream) });
+    }
     let pieces = Vec::from_iter(updates.iter().flat_map(|update| {
         let starts = (0..update.count).step_by(PIECE);
         starts.map(move |start| Piece(update, start..update.count.min(start + PIECE)))

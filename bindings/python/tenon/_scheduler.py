@@ -77,6 +77,7 @@ class Scheduler:
         variables: Sequence[str] = (),
         seed: int = 0,
         winograd_budget_bytes: int | None = None,
+        allow_tf32: bool = False,
         **unknown: NoReturn,
     ) -> None:
         if unknown:
@@ -87,6 +88,7 @@ class Scheduler:
         options.reuse_memory, options.wrap_around = bool(reuse_memory), bool(wrap_around)
         options.plan_weights, options.poison = bool(plan_weights), bool(poison)
         options.timing, options.training = bool(timing), bool(training)
+        options.allow_tf32 = bool(allow_tf32)
         options.losses = names = _arguments.texts(losses, "losses")
         options.loss_count = len(names)
         options.variables = names = _arguments.texts(variables, "variables")

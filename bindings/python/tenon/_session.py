@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _dtypes, _library, _tensor_map, _types
@@ -66,6 +66,8 @@ class SessionStatistics:
     plans_made: int
     """It stands still while every run finds its plans in the cache."""
     plans_kept: int
+    graphs_captured: int = 0
+    graphs_replayed: int = 0
 
 
 class CancelToken:
@@ -108,6 +110,13 @@ class Session:
       float16, and round those layers' running sums to it.
     - `workspace_limit_bytes`, `workspace_proportion`: choose kernels that need no more workspace
       than this many bytes, or than this share of what the fastest need.
+
+    On a GPU, `stages` are further GPUs, and there are these too:
+
+    - `cuda_graphs`: capture runs of steps as CUDA graphs, and queue each with one call.
+    - `excluded_operators`: operator types, or names of nodes, that run unfused on the CPU.
+    - `device_reserve_bytes`: what the pool of each GPU takes at the start.
+    - `allow_tf32`: let convolutions and matrix products round to tf32, and so use tensor cores.
     """
 
     inputs: tuple[ValueInfo, ...]
@@ -149,6 +158,7 @@ class Session:
 
         The outputs are new numpy arrays, with a `Tensor` in place of each bfloat16 one. Those that
         `outputs` has a contiguous array for are written there, and that array is given back.
+        If any input is on a GPU, the new outputs are `Tensor`s there.
         """
         given, made = _tensor_map.from_dict(inputs, "inputs"), _types.TensorMapHandle()
         if outputs is None and cancel_token is None:
@@ -196,7 +206,7 @@ class Session:
         """Counts its runs and plans."""
         counts = _types.SessionCounts()
         _library.session_statistics(self._handle, counts)
-        return SessionStatistics(counts.runs, counts.plans_made, counts.plans_kept)
+        return SessionStatistics(*(getattr(counts, it.name) for it in fields(SessionStatistics)))
 
     def memory_statistics(self, kind: str = "host") -> MemoryStatistics:
         """Its use of "host", "pinned" or "device" memory: weights, arenas and live outputs."""

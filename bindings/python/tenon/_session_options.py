@@ -33,6 +33,10 @@ class SessionOptions(TypedDict, total=False):
     half_partial_sums: bool | None
     workspace_limit_bytes: int | None
     workspace_proportion: float | None
+    cuda_graphs: bool | None
+    excluded_operators: Sequence[str] | None
+    device_reserve_bytes: int | None
+    allow_tf32: bool | None
 
 
 _KERNELS = {"tuned": _types.TENON_KERNELS_TUNED, "reference": _types.TENON_KERNELS_REFERENCE}
@@ -69,6 +73,14 @@ _CONVERTERS: dict[str, Callable[[Any, str], Any]] = {
     "half_partial_sums": _arguments.flag,
     "workspace_limit_bytes": _positive,
     "workspace_proportion": _arguments.double,
+    "cuda_graphs": _arguments.flag,
+    "excluded_operators": _arguments.texts,
+    "device_reserve_bytes": _size,
+    "allow_tf32": _arguments.flag,
+}
+_COUNTS = {
+    "disabled_passes": "disabled_pass_count",
+    "excluded_operators": "excluded_operator_count",
 }
 
 
@@ -82,6 +94,6 @@ def options_struct(keywords: Mapping[str, Any]) -> _types.SessionOptions:
         if value is not None:
             converted = _CONVERTERS[name](value, name)
             setattr(options, name, converted)
-            if name == "disabled_passes":
-                options.disabled_pass_count = len(converted)
+            if name in _COUNTS:
+                setattr(options, _COUNTS[name], len(converted))
     return options

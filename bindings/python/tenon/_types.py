@@ -300,6 +300,11 @@ class SessionOptions(Struct):
         ("kernels", c_int32),
         ("half_storage", c_int32),
         ("half_partial_sums", c_int32),
+        ("cuda_graphs", c_int32),
+        ("excluded_operators", POINTER(c_char_p)),
+        ("excluded_operator_count", c_size_t),
+        ("device_reserve_bytes", c_size_t),
+        ("allow_tf32", c_int32),
         ("reserved", c_int32),
     )
 
@@ -318,6 +323,8 @@ class SessionCounts(Struct):
         ("runs", c_uint64),
         ("plans_made", c_uint64),
         ("plans_kept", c_size_t),
+        ("graphs_captured", c_uint64),
+        ("graphs_replayed", c_uint64),
     )
 
 
@@ -380,7 +387,7 @@ class SchedulerOptions(Struct):
         ("poison", c_int32),
         ("timing", c_int32),
         ("training", c_int32),
-        ("reserved", c_int32),
+        ("allow_tf32", c_int32),
         ("seed", c_uint64),
         ("winograd_budget_bytes", c_size_t),
         ("losses", POINTER(c_char_p)),

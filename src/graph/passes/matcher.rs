@@ -20,6 +20,7 @@ impl<'a> Matcher<'a> {
     pub fn sole_producer(&self, value: ValueId) -> Option<&'a Operation> {
         let index = self.producers[value].filter(|_| self.use_counts[value] == 1)?;
         let producer = &self.program.operations[index];
+        (!is_excluded(self.program, producer)).then_some(())?;
         let is_unread = |&other: &ValueId| self.first_reads[other] > self.position;
         (producer.outputs[0] == value && producer.outputs[1..].iter().all(is_unread))
             .then_some(producer)
@@ -83,6 +84,11 @@ pub fn is_node(operation: &Operation, op_type: &str) -> bool {
     &*operation.op_type == op_type && operation.operator_as::<Custom>().is_none()
 }
 
+/// A node that must stay off the GPU is fused with no other.
+fn is_excluded(program: &Program, operation: &Operation) -> bool {
+    program.tuning.excludes(&operation.name, &operation.op_type)
+}
+
 pub fn operands_of(operation: &Operation, arithmetic: Arithmetic) -> Option<[ValueId; 2]> {
     operation.operator_as::<Arithmetic>().filter(|&&found| found == arithmetic)?;
     Some([operation.input(0)?, operation.input(1)?])
@@ -97,6 +103,9 @@ pub fn rewrite(program: &mut Program, rule: impl Fn(&Matcher, &Operation) -> Opt
         operation.inputs.iter().flatten().for_each(|&value| first_reads[value] = index);
     }
     for index in 0..program.operations.len() {
+        if is_excluded(program, &program.operations[index]) {
+            continue;
+        }
         let matcher =
             Matcher { program, producers, use_counts, first_reads: &first_reads, position: index };
         if let Some(replacement) = rule(&matcher, &program.operations[index]) {

@@ -218,6 +218,9 @@ const FUSING: &[Pass] = &[
     },
 ];
 
+/// The passes whose results have no kernel for a GPU, while what they replace has.
+const ONLY_FOR_THE_CPU: &[&str] = &["fuse_attention"];
+
 /// The name of each pass that can be disabled, and a line on what it does, in the order they run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {
     let all = [ONCE, SIMPLIFYING, FUSING].into_iter().flatten();
@@ -291,6 +294,9 @@ impl Program {
         let tuning = self.tuning.clone();
         let rewrites = Rewrites { fuse: rewrites.fuse && tuning.is_tuned(), ..rewrites };
         for pass @ Pass { name, .. } in passes.iter().filter(|pass| (pass.is_allowed)(rewrites)) {
+            if tuning.gpu.is_some() && ONLY_FOR_THE_CPU.contains(name) {
+                continue;
+            }
             if tuning.disabled_passes.iter().any(|disabled| disabled == name) {
                 log!(Info, "pass {name} is disabled");
                 continue;

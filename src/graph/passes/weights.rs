@@ -30,6 +30,13 @@ pub fn flush_biases(_: &Context, program: &mut Program) -> Result<()> {
 pub fn pack(context: &Context, program: &mut Program) -> Result<()> {
     let mut use_counts = program.use_counts();
     for mut operation in std::mem::take(&mut program.operations) {
+        if program.tuning.gpu.is_some()
+            && operation.operator.packs_on_gpu()
+            && !program.tuning.excludes(&operation.name, &operation.op_type)
+        {
+            program.operations.push(operation);
+            continue;
+        }
         let constants =
             Vec::from_iter(operation.inputs.iter().map(|&input| program.constant(input?)));
         let prepared = operation.operator.prepare(context, &program.tuning, &constants);

@@ -75,6 +75,11 @@ impl DeviceBuffer {
         self.gpu
     }
 
+    /// Whether it is from one of Tenon's pools, so that only its holders can reach it.
+    pub fn is_pooled(&self) -> bool {
+        matches!(self.source, Source::Pool(_))
+    }
+
     pub fn size(&self) -> usize {
         self.size
     }

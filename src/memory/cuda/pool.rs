@@ -26,13 +26,17 @@ impl DevicePool {
             Lock::new(Levels { used_bytes: 0, idle: account.charge(MemoryKind::Device, 0) });
         let pool = Arc::new(Self { pool: MemoryPool::new(stream.gpu())?, stream, levels });
         account.track(Arc::<Self>::downgrade(&pool));
-        if reserve > 0 {
-            let block =
-                pool.allocate(reserve).map_err(|error| error.about("the initial reserve"))?;
-            // SAFETY: nothing uses the block.
-            unsafe { pool.free(block, reserve) }?;
+        pool.reserve(reserve).map(|()| pool)
+    }
+
+    /// Makes sure that it has this many idle bytes, which it keeps until a release.
+    pub fn reserve(&self, size: usize) -> Result<()> {
+        if size == 0 {
+            return Ok(());
         }
-        Ok(pool)
+        let block = self.allocate(size).map_err(|error| error.about("the initial reserve"))?;
+        // SAFETY: nothing uses the block.
+        unsafe { self.free(block, size) }
     }
 
     pub fn stream(&self) -> &Stream {

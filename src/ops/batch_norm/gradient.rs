@@ -5,12 +5,12 @@
 
 use std::sync::Arc;
 
-use crate::ops::gpu::GpuKernel;
 use super::columns::{self, Matrix, Table, Tile};
 use super::{ADDEND, BIAS, BatchNorm, MEAN, SCALE, VARIANCE};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
 use crate::memory::Scratch;
+use crate::ops::gpu::GpuKernel;
 use crate::ops::gradient::{Backward, Value};
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::{Inputs, TensorType, image};
@@ -64,7 +64,7 @@ impl Operator for NormGradient {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-super::on_gpu::backward(site, *self)
+        super::on_gpu::backward(site, *self)
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use gradient::NormGradient;
 pub use training::TrainingNorm;
 
-use super::gpu::GpuKernel;
 use super::elementwise::{self, Addresses, map_patch};
+use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients, Value};
 use super::operator::{Io, Kernel, Operator, Placement, Recomputation, Site};
 use super::table::{Built, Definition, NodeSpec, built};
@@ -137,7 +137,7 @@ impl Operator for BatchNorm {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-self.is_plain().then(|| on_gpu::forward(site, *self, None, site.activation))?
+        self.is_plain().then(|| on_gpu::forward(site, *self, None, site.activation))?
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

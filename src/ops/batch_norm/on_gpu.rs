@@ -98,7 +98,11 @@ pub fn backward(site: &Site, rule: NormGradient) -> Option<GpuKernel> {
         } else if rule.clamp.is_some() {
             gradient = kernel.scratch(rows * count);
             let slope = Map::slope(kernels::MAP_SLOPE_OF_LINE, clamp(rule.clamp));
-            kernel.map(slope, whole(gradient), &[whole(x), small(factors), small(shifts), given])?;
+            kernel.map(
+                slope,
+                whole(gradient),
+                &[whole(x), small(factors), small(shifts), given],
+            )?;
         }
         let [weighted, slopes, constants] = [(); 3].map(|()| kernel.scratch(count));
         kernel.fold(Fold::sum(gradient, channels.sizes), At::Output(BIAS));
@@ -118,8 +122,14 @@ pub fn backward(site: &Site, rule: NormGradient) -> Option<GpuKernel> {
             epsilon: rule.stored.epsilon,
             share: if rule.is_measured { 1.0 / rows as f32 } else { 0.0 },
         });
-        let inputs =
-            [whole(gradient), small(factors), whole(x), small(mean), small(slopes), small(constants)];
+        let inputs = [
+            whole(gradient),
+            small(factors),
+            whole(x),
+            small(mean),
+            small(slopes),
+            small(constants),
+        ];
         kernel.map(Map::new(kernels::MAP_NORM_GRADIENT), whole(At::Output(0)), &inputs)
     })
 }

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::on_gpu;
-use crate::ops::gpu::GpuKernel;
 use super::columns::{self, Matrix, Table};
 use super::gradient::NormGradient;
+use super::on_gpu;
 use super::{ADDEND, BIAS, BatchNorm, MEAN, SCALE, VARIANCE, check_inputs};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
 use crate::memory::Scratch;
+use crate::ops::gpu::GpuKernel;
 use crate::ops::gradient::{Backward, Gradients, Value};
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Recomputation, Site};
 use crate::ops::{Inputs, TensorType, image};
@@ -107,7 +107,7 @@ impl Operator for TrainingNorm {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-on_gpu::forward(site, self.stored, self.momentum, on_gpu::clamp(self.clamp))
+        on_gpu::forward(site, self.stored, self.momentum, on_gpu::clamp(self.clamp))
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

@@ -13,7 +13,8 @@ pub type Taps = Vec<([usize; 2], f32)>;
 
 impl GpuKernel {
     pub fn pooling(site: &Site, mode: Mode, sweep: &Sweep) -> Option<Self> {
-        let params = PoolParams { input: images(site.inputs[0].layout), ..pool(site, mode, sweep)? };
+        let params =
+            PoolParams { input: images(site.inputs[0].layout), ..pool(site, mode, sweep)? };
         Self::of("cuda pool", |kernel| {
             kernel.launch((kernels::POOL_WINDOWS, site.output.count()), move |io| {
                 let mut params = params;
@@ -43,7 +44,12 @@ impl GpuKernel {
     }
 
     /// Resizes a site's first input to a tensor of `layout`. At most two axes may blend.
-    pub fn resize(&mut self, site: &Site, taps: &[Taps], (target, layout): (At, &Layout)) -> Option<()> {
+    pub fn resize(
+        &mut self,
+        site: &Site,
+        taps: &[Taps],
+        (target, layout): (At, &Layout),
+    ) -> Option<()> {
         let (mut params, mut table) = (ResizeParams::default(), Vec::<u32>::new());
         (params.blended, params.count) = ([-1; 2], layout.count() as u32);
         for (place, axis) in layout.order().into_iter().rev().enumerate() {
@@ -52,11 +58,13 @@ impl GpuKernel {
                 output_stride: layout.strides[axis] as i32,
                 first_tap: (table.len() / 3) as u32,
             };
-            if taps[axis].iter().any(|&(_, weight)| weight != 0.0) {
+            if taps[axis].iter().any(|tap| tap.1 != 0.0) {
                 *params.blended.iter_mut().find(|blended| **blended < 0)? = place as i32;
             }
-            let offset = |index: usize| (index as isize * site.inputs[0].layout.strides[axis]) as u32;
-            let words = |&([near, far], weight): &(_, f32)| [offset(near), offset(far), weight.to_bits()];
+            let offset =
+                |index: usize| (index as isize * site.inputs[0].layout.strides[axis]) as u32;
+            let words =
+                |&([near, far], weight): &([usize; 2], f32)| [offset(near), offset(far), weight.to_bits()];
             table.extend(taps[axis].iter().flat_map(words));
             params.rank += 1;
         }
@@ -91,7 +99,9 @@ fn pool(site: &Site, mode: Mode, sweep: &Sweep) -> Option<PoolParams> {
             dilation: window.dilation as i32,
             padding: before as i32,
             counted: match mode {
-                Mode::Average { counts_padding: true } => [-(before as i32), (input + after) as i32],
+                Mode::Average { counts_padding: true } => {
+                    [-(before as i32), (input + after) as i32]
+                }
                 _ => [0, input as i32],
             },
         })

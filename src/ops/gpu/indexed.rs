@@ -111,7 +111,9 @@ impl GpuKernel {
             counts: io.at(counts),
             ..entries.params(io, entries.width)
         });
-        let (Some(factors), sums) = (factors, (At::Output(0), site.output)) else { return Some(()) };
+        let (Some(factors), sums) = (factors, (At::Output(0), site.output)) else {
+            return Some(());
+        };
         self.map(Map::new(kernels::MAP_SHARE), factors, &[factors])?;
         self.map(Map::new(kernels::MAP_MUL), sums, &[sums, factors])
     }
@@ -121,7 +123,8 @@ impl GpuKernel {
         let (count, visit) = labels.visit(scores)?;
         let is_reduced = labels.reduction != Reduction::None;
         let losses = if is_reduced { self.scratch(count) } else { At::Output(0) };
-        let weights = if labels.reduction == Reduction::Mean { self.scratch(count) } else { At::Null };
+        let weights =
+            if labels.reduction == Reduction::Mean { self.scratch(count) } else { At::Null };
         self.launch((kernels::VISIT_LABELS, count), move |io| LabelParams {
             losses: io.at(losses),
             weights: io.at(weights),

@@ -106,7 +106,10 @@ impl GpuKernel {
         self.launches.push(Box::new(queue));
     }
 
-    pub(super) fn skip_last_if(&mut self, is_idle: impl Fn(&GpuIo) -> bool + Send + Sync + 'static) {
+    pub(super) fn skip_last_if(
+        &mut self,
+        is_idle: impl Fn(&GpuIo) -> bool + Send + Sync + 'static,
+    ) {
         if let Some(last) = self.launches.pop() {
             self.add(move |stream, io| if is_idle(io) { Ok(()) } else { last(stream, io) });
         }
@@ -127,6 +130,8 @@ impl GpuKernel {
     /// Adds the zeroing of some of the site's floats.
     pub fn clear(&mut self, target: At, floats: usize) {
         // SAFETY: `queue` demands addresses that are valid for the site.
-        self.add(move |stream, io| unsafe { stream.fill(io.at(target), 0, floats * size_of::<f32>()) });
+        self.add(move |stream, io| unsafe {
+            stream.fill(io.at(target), 0, floats * size_of::<f32>())
+        });
     }
 }

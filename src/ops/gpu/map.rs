@@ -107,7 +107,8 @@ impl GpuKernel {
 
     /// Rounds some floats to `f16` in the workspace, and says where they then are.
     pub(super) fn halved(&mut self, (source, layout): (At, Layout)) -> (At, Layout) {
-        let (target, dense) = (self.scratch(layout.count().div_ceil(2)), Layout::row_major(&layout.shape));
+        let (target, dense) =
+            (self.scratch(layout.count().div_ceil(2)), Layout::row_major(&layout.shape));
         let copy = DeviceCopy::new((DType::F16, &dense), (DType::F32, &layout));
         // SAFETY: `queue` demands addresses that are valid for these layouts.
         self.add(move |stream, io| unsafe { copy.queue(stream, io.at(target), io.at(source)) });

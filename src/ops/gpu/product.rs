@@ -41,7 +41,10 @@ impl Convolve {
     pub fn new(site: &Site, operator: Operator, geometry: Geometry, addend: Option<usize>) -> Self {
         let Geometry { shape, sweep } = geometry;
         let addend = addend.and_then(|index| {
-            Some((index, as_images(&site.inputs.get(index)?.layout.broadcast_to(&site.output.shape))))
+            Some((
+                index,
+                as_images(&site.inputs.get(index)?.layout.broadcast_to(&site.output.shape)),
+            ))
         });
         let problem = Problem {
             batch: sweep.batch,
@@ -89,7 +92,8 @@ impl Convolve {
         };
         let size = self.problem.gemm_size(self.operator).ok()?;
         GpuKernel::of(name, |kernel| {
-            kernel.flops = size.iter().fold(2, |flops: u64, &size| flops.saturating_mul(size as u64));
+            kernel.flops =
+                size.iter().fold(2, |flops: u64, &size| flops.saturating_mul(size as u64));
             let layout = self.operands[1].1.clone();
             let packer = Packer { convolution: convolution.clone(), layout, dtype };
             kernel.packer = weights.map(|_| (self.operands[1].0, packer));
@@ -141,7 +145,10 @@ fn fits_half(weights: &Tensor) -> bool {
     let (least, most) = (half::f16::MIN_POSITIVE.to_f32(), half::f16::MAX.to_f32());
     let fits = greatest == 0.0 || (least..=most).contains(&greatest);
     if !fits {
-        log!(Warning, "a layer keeps its weights in float32: {greatest:e} is outside float16's range");
+        log!(
+            Warning,
+            "a layer keeps its weights in float32: {greatest:e} is outside float16's range"
+        );
     }
     fits
 }
@@ -173,10 +180,12 @@ impl Matrices<'_> {
         // A layer's gradient sums down the rows of both operands, as a filter's does.
         let is_turned = rows > 1 && left.strides[2] == 1 && depth > 1 && right.strides[3] == 1;
         let (operator, problem, operands, shape) = if is_turned {
-            let problem = Problem { input: [1, depth], channels: columns, filters: rows, ..pointwise };
+            let problem =
+                Problem { input: [1, depth], channels: columns, filters: rows, ..pointwise };
             (Operator::Wgrad, problem, [left.select(&[0, 1, 3, 2]), right], [rows, 1, 1, columns])
         } else {
-            let problem = Problem { input: [1, rows], channels: depth, filters: columns, ..pointwise };
+            let problem =
+                Problem { input: [1, rows], channels: depth, filters: columns, ..pointwise };
             (Operator::Fprop, problem, [left, right.select(&[3, 0, 1, 2])], [1, 1, rows, columns])
         };
         let ([a, b], addend) = (operands, self.addend.as_ref());

@@ -41,7 +41,8 @@ impl Residents {
         constant: &Tensor,
         packer: Option<&Packer>,
     ) -> Result<Arc<Resident>> {
-        let source = packer.map_or_else(|| constant.clone(), |it| constant.view(it.layout.clone(), 0));
+        let source =
+            packer.map_or_else(|| constant.clone(), |it| constant.view(it.layout.clone(), 0));
         let (device, packing) =
             (context.device(), packer.map(|packer| (packer.convolution.packing(), packer.dtype)));
         let is_it = |known: &Arc<Resident>| known.device == device && known.packing == packing;
@@ -105,7 +106,8 @@ impl Packer {
         let bytes = Layout::row_major(&[self.convolution.packed_bytes()]);
         let packed = Tensor::unwritten_on_gpu(context, DType::U8, bytes)?;
         let shape = [0, 1, 2, 3].map(|axis| self.layout.shape[axis]);
-        let (view, address) = (View::contiguous(plain.read_on(stream)?, shape), packed.write_on(stream)?);
+        let (view, address) =
+            (View::contiguous(plain.read_on(stream)?, shape), packed.write_on(stream)?);
         // SAFETY: these are the convolution's weights, and the target has their packed size.
         unsafe { self.convolution.pack(stream, &view, address) }?;
         Ok((packed, address))

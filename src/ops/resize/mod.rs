@@ -7,11 +7,11 @@ mod nearest;
 use axis::{Axis, Filter, Rounding, Transform};
 
 use super::gpu::{At, GpuKernel, Map, Taps};
-use crate::device::cuda::kernels;
 use super::inputs::{checked_axes, ensure_f32};
 use super::operator::{Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType, elementwise, image};
+use crate::device::cuda::kernels;
 use crate::error::{Result, bail, ensure};
 use crate::tensor::{DType, Layout, Tensor};
 
@@ -263,22 +263,26 @@ impl Operator for Resize {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-let is_plain = site.inputs[0].dtype == DType::F32 && self.transform != Transform::Crop;
-let axes = self.axes(site.inputs).ok().filter(|_| is_plain)?;
-let taps = axes.iter().map(|axis| self.taps(axis)).collect::<Option<Vec<_>>>()?;
-let output = (At::Output(0), site.output);
-GpuKernel::of("cuda resize", |kernel| {
-let operand = |index| Some((At::Input(index), site.inputs.get(index)?.layout));
-let Some(addend) = operand(Self::ADDEND) else { return kernel.resize(site, &taps, output) };
-// The output may be where the addend is.
-let dense = Layout::dense(&site.output.shape, &site.output.order());
-let resized = (kernel.scratch(dense.count()), &dense);
-kernel.resize(site, &taps, resized)?;
-match operand(Self::ADDEND_FACTOR) {
-Some(factor) => kernel.map(Map::new(kernels::MAP_LINE), output, &[addend, factor, resized]),
-None => kernel.map(Map::new(kernels::MAP_ADD), output, &[resized, addend]),
-}
-})
+        let is_plain = site.inputs[0].dtype == DType::F32 && self.transform != Transform::Crop;
+        let axes = self.axes(site.inputs).ok().filter(|_| is_plain)?;
+        let taps = axes.iter().map(|axis| self.taps(axis)).collect::<Option<Vec<_>>>()?;
+        let output = (At::Output(0), site.output);
+        GpuKernel::of("cuda resize", |kernel| {
+            let operand = |index| Some((At::Input(index), site.inputs.get(index)?.layout));
+            let Some(addend) = operand(Self::ADDEND) else {
+                return kernel.resize(site, &taps, output);
+            };
+            // The output may be where the addend is.
+            let dense = Layout::dense(&site.output.shape, &site.output.order());
+            let resized = (kernel.scratch(dense.count()), &dense);
+            kernel.resize(site, &taps, resized)?;
+            match operand(Self::ADDEND_FACTOR) {
+                Some(factor) => {
+                    kernel.map(Map::new(kernels::MAP_LINE), output, &[addend, factor, resized])
+                }
+                None => kernel.map(Map::new(kernels::MAP_ADD), output, &[resized, addend]),
+            }
+        })
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {

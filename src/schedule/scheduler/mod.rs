@@ -1,5 +1,6 @@
 //! The scheduler: a graph's static order, its memory plan, and its runs forward and backward.
 
+mod executor;
 mod model;
 mod options;
 mod weights;
@@ -7,19 +8,22 @@ mod weights;
 use std::fmt;
 use std::sync::Arc;
 
+use executor::Executor;
 use model::{Compiled, Model, Shapes};
 pub use options::{ForwardOptions, SchedulerOptions, Training};
 use weights::Weights;
 
 use super::frame::mix;
 use super::timeline::Timeline;
-use super::{Allocation, Arena, Entry, Frame, MemoryPlan, Phase, PlannedStep, Timing, inputs};
+use super::{
+    Allocation, Arena, Entry, Frame, GpuArena, MemoryPlan, Phase, PlannedStep, Timing, inputs,
+};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Graph, ValueInfo};
 use crate::memory::{HeldPolicy, Idle};
 use crate::ops::TensorType;
-use crate::tensor::{DType, StridedCopy, Tensor, TensorMap};
+use crate::tensor::{DType, Tensor, TensorMap};
 
 /// Schedules, plans, runs and differentiates one graph, for one caller at a time.
 ///
@@ -38,9 +42,11 @@ pub struct Scheduler {
     arena: Option<Arena>,
     /// Otherwise it waits here, where a release of unused memory can free it.
     idle_arena: Idle<Arena>,
+    /// A GPU's is here unless a pending forward has it.
+    idle_gpu_arena: Idle<GpuArena>,
     policy: HeldPolicy,
     /// A forward whose backward has not run yet.
-    pending: Option<Frame>,
+    pending: Option<Executor>,
     /// The last backward's, which the next writes into again if the caller has let them go.
     gradients: Vec<Tensor>,
     timings: Vec<Timing>,
@@ -63,6 +69,7 @@ impl Scheduler {
             timeline,
             arena,
             idle_arena: context.new_idle(),
+            idle_gpu_arena: context.new_idle(),
             policy: context.heap().policy(),
             pending,
             gradients,
@@ -164,6 +171,7 @@ impl Scheduler {
     /// # Safety
     /// Nothing else may use that memory during a run, or between a forward and its backward.
     pub unsafe fn set_arena(&mut self, memory: Option<Tensor>) -> Result<()> {
+        self.context().ensure_cpu()?;
         // SAFETY: the caller vouches for the memory.
         let arena = memory.map(|memory| unsafe { Arena::in_memory_of(memory) }).transpose()?;
         (self.pending, self.arena) = (None, arena);
@@ -179,23 +187,24 @@ impl Scheduler {
             self.compile(inputs.iter().map(TensorType::of).collect(), options, false)?;
         let trainer = self.model.trainer.as_ref().filter(|_| !options.inference);
         let updates = trainer.map(|trainer| trainer.updates.clone());
-        let mut outputs = compiled
-            .plan
-            .new_outputs(0..self.outputs().len() + updates.as_ref().map_or(0, Vec::len))?;
-        let (seed, is_timed) = (mix(self.model.options.seed, self.runs), self.model.options.timing);
-        self.pending = None;
-        let mut frame = Frame::new(compiled.plan.clone(), self.wake_arena(), seed, is_timed)?;
+        let (plan, count) = (compiled.plan.clone(), self.outputs().len());
+        let mut outputs =
+            plan.new_outputs(&inputs::home_of(self.context(), inputs.iter()), 0..count)?;
+        outputs.extend(
+            plan.new_outputs(self.context(), count..count + updates.as_ref().map_or(0, Vec::len))?,
+        );
+        let mut frame = self.start(&plan)?;
         self.adopt(shapes, compiled);
         inputs.extend(self.weights.all().cloned());
-        frame.bind_inputs(0, &inputs);
-        frame.bind_outputs(0, &outputs);
         // SAFETY: the outputs are new, and the arena serves no other frame.
-        self.timings = unsafe { frame.run(Phase::Forward) }?;
+        self.timings = unsafe { frame.run(Phase::Forward, (0, &inputs), (0, &outputs)) }?;
         if let Some(updates) = updates {
             for (name, tensor) in updates.iter().zip(outputs.split_off(self.model.outputs.len())) {
                 self.weights.tensors.insert(name, tensor);
             }
             (self.pending, self.runs) = (Some(frame), self.runs + 1);
+        } else {
+            self.retire(Some(frame));
         }
         self.rest_arena();
         Ok(self.outputs().iter().map(|output| &output.name).zip(outputs).collect())
@@ -212,16 +221,17 @@ impl Scheduler {
             let spare = spares
                 .next()
                 .filter(|spare| spare.is_private() && *spare.layout() == plan.outputs[index].1);
-            self.gradients.extend(
-                spare
-                    .map_or_else(|| plan.new_outputs(index..index + 1), |spare| Ok(vec![spare]))?,
-            );
+            self.gradients.extend(spare.map_or_else(
+                || plan.new_outputs(&self.model.context, index..index + 1),
+                |spare| Ok(vec![spare]),
+            )?);
         }
         let mut frame = self.pending.take().expect("it is ready");
-        frame.bind_inputs(plan.inputs.len() - seeds.len(), &seeds);
-        frame.bind_outputs(first, &self.gradients);
+        let (seeds, gradients) =
+            ((plan.inputs.len() - seeds.len(), &seeds[..]), (first, &self.gradients[..]));
         // SAFETY: nothing else has the gradients, and the arena is as this frame's forward left it.
-        self.timings.extend(unsafe { frame.run(Phase::Backward) }?);
+        self.timings.extend(unsafe { frame.run(Phase::Backward, seeds, gradients) }?);
+        self.retire(Some(frame));
         self.rest_arena();
         Ok(compiled.gradients.iter().zip(self.gradients.iter().cloned()).collect())
     }
@@ -235,6 +245,7 @@ impl Scheduler {
         loss_gradients: &TensorMap,
         targets: &TensorMap,
     ) -> Result<()> {
+        inputs::check_devices(self.context(), targets)?;
         let compiled = self.ready_for_backward()?;
         let types = compiled
             .plan
@@ -261,10 +272,8 @@ impl Scheduler {
         }
         for (name, gradient) in self.backward(loss_gradients)?.iter() {
             if let Some(target) = targets.get(name) {
-                let copy = StridedCopy::new(DType::F32, target.layout(), gradient.layout());
-                // SAFETY: the shapes agree, the gradient's memory is not the caller's, and the
-                // caller vouches for the target.
-                unsafe { copy.run(self.context().pool(), target.as_ptr(), gradient.as_ptr()) }?;
+                // SAFETY: the caller vouches for the target.
+                unsafe { target.copy_from(self.context(), gradient) }?;
             }
         }
         Ok(())
@@ -285,6 +294,7 @@ impl Scheduler {
     /// Replaces some weights by copies of the tensors of their names.
     pub fn load_weights(&mut self, weights: &TensorMap) -> Result<()> {
         self.ensure_trains("weights to replace")?;
+        inputs::check_devices(self.context(), weights)?;
         self.weights.load(&self.model.context, weights)
     }
 
@@ -369,6 +379,25 @@ impl Scheduler {
             (self.pending, self.timings) = Default::default();
         }
         self.steps = self.steps.max(1);
+    }
+
+    /// Drops any pending forward, and gives the arena to a new one.
+    fn start(&mut self, plan: &Arc<super::Plan>) -> Result<Executor> {
+        let (seed, is_timed) = (mix(self.model.options.seed, self.runs), self.model.options.timing);
+        let pending = self.pending.take();
+        self.retire(pending);
+        if plan.on_gpu().is_none() {
+            return Frame::new(plan.clone(), self.wake_arena(), seed, is_timed).map(Executor::Cpu);
+        }
+        let arena =
+            self.idle_gpu_arena.take().unwrap_or_else(|| GpuArena::new(self.policy, true, None));
+        Executor::on_gpu(plan, arena, seed, is_timed)
+    }
+
+    fn retire(&self, executor: Option<Executor>) {
+        if let Some(Executor::Gpu(on_gpu)) = executor {
+            self.idle_gpu_arena.put(on_gpu.arena);
+        }
     }
 
     fn wake_arena(&mut self) -> &mut Arena {

@@ -20,6 +20,8 @@ const SMALL_CONSTANT: usize = 64;
 
 pub struct Model {
     pub context: Context,
+    /// Passes and plans are made in this one, which differs only for a GPU.
+    host: Context,
     pub options: SchedulerOptions,
     pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,
@@ -55,11 +57,13 @@ impl Model {
         options: &SchedulerOptions,
     ) -> Result<(Self, Weights)> {
         let budget = Arc::new(WeightBudget::new(options.winograd_budget_bytes));
-        let mut program = Program { budget, ..Program::new(graph)? };
+        let (home, context, tuning) =
+            (context, &context.host(), Arc::new(options.tuning(context)?));
+        let mut program = Program { budget, tuning, ..Program::new(graph)? };
         let (mut outline, rewrites) = (outline_of(context, &program)?, rewrites(options));
         let (mut trainer, mut weights) = Default::default();
         if let Some(training) = &options.training {
-            let (mut made, taken) = Trainer::new(context, &mut program, graph, training)?;
+            let (mut made, taken) = Trainer::new(home, &mut program, graph, training)?;
             outline
                 .outputs
                 .extend(&made.program.outputs[made.program.outputs.len() - made.variables.len()..]);
@@ -72,7 +76,8 @@ impl Model {
                 operation.operator.for_inference().unwrap_or_else(|| operation.operator.clone());
         }
         let model = Self {
-            context: context.clone(),
+            context: home.clone(),
+            host: context.clone(),
             options: options.clone(),
             inputs: graph.inputs().to_vec(),
             outputs: graph.outputs().to_vec(),
@@ -86,7 +91,7 @@ impl Model {
     pub fn timeline(&self, types: Option<&[TensorType]>) -> Result<Timeline> {
         let mut program = match types {
             Some(types) => {
-                self.outline.with_shapes(&self.context, types.iter().map(Content::typed))?
+                self.outline.with_shapes(&self.host, types.iter().map(Content::typed))?
             }
             None => self.outline.without_shapes()?,
         };
@@ -104,7 +109,7 @@ impl Model {
         shapes: &Shapes,
         weights: &Weights,
     ) -> Result<Compiled> {
-        let (context, rewrites) = (&self.context, rewrites(&self.options));
+        let (context, rewrites) = (&self.host, rewrites(&self.options));
         let typed = shapes.types.iter().map(Content::typed);
         let inputs = typed.chain(
             weights.all().map(|weight| Content::Typed(weight.dtype(), weight.layout().clone())),

@@ -1,6 +1,13 @@
 //! How a scheduler, and each of its runs, behaves.
 
+use std::sync::Arc;
+
+use crate::context::Context;
 use crate::conv::WeightBudget;
+use crate::device::Device;
+use crate::error::{Result, ensure};
+use crate::ops::Tuning;
+use crate::ops::gpu::GpuSetup;
 use crate::schedule::Order;
 
 /// Start from `default()` and set fields.
@@ -29,6 +36,8 @@ pub struct SchedulerOptions {
     pub seed: u64,
     /// As for a session.
     pub winograd_budget_bytes: usize,
+    /// As for a session, and only for a GPU. By default, no.
+    pub allow_tf32: bool,
     /// Without this there is no backward, and weights are packed once and cannot change.
     pub training: Option<Training>,
 }
@@ -46,8 +55,34 @@ impl Default for SchedulerOptions {
             timing: false,
             seed: 0,
             winograd_budget_bytes: WeightBudget::USUAL_BYTES,
+            allow_tf32: false,
             training: None,
         }
+    }
+}
+
+impl SchedulerOptions {
+    /// Checks that they suit the context's device, and gives what passes and kernels see of that.
+    pub(super) fn tuning(&self, context: &Context) -> Result<Tuning> {
+        let (device, allow_tf32) = (context.device(), self.allow_tf32);
+        if device == Device::CPU {
+            ensure!(
+                !allow_tf32,
+                Unsupported,
+                "allow_tf32 is for a GPU, but the device is {device}"
+            );
+            return Ok(Tuning::default());
+        }
+        for (name, is_set) in [
+            ("parallel", self.parallel),
+            ("wrap_around", self.wrap_around),
+            ("plan_weights", self.plan_weights),
+            ("poison", self.poison),
+        ] {
+            ensure!(!is_set, Unsupported, "{name} is for the CPU, but the device is {device}");
+        }
+        let setup = GpuSetup { contexts: vec![context.clone()], allow_tf32, ..Default::default() };
+        Ok(Tuning { gpu: Some(Arc::new(setup)), ..Default::default() })
     }
 }
 

@@ -14,11 +14,12 @@
 
 namespace tenon {
 
-/// The C struct, with its defaults already set and a vector in place of its list of names.
+/// The C struct, with its defaults already set and vectors in place of its lists of names.
 struct SessionOptions : tenon_session_options {
     SessionOptions() : tenon_session_options(detail::defaults(tenon_session_options_init)) {}
 
     std::vector<std::string> disabled_passes;
+    std::vector<std::string> excluded_operators;
 };
 
 struct ValueInfo {
@@ -165,7 +166,10 @@ private:
     static tenon_session *create(const Graph &graph, const SessionOptions &options,
                                  const Context &context) {
         const auto disabled_passes = detail::c_strs(options.disabled_passes);
+        const auto excluded_operators = detail::c_strs(options.excluded_operators);
         tenon_session_options given = options;
+        given.excluded_operators = excluded_operators.data();
+        given.excluded_operator_count = excluded_operators.size();
         given.disabled_passes = disabled_passes.data();
         given.disabled_pass_count = disabled_passes.size();
         return detail::result<tenon_session *>(tenon_session_create, context.handle(),

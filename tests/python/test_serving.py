@@ -415,3 +415,20 @@ def test_options_that_cannot_have_their_effect_give_warnings(warnings):
     for warning, topic in zip(warnings, ["share 1 threads", "in_flight is 3", "never overlap"]):
         assert topic in warning
     assert len(warnings) == 3
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cuda_graphs": True},
+        {"excluded_operators": ["Relu"]},
+        {"device_reserve_bytes": 1},
+        {"allow_tf32": True},
+    ],
+)
+def test_the_options_for_a_gpu_are_errors_on_the_cpu(options):
+    graph = tenon.Graph()
+    graph.add_input("x", "float32", [1])
+    graph.add_output("x")
+    with pytest.raises(tenon.UnsupportedError, match=f"{next(iter(options))} is for a GPU"):
+        tenon.Session(graph, **options)

@@ -63,17 +63,18 @@ impl GpuKernel {
             }
             let offset =
                 |index: usize| (index as isize * site.inputs[0].layout.strides[axis]) as u32;
-            let words =
-                |&([near, far], weight): &([usize; 2], f32)| [offset(near), offset(far), weight.to_bits()];
+            let words = |&([near, far], weight): &([usize; 2], f32)| {
+                [offset(near), offset(far), weight.to_bits()]
+            };
             table.extend(taps[axis].iter().flat_map(words));
             params.rank += 1;
         }
         self.table = Some(Tensor::from_vec(&[table.len()], table).ok()?);
-        self.launch((kernels::RESIZE_SAMPLES, layout.count()), move |io| ResizeParams {
-            output: io.at(target),
-            input: io.inputs[0],
-            taps: io.at(At::Table),
-            ..params
+        self.launch((kernels::RESIZE_SAMPLES, layout.count()), move |io| {
+            let mut params = params;
+            (params.output, params.input, params.taps) =
+                (io.at(target), io.inputs[0], io.at(At::Table));
+            params
         });
         Some(())
     }

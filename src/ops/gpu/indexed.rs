@@ -185,11 +185,11 @@ impl Labels {
             ..Default::default()
         };
         let labels = self.labels;
-        Some((images * pixels, move |io: &GpuIo| LabelParams {
-            scores: io.at(scores),
-            labels: labels.at(io),
-            class_weights: io.at(At::Input(2)),
-            ..known
+        Some((images * pixels, move |io: &GpuIo| {
+            let mut params = known;
+            (params.scores, params.labels) = (io.at(scores), labels.at(io));
+            params.class_weights = io.at(At::Input(2));
+            params
         }))
     }
 }

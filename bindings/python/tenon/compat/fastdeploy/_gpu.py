@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from ... import _arguments
-from ..._errors import InvalidArgumentError, UnsupportedError
+from ..._errors import InvalidArgumentError
+from ..._policy import buffer_policy
 from ._enums import Backend, Device
 from ._fields import changed
 from ._names import tenon_operators
 from ._option import RuntimeOption
 from ._reports import at_least, notice
 
+_OF_THE_ENGINE = {"disable_trt_ops": "excluded_operators", "enable_fp16": "half_storage"}
+
 
 def gpu_keywords(option: RuntimeOption) -> dict[str, Any]:
-    """The keywords of `Session`. Each option that is set and does not become one gets a notice."""
+    """The keywords of `Session`, and a stream. An option that becomes none gets a notice."""
     unused = _requests(option)
     if option.device is not Device.GPU:
         if option.backend is Backend.TRT:
@@ -22,13 +26,24 @@ def gpu_keywords(option: RuntimeOption) -> dict[str, Any]:
         for name, value in unused.items():
             notice("%s is %r, which has no effect without use_gpu", name, value)
         return {}
-    if "set_external_raw_stream" in unused:
-        # To ignore it would be a race with the caller's own work.
-        raise UnsupportedError("set_external_raw_stream: a session cannot run on a given stream")
+    paddle, uses_engine = option.paddle_infer_option, unused.pop("enable_trt", False)
+    is_pinned = unused.pop("enable_pinned_memory", False)
+    unused.pop("gpu_mem_init_size", None)
     keywords: dict[str, Any] = {
         "device": f"cuda:{at_least(0, option.device_id, 'device_id')}",
-        "workspace_limit_bytes": unused.pop("max_workspace_size", None),
+        "stream": unused.pop("set_external_raw_stream", None),
+        "device_reserve_bytes": paddle.gpu_mem_init_size << 20,
+        "buffer_policy": replace(buffer_policy(), restrict_pinned_memory=not is_pinned),
+        "kernels": "tuned",
+        "cuda_graphs": uses_engine,
     }
+    for name, keyword in _OF_THE_ENGINE.items():
+        if uses_engine:
+            keywords[keyword] = unused.pop(name, None)
+        elif name in unused:
+            notice("%s is %r, which has no effect without enable_trt", name, unused.pop(name))
+    if not paddle.enable_mkldnn:
+        notice("enable_mkldnn is False, which has no effect with use_gpu")
     for name, value in unused.items():
         notice("%s is %r, which Tenon's CUDA back end has no setting for", name, value)
     return keywords

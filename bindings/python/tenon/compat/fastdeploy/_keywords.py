@@ -6,6 +6,7 @@ from ctypes import c_int64
 from typing import Any
 
 from ... import _arguments
+from ..._context import Context
 from ..._errors import InvalidArgumentError
 from ._enums import Backend, Device, ModelFormat
 from ._fields import IpuOption, PaddleBackendOption, TrtBackendOption, changed
@@ -21,6 +22,9 @@ def session_keywords(option: RuntimeOption) -> dict[str, Any]:
     keywords = _paddle_keywords(paddle) | gpu_keywords(option)
     if option.cpu_thread_num != -1:
         keywords["threads"] = at_least(1, option.cpu_thread_num, "cpu_thread_num")
+    if stream := keywords.pop("stream", None):
+        threads, device = keywords.pop("threads", None), keywords.pop("device")
+        keywords["context"] = Context(threads, device, stream=stream)
     if option.backend in (Backend.ORT, Backend.OPENVINO):
         notice("the back end is %s, which Tenon stands in for", option.backend.name)
     ipu = _ipu_keywords(paddle.ipu_option)

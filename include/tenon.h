@@ -1160,7 +1160,8 @@ typedef struct {
     size_t micro_batch_size;
     /// How many groups of threads each take a share of a batch's rows, at least 1.
     size_t replicas;
-    /// How many groups of threads each take a share of a replica's steps, at least 1.
+    /// How many groups of threads each take a share of a replica's steps, at least 1. On a GPU, how
+    /// many GPUs do, from the context's on.
     size_t stages;
     /// How many micro-batches a replica's stages work on at once. With 0, one for each stage.
     size_t micro_batches_in_flight;
@@ -1188,6 +1189,16 @@ typedef struct {
     int32_t half_storage;
     /// Those layers round their running sums to float16. It needs `half_storage`.
     int32_t half_partial_sums;
+    /// On a GPU, runs of steps are captured as CUDA graphs, and then queued with one call. This and
+    /// the rest are errors on the CPU.
+    int32_t cuda_graphs;
+    /// Operator types, or the names of nodes, that run unfused on the CPU. They are copied.
+    const char *const *excluded_operators;
+    size_t excluded_operator_count;
+    /// How much memory the pool of each GPU takes at the start, and keeps until a release.
+    size_t device_reserve_bytes;
+    /// Convolutions and matrix products may round their operands to tf32, and so use tensor cores.
+    int32_t allow_tf32;
     /// Must stay 0.
     int32_t reserved;
 } tenon_session_options;
@@ -1270,6 +1281,9 @@ tenon_status tenon_session_memory_plan(const tenon_session *session, tenon_memor
 
 /// Runs the network. `inputs` holds a tensor for each of its inputs and no others; one that is not
 /// contiguous is copied first. The outputs are new contiguous tensors, in the graph's order.
+///
+/// A session on a GPU takes inputs there or on the host. If any is on the GPU, so are the outputs,
+/// and the call may return before they are written. Bound outputs may be in either place.
 TENON_NODISCARD
 tenon_status tenon_session_run(const tenon_session *session,
                                const tenon_tensor_map *inputs,
@@ -1340,6 +1354,9 @@ typedef struct {
     uint64_t plans_made;
     /// How many are in the cache now.
     size_t plans_kept;
+    /// With `cuda_graphs`, how many have been captured, and how often one has been queued.
+    uint64_t graphs_captured;
+    uint64_t graphs_replayed;
 } tenon_session_counts;
 void tenon_session_counts_init(tenon_session_counts *counts, size_t struct_size);
 
@@ -1556,7 +1573,9 @@ typedef struct {
     int32_t timing;
     /// There is a backward, and the weights can be read and replaced.
     int32_t training;
-    int32_t reserved;
+    /// As for a session, and only for a GPU. A GPU refuses `parallel`, `wrap_around`,
+    /// `plan_weights` and `poison`.
+    int32_t allow_tf32;
     /// For dropout. The same seed gives the same runs.
     uint64_t seed;
     /// As for a session.

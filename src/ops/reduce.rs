@@ -239,7 +239,7 @@ impl Operator for Reduce {
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {
-        let layout = site.inputs.get(0).filter(|input| input.dtype == DType::F32)?.layout;
+        let layout = site.inputs[0].layout;
         let sizes = self.groups(site.inputs).ok()?.map(|axes| layout.select(&axes).count());
         let kind = match self.reduction {
             Reduction::Sum | Reduction::Mean => kernels::REDUCE_SUM,

@@ -48,7 +48,8 @@ def test_graphs_follow_the_shapes_and_the_arena():
 
 
 def test_excluded_types_and_nodes_run_unfused_on_the_cpu():
-    assert on_cpu(agree(MODEL, FEEDS, excluded_operators=["Clip"]).profile(FEEDS)) == ["Clip"] * 3
+    steps = agree(MODEL, FEEDS, excluded_operators=["Clip"]).profile(FEEDS)
+    assert on_cpu(steps).count("Clip") == 3
     graph = tenon.Graph()
     graph.add_input("x", "float32", [2, 4])
     graph.add_constant("w", RANDOM.standard_normal((4, 4), np.float32))

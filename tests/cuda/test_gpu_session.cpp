@@ -42,7 +42,7 @@ static void a_chain_is_replayed_from_a_filled_pool() {
     const tenon::Session session(graph, options, context);
     CHECK(context.memory_statistics(TENON_MEMORY_DEVICE).live_bytes >= 64 << 20);
     tenon::TensorMap inputs;
-    inputs.set("0", tenon::Tensor::zeros(TENON_DTYPE_F32, {4, 4}, context));
+    inputs.set("0", tenon::Tensor(TENON_DTYPE_F32, {4, 4}, context));
     for (int run = 0; run < 3; run++) {
         CHECK(session.run(inputs).get("4").describe().device_type == TENON_DEVICE_CUDA);
     }

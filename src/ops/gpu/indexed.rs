@@ -86,6 +86,7 @@ impl GpuKernel {
 
     pub fn take(&mut self, entries: Entries) -> Option<()> {
         entries.count()?;
+        self.takes_any_dtype = true;
         self.add(move |stream, io| {
             let (kernel, word) = match io.outputs[0].0 | io.inputs[0].0 | entries.width as u64 {
                 bits if bits.is_multiple_of(16) => (kernels::TAKE_ENTRIES_16, 16),

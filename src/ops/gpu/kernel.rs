@@ -59,6 +59,8 @@ pub struct GpuKernel {
     pub name: &'static str,
     /// Two for each multiply-add of a convolution or matrix product.
     pub flops: u64,
+    /// Whether it takes any dtype. Otherwise it is used only where the first input is `f32`.
+    pub takes_any_dtype: bool,
     /// The constant input that it wants packed, and how.
     pub packer: Option<(usize, Packer)>,
     /// A constant of its own.

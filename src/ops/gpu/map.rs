@@ -87,6 +87,7 @@ impl GpuKernel {
     /// Copies or casts an input to some part of the first output, which starts `offset` elements in.
     pub fn copy_input(&mut self, site: &Site, index: usize, (part, offset): (&Layout, isize)) {
         let (input, dtype) = (site.inputs[index], site.outputs[0].dtype);
+        self.takes_any_dtype = true;
         let byte_offset = offset * dtype.size() as isize;
         let (copy, target) = (Map::new(kernels::MAP_COPY), ((At::Output(0), part), byte_offset));
         let are_floats = (input.dtype, dtype) == (DType::F32, DType::F32);

@@ -163,8 +163,11 @@ fn gpu_kernel(context: &Context, source: Source, task: &Task) -> Option<GpuKerne
     };
     let is_allowed = !source.tuning.excludes(&operation.name, &operation.op_type)
         && task.data_inputs().chain(&task.outputs).all(fits);
-    is_allowed
-        .then(|| source.with_site(context, task, |site| operation.operator.gpu_kernel(site)))?
+    is_allowed.then_some(())?;
+    source.with_site(context, task, |site| {
+        let is_f32 = site.inputs.get(0)?.dtype == DType::F32;
+        operation.operator.gpu_kernel(site).filter(|kernel| is_f32 || kernel.takes_any_dtype)
+    })
 }
 
 /// The blocks, with those of other spaces' arenas made to take no room.

@@ -6,7 +6,7 @@ use super::{HOST, Space};
 use crate::device::cuda::DevicePtr;
 use crate::error::{Result, error};
 use crate::log::log;
-use crate::memory::ALIGNMENT;
+use crate::memory::{ALIGNMENT, Ration};
 use crate::ops::gpu::{GpuIo, GpuKernel};
 use crate::schedule::lifetimes::ArenaLayout;
 use crate::schedule::lowering::{Block, Slot, SlotId, Task};
@@ -111,7 +111,9 @@ impl Builder<'_> {
         let packer =
             reader.and_then(|(kernel, index)| kernel.packer.as_ref().filter(|it| it.0 == index));
         let (context, packer) = (&self.made.spaces[space].context, packer.map(|(_, it)| it));
-        let resident = self.made.setup.residents.get(context, constant, packer)?;
+        // No limit on a run's memory counts the weights.
+        let resident =
+            Ration::UNLIMITED.apply(|| self.made.setup.residents.get(context, constant, packer))?;
         let address = resident.address;
         self.made.residents.push(resident);
         Ok(address)

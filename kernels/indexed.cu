@@ -61,7 +61,8 @@ TENON_KERNEL(visit_labels, LabelParams, 256) {
         const int64_t pixel = take_digit(image, p.pixels), given = read(p.labels, sample);
         const int64_t label = p.ignores && given == p.ignored ? -1 : checked(p.labels, given);
         const float weight = label < 0 ? 0.0f : (p.class_weights ? p.class_weights[label] : 1.0f);
-        const int64_t at = int64_t{image} * p.strides[0] + label * p.strides[1] + pixel * p.strides[2];
+        const int64_t at =
+            int64_t{image} * p.strides[0] + label * p.strides[1] + pixel * p.strides[2];
         if (p.weights) {
             p.weights[sample] = weight;
         }

@@ -89,7 +89,7 @@ __device__ inline bool wins(const PoolParams& p, Place own, Place output) {
 }
 
 // Each element gathers from the windows that cover it, so no atomics are needed.
-TENON_KERNEL(pool_gradient, PoolParams, 256) {
+TENON_KERNEL(pool_gradient, PoolParams, 256, 4) {
     for (int64_t item = first_item(); item < p.count; item += item_step()) {
         const Place own = locate(p, item);
         Place output = own;

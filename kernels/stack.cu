@@ -10,7 +10,8 @@ using Panel = float[DEPTH][STACK_TILE + SIDE];
 
 __device__ inline float* matrix(const StackOperand& operand, const int32_t (&at)[STACK_AXES]) {
     const int32_t* stack = operand.stack;
-    return static_cast<float*>(operand.data) + (at[0] * stack[0] + at[1] * stack[1] + at[2] * stack[2]);
+    const int32_t offset = at[0] * stack[0] + at[1] * stack[1] + at[2] * stack[2];
+    return static_cast<float*>(operand.data) + offset;
 }
 
 // The lines of one operand that a tile needs: the left's rows, or the right's columns.
@@ -74,7 +75,8 @@ TENON_KERNEL(multiply_stacks, StackParams, STACK_THREADS) {
         if (row < p.rows && column < p.columns) {
             float value = p.alpha * sums[i / SIDE][i % SIDE];
             if (p.addend.data) {
-                value += p.beta * matrix(p.addend, at)[row * p.addend.row + column * p.addend.column];
+                const int32_t offset = row * p.addend.row + column * p.addend.column;
+                value += p.beta * matrix(p.addend, at)[offset];
             }
             matrix(p.result, at)[row * p.result.row + column * p.result.column] = value;
         }

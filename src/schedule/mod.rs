@@ -25,7 +25,7 @@ pub(crate) use arena::Arena;
 pub use diagram::Diagram;
 pub use frame::Timing;
 pub(crate) use frame::{Frame, Phase};
-pub(crate) use gpu::{GpuArena, GpuFrame, Timed, Watcher};
+pub(crate) use gpu::{Copies, GpuArena, GpuFrame, Timed, Watcher};
 pub(crate) use inputs::{check_devices, check_inputs, fixed_types, home_of};
 pub(crate) use lane::Lane;
 pub(crate) use order::keep_memory_low;

@@ -85,8 +85,15 @@ impl Session {
         let mut room = self.rooms.take().unwrap_or_else(|| self.new_room());
         let limit_bytes = self.options().memory_limit_bytes.unwrap_or(usize::MAX);
         let (context, home) = (&self.host, &self.context);
-        let outcome =
-            body(&mut Run { context, home, room: &mut room, watch, limit_bytes, held_bytes: 0 });
+        let outcome = body(&mut Run {
+            context,
+            home,
+            room: &mut room,
+            watch,
+            limit_bytes,
+            held_bytes: 0,
+            copies: Default::default(),
+        });
         self.rooms.put(room);
         outcome
     }

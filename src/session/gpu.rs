@@ -129,6 +129,8 @@ impl Run<'_> {
             // SAFETY: the caller vouches for the outputs.
             unsafe { self.run_frame((plan, &mut frame), &inputs, micro_batch) }?;
             deliveries.push(due);
+            // No other micro-batch has these rows.
+            self.copies = Default::default();
         }
         deliveries.iter().enumerate().try_for_each(|(micro_batch, due)| {
             self.watch.on_gpu(job.plan_for(micro_batch), micro_batch, |watcher| {
@@ -159,7 +161,7 @@ impl Run<'_> {
     ) -> Result<()> {
         let lane = micro_batch % self.room.gpu_arenas.len();
         self.watch.on_gpu(plan, micro_batch, |watcher| {
-            frame.bind_inputs(0, inputs, watcher)?;
+            frame.bind_inputs((0, inputs), &mut self.copies, watcher)?;
             // SAFETY: the caller vouches for the frame.
             unsafe { frame.run(0..plan.steps().len(), &mut self.room.gpu_arenas[lane], watcher) }
         })?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::planner::{Planner, Planning};
 use super::run::{Run, bytes_of};
-use crate::device::Device;
 use crate::error::Result;
 use crate::graph::{self, Nested, Operation, Program, ValueId};
 use crate::memory::Ration;
@@ -28,27 +27,7 @@ struct Segment {
 }
 
 /// The values that pass between segments.
-#[derive(Default)]
-struct Values {
-    made: HashMap<ValueId, Tensor>,
-    /// The host's copies of those on a GPU that it has had to read.
-    downloaded: HashMap<ValueId, Tensor>,
-}
-
-impl Values {
-    fn on_host(&mut self, run: &Run, value: ValueId, name: &str) -> Result<Tensor> {
-        let made = &self.made[&value];
-        if made.device() == Device::CPU {
-            return Ok(made.clone());
-        }
-        let copy = self.downloaded.entry(value).or_insert_with(|| made.clone());
-        run.download(name, copy).map(|()| copy.clone())
-    }
-
-    fn remove(&mut self, value: ValueId) {
-        drop((self.made.remove(&value), self.downloaded.remove(&value)));
-    }
-}
+type Values = HashMap<ValueId, Tensor>;
 
 impl Network {
     pub fn new(planning: &Arc<Planning>, program: Program) -> Self {
@@ -100,28 +79,27 @@ impl Network {
     /// Runs all but the last segment on contiguous inputs, and gives that segment's.
     pub fn lead_up(&self, run: &mut Run, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
         let (last, leading) = self.segments.split_last().expect("there is at least one");
-        let mut values = Values::default();
-        values.made.extend(self.program.inputs.iter().copied().zip(inputs));
+        let mut values = Values::from_iter(self.program.inputs.iter().copied().zip(inputs));
         let held_outside = run.held_bytes;
         for segment in leading {
             let outputs = run.plan_and_run(&segment.planner, &segment.inputs(&values))?;
-            values.made.extend(segment.writes.iter().copied().zip(outputs));
+            values.extend(segment.writes.iter().copied().zip(outputs));
             for (operation, bodies) in &segment.unplanned {
                 run.hold(held_outside + self.made_bytes(&values))?;
-                let outputs = self.run_unplanned(run, (operation, bodies), &mut values);
+                let outputs = self.run_unplanned(run, (operation, bodies), &values);
                 let outputs = outputs.map_err(|error| operation.blame(error))?;
                 for (&value, output) in operation.outputs.iter().zip(outputs) {
-                    values.made.insert(value, output.to_contiguous(run.context)?);
+                    values.insert(value, output.to_contiguous(run.context)?);
                 }
             }
-            segment.expired.iter().for_each(|&value| values.remove(value));
+            segment.expired.iter().for_each(|value| drop(values.remove(value)));
             run.hold(held_outside + self.made_bytes(&values))?;
         }
         Ok(last.inputs(&values))
     }
 
     fn made_bytes(&self, values: &Values) -> usize {
-        let made = values.made.iter().filter(|(value, _)| !self.program.inputs.contains(value));
+        let made = values.iter().filter(|(value, _)| !self.program.inputs.contains(value));
         bytes_of(made.map(|(_, tensor)| tensor))
     }
 
@@ -129,7 +107,7 @@ impl Network {
         &self,
         run: &mut Run,
         (operation, bodies): (&Operation, &[Self]),
-        values: &mut Values,
+        values: &Values,
     ) -> Result<Vec<Tensor>> {
         // What a body only captures may stay on a GPU.
         let captured = operation.operator_as::<Nested>().map_or(0, |nested| nested.captured);
@@ -137,10 +115,8 @@ impl Network {
         for (index, input) in operation.inputs.iter().enumerate() {
             let tensor = |value: ValueId| match self.program.constant(value) {
                 Some(constant) => Ok(constant.clone()),
-                None if index + captured >= operation.inputs.len() => {
-                    Ok(values.made[&value].clone())
-                }
-                None => values.on_host(run, value, &self.program.values[value].name),
+                None if index + captured >= operation.inputs.len() => Ok(values[&value].clone()),
+                None => run.on_host(&self.program.values[value].name, &values[&value]),
             };
             inputs.push(input.map(tensor).transpose()?);
         }
@@ -159,7 +135,7 @@ impl Network {
 
 impl Segment {
     fn inputs(&self, values: &Values) -> Vec<Tensor> {
-        self.reads.iter().map(|value| values.made[value].clone()).collect()
+        self.reads.iter().map(|value| values[value].clone()).collect()
     }
 }
 
@@ -183,7 +159,7 @@ impl Bodies for Within<'_, '_> {
             .and_then(|inputs| run.plan_and_run(network.last(), &inputs));
         run.held_bytes = held_outside;
         let mut outputs = outputs.map_err(|error| error.about(self.names[body]))?;
-        outputs.iter_mut().try_for_each(|output| run.download(self.names[body], output))?;
+        outputs.iter_mut().try_for_each(|output| run.move_to_host(self.names[body], output))?;
         Ok(outputs)
     }
 

@@ -13,7 +13,7 @@ use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::fork::Lock;
 use crate::graph::Operation;
-use crate::schedule::{GpuArena, Lane, Plan, PlannedStep};
+use crate::schedule::{Copies, GpuArena, Lane, Plan, PlannedStep};
 use crate::tensor::{Tensor, TensorMap};
 
 /// One step of a timed run.
@@ -84,6 +84,7 @@ pub struct Run<'a> {
     pub limit_bytes: usize,
     /// The memory of the tensors that the run has made and still needs.
     pub held_bytes: usize,
+    pub copies: Copies,
 }
 
 pub fn bytes_of<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> usize {
@@ -125,18 +126,38 @@ impl Run<'_> {
         Ok(outputs)
     }
 
-    /// Brings a tensor to the host if it is on a GPU, as a step of its own.
-    pub fn download(&self, name: &str, tensor: &mut Tensor) -> Result<()> {
+    /// The tensor, or if it is on a GPU, a copy that may be one from earlier in the run.
+    pub fn on_host(&mut self, name: &str, tensor: &Tensor) -> Result<Tensor> {
+        if tensor.device() == Device::CPU {
+            return Ok(tensor.clone());
+        }
+        let copy = self
+            .copies
+            .find(tensor, Device::CPU)
+            .map_or_else(|| self.download(name, tensor), Ok)?;
+        self.copies.note(tensor, copy.clone());
+        Ok(copy)
+    }
+
+    /// Puts a tensor's copy on the host in its place. Later plans still find the one on the GPU.
+    pub fn move_to_host(&mut self, name: &str, tensor: &mut Tensor) -> Result<()> {
         if tensor.device() != Device::CPU {
-            let copy = || tensor.copy(&self.home.host());
-            *tensor = self.watch.step(copy, || StepProfile {
+            let original = std::mem::replace(tensor, self.download(name, tensor)?);
+            self.copies.note(tensor, original);
+        }
+        Ok(())
+    }
+
+    fn download(&self, name: &str, tensor: &Tensor) -> Result<Tensor> {
+        self.watch.step(
+            || tensor.copy(self.context),
+            || StepProfile {
                 name: name.to_owned(),
                 op_type: "Download".to_owned(),
                 kernel: "transfer".to_owned(),
                 ..Default::default()
-            })?;
-        }
-        Ok(())
+            },
+        )
     }
 
     /// Runs an operation that no plan holds, as one step.

@@ -312,6 +312,11 @@ impl Tensor {
         view
     }
 
+    /// What keeps its memory, without keeping that.
+    pub(crate) fn weak_owner(&self) -> std::sync::Weak<dyn Any + Send + Sync> {
+        Arc::downgrade(&self.owner)
+    }
+
     /// Itself if it is contiguous, and else a copy on the same device.
     pub(crate) fn compacted(&self, context: &Context) -> Result<Self> {
         if self.is_contiguous() { Ok(self.clone()) } else { self.copy(&context.on(self.device())?) }

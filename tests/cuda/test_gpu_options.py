@@ -166,7 +166,7 @@ def test_fastdeploys_defaults_on_a_gpu():
 
 
 def test_fastdeploys_options_for_a_gpu():
-    owner = tenon.Context(device=GPU)
+    owner = tenon.Context.shared(GPU)
 
     def change(option):
         option.paddle_infer_option.enable_trt = option.trt_option.enable_fp16 = True

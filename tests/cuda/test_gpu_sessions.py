@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx.parser
 import pytest
-import test_control_flow as flow
 from gpu_sessions import (
     GPU,
     IS_EMULATED,
@@ -95,6 +95,7 @@ def test_the_cpu_writes_its_part_of_a_concatenation():
 
 @pytest.mark.parametrize("place", [dict, on_gpu])
 def test_branches_loops_and_shapes_that_depend_on_values(place):
+    flow = pytest.importorskip("test_control_flow", reason="its models need ONNX Runtime")
     x, flag = flow.floats(6, 4), np.asarray
     requests = [
         (flow.RESHAPE, {"x": x.ravel(), "shape": np.array([3, 8])}),
@@ -110,6 +111,20 @@ def test_branches_loops_and_shapes_that_depend_on_values(place):
         session = tenon.Session(model, device=GPU, cuda_graphs=True)
         for _ in range(3):
             assert_close(session.run(place(feeds)), tenon.Session(model).run(feeds))
+
+
+def test_a_loop_uploads_its_state_and_what_it_captures_once():
+    model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
+    g (float[4, 4] x, float[4, 4] w, int64 trips) => (float[] y) {
+        y = Loop(trips, , x) <body = turn (int64 i, bool go, float[4, 4] h) => (bool on, float[] k) {
+            on = Identity(go)
+            k = MatMul(h, w)
+        }>
+    }""").SerializeToString()
+    x, w = np.random.default_rng(0).standard_normal((2, 4, 4), np.float32)
+    feeds = {"x": x, "w": w, "trips": np.array(5)}
+    steps = agree(model, feeds).profile(feeds)
+    assert sorted(step.name for step in steps if step.op_type == "Upload") == ["h", "w"]
 
 
 def test_weights_are_uploaded_once_for_all_shapes():

@@ -164,7 +164,8 @@ def test_options_have_their_effect_or_are_refused():
     scheduler = pair(graph, timing=True)[0]
     scheduler.forward(feeds)
     scheduler.backward()
-    assert len(scheduler.timings()) == len(scheduler.planned_steps()) > 10
+    timed = [timing.planned_step for timing in scheduler.timings()]
+    assert timed == [*range(len(scheduler.planned_steps()))]
     rounding = tenon.Scheduler(graph, device=GPU, allow_tf32=True)
     rounding.plan()
     assert "cuda gemm tf32" in {step.kernel for step in rounding.planned_steps()}

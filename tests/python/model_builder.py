@@ -1,7 +1,6 @@
 """Builds small ONNX models a node at a time, and compares Tenon's answers with ONNX Runtime's."""
 
 import numpy as np
-import onnxruntime
 from onnx import helper, numpy_helper
 
 import tenon
@@ -61,6 +60,9 @@ class Builder:
 
 
 def runtime_outputs(model, feeds):
+    # The tests for a GPU build models on machines that lack it.
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

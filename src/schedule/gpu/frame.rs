@@ -5,10 +5,9 @@ use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::plan::{GpuPlan, Place, Port, Step, Work};
-use super::{GpuArena, HOST, Space, Timed, Watcher, transfer_type};
+use super::plan::{GpuPlan, Place, Step, Work};
+use super::{GpuArena, HOST, Space, Timed, Watcher};
 use crate::context::Context;
-use crate::device::Device;
 use crate::device::cuda::kernels::IndexFault;
 use crate::device::cuda::{DevicePtr, Stream};
 use crate::error::Result;
@@ -18,42 +17,13 @@ use crate::schedule::frame::mix;
 use crate::schedule::plan::Plan;
 use crate::tensor::{DType, Layout, RawParts, Tensor};
 
-/// Kernels were planned for tensors that start at a multiple of this.
-const VECTOR_BYTES: usize = 16;
-
 /// A plan with a tensor for everything, which it keeps alive.
 pub struct GpuFrame {
-    plan: Arc<Plan>,
-    steps: Arc<GpuPlan>,
+    pub(super) plan: Arc<Plan>,
+    pub(super) steps: Arc<GpuPlan>,
     /// Each space's arena, and then each port's tensor.
-    tensors: Vec<Option<Tensor>>,
+    pub(super) tensors: Vec<Option<Tensor>>,
     seed: u64,
-}
-
-/// The copy of a tensor to where it is wanted.
-pub struct Delivery {
-    name: Arc<str>,
-    /// That of the space which needs or makes the tensor.
-    space: (Space, Context),
-    source: Tensor,
-    target: Tensor,
-}
-
-impl Delivery {
-    /// # Safety
-    /// Nothing else may use the target.
-    pub unsafe fn make(&self, watcher: Watcher) -> Result<()> {
-        let Self { name, space: (space, context), source, target } = self;
-        if source.element_count() == 0 {
-            return Ok(());
-        }
-        let [from_host, to_host] = [source, target].map(|tensor| tensor.device() == Device::CPU);
-        let copy = [&**name, transfer_type(from_host, to_host)];
-        let timed =
-            Timed { step: None, copy, stage: space.saturating_sub(1), took: Duration::ZERO };
-        // SAFETY: the caller vouches for the target.
-        watcher.watch(context, timed, || unsafe { target.copy_from(context, source) })
-    }
 }
 
 impl GpuFrame {
@@ -63,65 +33,6 @@ impl GpuFrame {
         let mut tensors = Vec::from_iter(arena.reserve(&steps, ends_run)?.into_iter().map(Some));
         tensors.resize(tensors.len() + steps.ports.len(), None);
         Ok(Self { plan: plan.clone(), steps, tensors, seed })
-    }
-
-    /// Binds the inputs from `first` on, and copies each to the spaces that read it and lack it.
-    pub fn bind_inputs(
-        &mut self,
-        first: usize,
-        tensors: &[Tensor],
-        watcher: Watcher,
-    ) -> Result<()> {
-        // SAFETY: each target is new.
-        self.bind(first, tensors)?.iter().try_for_each(|copy| unsafe { copy.make(watcher) })
-    }
-
-    /// Likewise for its outputs. It gives the copies that are still to be made once they are written.
-    pub fn bind_outputs(&mut self, first: usize, tensors: &[Tensor]) -> Result<Vec<Delivery>> {
-        self.bind(self.plan.inputs.len() + first, tensors)
-    }
-
-    /// Allocates and binds all the outputs, each in the space that makes it.
-    pub fn new_outputs(&mut self) -> Result<Vec<Tensor>> {
-        let (ports, first) = (&self.steps.ports, self.plan.inputs.len());
-        let output = |(index, (dtype, layout)): (usize, &(DType, Layout))| {
-            let port = ports.iter().find(|port| port.position == first + index);
-            let context = &self.steps.spaces[port.map_or(HOST, |port| port.space)].context;
-            Tensor::to_be_written(context, *dtype, layout.clone())
-        };
-        let outputs =
-            self.plan.outputs.iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
-        self.bind_outputs(0, &outputs).map(|_| outputs)
-    }
-
-    fn bind(&mut self, first: usize, tensors: &[Tensor]) -> Result<Vec<Delivery>> {
-        let (GpuPlan { spaces, ports, .. }, mut deliveries) = (&*self.steps, Vec::new());
-        for (index, Port { position, space, name }) in ports.iter().enumerate() {
-            let Some(given) = position.checked_sub(first).and_then(|at| tensors.get(at)) else {
-                continue;
-            };
-            let output = position.checked_sub(self.plan.inputs.len());
-            let (dtype, layout) =
-                output.map_or_else(|| &self.plan.inputs[*position], |at| &self.plan.outputs[at]);
-            assert!(
-                given.dtype() == *dtype && given.layout().matches(layout) && given.is_aligned()
-            );
-            let (context, mut used) = (&spaces[*space].context, given.clone());
-            let is_aligned = *space == HOST || given.address().is_multiple_of(VECTOR_BYTES);
-            if given.device() != context.device() || !is_aligned {
-                used = Tensor::to_be_written(context, *dtype, layout.clone())?;
-                let [source, target] =
-                    if output.is_some() { [&used, given] } else { [given, &used] }
-                        .map(Tensor::clone);
-                // A copy to or from the host goes on the first GPU's stream.
-                let space = (*space, spaces[(*space).max(HOST + 1)].context.clone());
-                deliveries.push(Delivery { name: name.clone(), space, source, target });
-            } else if let Ok(stream) = context.stream() {
-                if output.is_some() { given.write_on(stream) } else { given.read_on(stream) }?;
-            }
-            self.tensors[spaces.len() + index] = Some(used);
-        }
-        Ok(deliveries)
     }
 
     /// Queues some steps. If any of them checks indices, it then waits to hear of a bad one.

@@ -4,6 +4,8 @@
 //! host or one stage's GPU; transfers are added between spaces; and each space gets an arena.
 
 mod arena;
+mod binding;
+mod copies;
 mod frame;
 mod placing;
 mod plan;
@@ -12,6 +14,7 @@ mod transfers;
 mod watcher;
 
 pub use arena::GpuArena;
+pub use copies::Copies;
 pub use frame::GpuFrame;
 pub use plan::GpuPlan;
 pub use watcher::{Timed, Watcher};

@@ -30,7 +30,11 @@ impl Builder<'_> {
             Role::Gpu(kernel) => on_gpu(kernel),
             Role::Merge => {
                 let kernel = source.with_site(host, task, GpuKernel::copying);
-                on_gpu(kernel.ok_or_else(|| error!(Internal, "it has no kernel for a GPU"))?)
+                on_gpu(
+                    kernel
+                        .map(Box::new)
+                        .ok_or_else(|| error!(Internal, "it has no kernel for a GPU"))?,
+                )
             }
             Role::Transfer { from } => {
                 Work::Transfer { from, bytes: source.lowered.slots[task.outputs[0]].bytes() }
@@ -169,8 +173,8 @@ impl GpuPlan {
     }
 }
 
-fn on_gpu(kernel: GpuKernel) -> Work {
-    Work::Gpu { kernel: Box::new(kernel), table: DevicePtr::NULL, first_fault: 0 }
+fn on_gpu(kernel: Box<GpuKernel>) -> Work {
+    Work::Gpu { kernel, table: DevicePtr::NULL, first_fault: 0 }
 }
 
 /// A frame's tensors are all aligned, so the places tell how the addresses will be.

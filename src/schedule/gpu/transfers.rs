@@ -15,7 +15,7 @@ use crate::tensor::{DType, Layout};
 
 pub enum Role {
     Host,
-    Gpu(GpuKernel),
+    Gpu(Box<GpuKernel>),
     /// A copy within a GPU, whose kernel is still to be made.
     Merge,
     Transfer {
@@ -43,7 +43,7 @@ pub fn add(
     let (forward_tasks, spread) = (lowered.forward_tasks, Spread { tasks: Vec::new(), homes });
     let mut mover = Mover { program, lowered, spread, twins: HashMap::new() };
     for (index, (task, (space, kernel))) in tasks.into_iter().enumerate() {
-        mover.add_placed(task, space, kernel.map_or(Role::Host, Role::Gpu));
+        mover.add_placed(task, space, kernel.map(Box::new).map_or(Role::Host, Role::Gpu));
         if index < forward_tasks {
             mover.lowered.forward_tasks = mover.lowered.tasks.len();
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::error::Result;
-use crate::schedule::{Frame, GpuArena, GpuFrame, Phase, Plan, Timed, Timing, Watcher};
+use crate::schedule::{Copies, Frame, GpuArena, GpuFrame, Phase, Plan, Timed, Timing, Watcher};
 use crate::tensor::Tensor;
 
 pub enum Executor {
@@ -78,7 +78,7 @@ impl OnGpu {
             timings.borrow_mut().extend(timing);
         };
         let watcher = Watcher { check: None, note: clock.map(|_| &note as _) };
-        self.frame.bind_inputs(inputs.0, inputs.1, watcher)?;
+        self.frame.bind_inputs(inputs, &mut Copies::default(), watcher)?;
         let deliveries = self.frame.bind_outputs(outputs.0, outputs.1)?;
         // SAFETY: the caller vouches for the outputs, and the arena is this frame's own.
         unsafe {

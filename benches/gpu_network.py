@@ -35,7 +35,7 @@ def normalized(channels: int, filters: int, size: int = 1, stride: int = 1) -> l
     return [conv, nn.BatchNorm2d(filters)]
 
 
-class Bottleneck(nn.Module):
+class Bottleneck(nn.Module):  # type: ignore[misc]
     def __init__(self, channels: int, width: int, stride: int) -> None:
         super().__init__()
         self.body = nn.Sequential(
@@ -100,7 +100,7 @@ def contestants(network: nn.Module, x: torch.Tensor, numbers: str) -> dict[str, 
     context = tenon.Context(device="cuda:0", stream=torch.cuda.current_stream())
 
     def in_torch(form: torch.memory_format) -> Call:
-        moved = copy.deepcopy(network).to(x.device, memory_format=form)  # type: ignore[call-overload]
+        moved = copy.deepcopy(network).to(x.device, memory_format=form)
         given = x.contiguous(memory_format=form)
         return lambda: moved(given)
 

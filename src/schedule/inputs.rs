@@ -35,9 +35,13 @@ pub fn check_devices(context: &Context, given: &TensorMap) -> Result<()> {
     Ok(())
 }
 
-/// Where new outputs are made: on the context's device if any input is there, and else on the host.
-pub fn home_of<'a>(context: &Context, mut inputs: impl Iterator<Item = &'a Tensor>) -> Context {
-    if inputs.any(|input| input.device() != Device::CPU) { context.clone() } else { context.host() }
+/// Of a handle's context and its host's, the one that new outputs are made in: the first if any
+/// input is on a GPU.
+pub fn home_of<'a, 'b>(
+    [own, host]: [&'a Context; 2],
+    mut inputs: impl Iterator<Item = &'b Tensor>,
+) -> &'a Context {
+    if inputs.any(|input| input.device() != Device::CPU) { own } else { host }
 }
 
 /// Checks that the given tensors are just the declared ones.

@@ -28,7 +28,7 @@ impl Session {
         self.outputs.check_bound(bound, inputs)?;
         let inputs = self.checked(inputs)?;
         let inputs = self.in_order(&inputs);
-        let target = (bound, &schedule::home_of(&self.context, inputs.clone()));
+        let target = (bound, schedule::home_of([&self.context, &self.host], inputs.clone()));
         // SAFETY: the caller vouches for the outputs, which share no memory with the inputs.
         let made = self.in_a_room(watch, |run| unsafe {
             if self.network.is_one_segment() {

@@ -134,8 +134,8 @@ impl Session {
         let mut signature = Signature::default();
         signature.set(self.in_order(&inputs), &planner.is_deciding)?;
         let job = self.pipeline.plan(planner, &mut signature)?;
-        let home = crate::schedule::home_of(&self.context, self.in_order(&inputs));
-        self.outputs.allocate(&home, &job, &TensorMap::new())
+        let home = crate::schedule::home_of([&self.context, &self.host], self.in_order(&inputs));
+        self.outputs.allocate(home, &job, &TensorMap::new())
     }
 
     /// Runs once, and times each step.

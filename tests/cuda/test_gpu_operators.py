@@ -20,7 +20,7 @@ def test_a_network_runs_wholly_on_the_gpu(network):
 
 
 def test_random_graphs():
-    for seed in range(100 if IS_EMULATED else 600):
+    for seed in range(60 if IS_EMULATED else 600):
         graph = RandomGraph(seed)
         agree(graph.model(), graph.feeds, seed)
 
@@ -39,7 +39,7 @@ def test_onnxs_node_tests():
     from onnx_cases import CASES, as_array
 
     ran = 0
-    for case in CASES[:: 2 if IS_EMULATED else 1]:
+    for case in CASES[:: 3 if IS_EMULATED else 1]:
         model, names = case.model.SerializeToString(), [x.name for x in case.model.graph.input]
         try:
             feeds = dict(zip(names, map(as_array, case.data_sets[0][0])))

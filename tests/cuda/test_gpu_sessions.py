@@ -116,7 +116,7 @@ def test_branches_loops_and_shapes_that_depend_on_values(place):
 def test_a_loop_uploads_its_state_and_what_it_captures_once():
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["" : 17]>
     g (float[4, 4] x, float[4, 4] w, int64 trips) => (float[] y) {
-        y = Loop(trips, , x) <body = turn (int64 i, bool go, float[4, 4] h) => (bool on, float[] k) {
+        y = Loop(trips, , x) <body = b (int64 i, bool go, float[4, 4] h) => (bool on, float[] k) {
             on = Identity(go)
             k = MatMul(h, w)
         }>

@@ -2,7 +2,7 @@
 
 use super::{HOST, Space};
 use crate::ops::gpu::GpuKernel;
-use crate::schedule::lowering::{Lowered, SlotId, Task};
+use crate::schedule::lowering::{Lowered, Slot, SlotId, Task};
 
 /// The CPU makes about this many bytes of cheap results in the time that one byte takes to cross.
 const WORK_PER_BYTE_CROSSED: usize = 8;
@@ -60,8 +60,11 @@ fn keep_islands_on_host(
         }
     }
     for (task, &island) in lowered.tasks.iter().zip(&island_of) {
-        let made = &mut islands[island].made_bytes;
-        *made = made.saturating_add(lowered.slots[task.outputs[0]].bytes());
+        let (island, output) = (&mut islands[island], &lowered.slots[task.outputs[0]]);
+        island.made_bytes = island.made_bytes.saturating_add(output.bytes());
+        if steers(output) {
+            island.crossing_bytes = island.crossing_bytes.saturating_add(CROSSING_BYTES);
+        }
     }
     for (kernel, island) in kernels.iter_mut().zip(island_of) {
         let Island { is_anchored, made_bytes, crossing_bytes } = islands[island];
@@ -69,6 +72,12 @@ fn keep_islands_on_host(
             *kernel = None;
         }
     }
+}
+
+/// Whether a value looks like a flag, a counter or a shape, which it is the host that reads.
+fn steers(Slot { dtype, layout, .. }: &Slot) -> bool {
+    const MOST_AXES: usize = 8;
+    !dtype.is_float() && layout.rank() <= 1 && layout.count() <= MOST_AXES
 }
 
 fn leader(leaders: &mut [usize], mut task: usize) -> usize {

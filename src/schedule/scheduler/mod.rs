@@ -188,8 +188,10 @@ impl Scheduler {
         let trainer = self.model.trainer.as_ref().filter(|_| !options.inference);
         let updates = trainer.map(|trainer| trainer.updates.clone());
         let (plan, count) = (compiled.plan.clone(), self.outputs().len());
-        let mut outputs =
-            plan.new_outputs(&inputs::home_of(self.context(), inputs.iter()), 0..count)?;
+        let mut outputs = plan.new_outputs(
+            inputs::home_of([self.context(), &self.model.host], inputs.iter()),
+            0..count,
+        )?;
         outputs.extend(
             plan.new_outputs(self.context(), count..count + updates.as_ref().map_or(0, Vec::len))?,
         );

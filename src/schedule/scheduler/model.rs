@@ -21,7 +21,7 @@ const SMALL_CONSTANT: usize = 64;
 pub struct Model {
     pub context: Context,
     /// Passes and plans are made in this one, which differs only for a GPU.
-    host: Context,
+    pub host: Context,
     pub options: SchedulerOptions,
     pub inputs: Vec<ValueInfo>,
     pub outputs: Vec<ValueInfo>,

@@ -16,6 +16,7 @@
 #                    sampling, queue, edges and serving; all but scheduler take ARGS=...
 # make bench-gpu-network  time ResNet-50 on a GPU beside PyTorch; takes ARGS=...
 # make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
+# make bench-gpu-sampling  time sampling and gather on a GPU; takes ARGS=...
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make clean         remove all that was built; the demo's downloads stay
 
@@ -36,7 +37,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
-.PHONY: bench-gpu-network bench-gpu-conv bench-queue bench-edges bench-serving operators
+.PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
@@ -148,6 +149,9 @@ bench-gpu-network: all build/bench-venv/ready
 
 bench-gpu-conv: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_convolution.py $(ARGS)
+
+bench-gpu-sampling: all build/bench-venv/ready
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_sampling.py $(ARGS)
 
 bench-training: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/training.py $(ARGS)

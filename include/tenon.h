@@ -880,9 +880,15 @@ tenon_status tenon_sample_queue_attach(const tenon_context *context,
 /// Frees a handle. Tensors that were received stay valid, and other handles go on working.
 void tenon_sample_queue_destroy(tenon_sample_queue *queue);
 
-/// Copies a map's tensors, of any strides, and its metadata into the queue, once there is room. A
-/// message that is larger than the buffer is refused at once. Each tensor is padded to 64 bytes,
-/// and so is the description of them all.
+/// Pins the queue's buffer in this process, so that GPUs copy received views without staging them.
+/// `context` is of any GPU. The pin lasts until this handle and its views have been destroyed, and
+/// a second call does nothing.
+TENON_NODISCARD
+tenon_status tenon_sample_queue_pin(const tenon_context *context, const tenon_sample_queue *queue);
+
+/// Copies a map's tensors, of any strides and devices, and its metadata into the queue, once there
+/// is room. A message that is larger than the buffer is refused at once. Each tensor is padded to
+/// 64 bytes, and so is the description of them all.
 TENON_NODISCARD
 tenon_status tenon_sample_queue_send(const tenon_sample_queue *queue,
                                      const tenon_tensor_map *message,
@@ -2386,10 +2392,28 @@ tenon_status tenon_csr_load(const tenon_context *context,
 TENON_NODISCARD
 tenon_status tenon_csr_save(const tenon_csr *csr, const char *path);
 
+/// Where a GPU's kernels find a graph.
+typedef int32_t tenon_csr_mode;
+/// In a copy in the GPU's memory.
+#define TENON_CSR_MODE_DMA 0
+/// In the host's memory, which is pinned. It is slower, and takes none of the GPU's.
+#define TENON_CSR_MODE_ZERO_COPY 1
+
+/// Gives the same graph for the context's device. It shares the host's arrays, which are still
+/// those of tenon_csr_arrays. The CPU reads them in place in either mode.
+///
+/// Samplers, subgraphs and probabilities run on their graph's device. Given NULL or a context of
+/// the CPU, they use that device's shared context. A context of another GPU is refused.
+TENON_NODISCARD
+tenon_status tenon_csr_place(const tenon_context *context,
+                             const tenon_csr *csr,
+                             tenon_csr_mode mode,
+                             tenon_csr **out_csr);
+
 /// Frees a handle, and the graph too if no sampler uses it.
 void tenon_csr_destroy(tenon_csr *csr);
 
-/// The size of a graph.
+/// The size of a graph, and its place.
 typedef struct {
     size_t struct_size;
     int64_t row_count;
@@ -2400,7 +2424,11 @@ typedef struct {
     int64_t edge_count;
     /// Not 0 if each row's neighbours are in ascending order.
     int32_t has_sorted_rows;
-    int32_t reserved;
+    /// TENON_CSR_MODE_ZERO_COPY for the CPU.
+    tenon_csr_mode mode;
+    /// Where work on it runs.
+    tenon_device_type device_type;
+    int32_t device_index;
 } tenon_csr_info;
 void tenon_csr_info_init(tenon_csr_info *info, size_t struct_size);
 
@@ -2480,7 +2508,8 @@ tenon_status tenon_csr_read_edges(const tenon_context *context,
 //
 // A sample is a map of int64 vectors. Their memory is reused for later samples once no handle
 // refers to it. Every draw is a function of the seed, the number of the call and the draw's place
-// in the result, so it is the same at any count of threads and with any instruction set.
+// in the result, so it is the same at any count of threads, with any instruction set and on any
+// device. It is on the graph's device, except for its counts by hop, and seeds may be on any.
 // -------------------------------------------------------------------------------------------------
 
 /// Samples neighbours hop by hop, and numbers the nodes that it finds. Each call that succeeds
@@ -2696,7 +2725,7 @@ tenon_status tenon_csr_spread_probabilities(const tenon_context *context,
 /// Merges the draws for a request of `count` nodes into one, with "neighbors", "counts" and perhaps
 /// "edge_ids". Each part has those arrays for the nodes that it answered, and their "positions" in
 /// the request. Either all parts have "edge_ids" or none does. A node that no part answered gets a
-/// count of 0.
+/// count of 0. It runs on the context's device, wherever the parts are.
 TENON_NODISCARD
 tenon_status tenon_stitch(const tenon_context *context,
                           size_t count,
@@ -2707,7 +2736,7 @@ tenon_status tenon_stitch(const tenon_context *context,
 /// Keeps the local ids of one batch from hop to hop. Any id that is not negative will do.
 typedef struct tenon_inducer tenon_inducer;
 
-/// Makes an inducer that knows no nodes.
+/// Makes an inducer that knows no nodes, on the context's device. Its inputs may be on any.
 TENON_NODISCARD
 tenon_status tenon_inducer_create(const tenon_context *context, tenon_inducer **out_inducer);
 
@@ -2733,7 +2762,7 @@ tenon_status tenon_inducer_induce(tenon_inducer *inducer,
 /// An inducer with a numbering for each type of node. A type exists once it is mentioned.
 typedef struct tenon_hetero_inducer tenon_hetero_inducer;
 
-/// Makes an inducer that knows no nodes.
+/// Makes an inducer that knows no nodes, on the context's device. Its inputs may be on any.
 TENON_NODISCARD
 tenon_status tenon_hetero_inducer_create(const tenon_context *context,
                                          tenon_hetero_inducer **out_inducer);
@@ -2775,6 +2804,9 @@ tenon_status tenon_hetero_inducer_induce(tenon_hetero_inducer *inducer,
 /// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
 /// shape of `ids` followed by that of a row. The context keeps the memory of the last two results
 /// that were destroyed, up to 1 GiB each, for the next.
+///
+/// It runs on the context's GPU, or else on the table's device, and the result is there. The ids
+/// may be on any device.
 TENON_NODISCARD
 tenon_status tenon_gather(const tenon_context *context,
                           const tenon_tensor *table,
@@ -2794,6 +2826,11 @@ typedef struct tenon_feature_table tenon_feature_table;
 
 /// Makes a table that shares the memory of its parts, which have one dtype and one shape of row. If
 /// `id_map` is not NULL, the row of an id is `id_map[id]`, and an id with no row may map to -1.
+///
+/// It gathers on the context's GPU, or else on the first GPU that has a part, or else on the CPU.
+/// A GPU takes up to 64 parts: its own, those of GPUs that it has peer access to, and the host's,
+/// which are pinned. It copies `id_map`, a part with gaps within its rows, and one that the driver
+/// cannot pin in place.
 TENON_NODISCARD
 tenon_status tenon_feature_table_create(const tenon_context *context,
                                         const tenon_tensor *const *parts,
@@ -2837,6 +2874,7 @@ typedef struct {
     size_t batch_size;
     /// How many threads make batches. The default, 0, is as many as the sampler's context has. They
     /// are Tenon's own even if that context has the host's pool, which only a lone worker uses.
+    /// For a GPU each has a stream of its own, and the default is at most 4.
     size_t workers;
     /// How many batches each worker may be ahead of the consumer. By default 2.
     size_t prefetch;

@@ -77,6 +77,11 @@ public:
         check(tenon_csr_save(handle(), detail::c_str(path)));
     }
 
+    /// The same graph for the context's device, where all work on it then runs.
+    Csr place(const Context &context, tenon_csr_mode mode = TENON_CSR_MODE_DMA) const {
+        return Csr(detail::result<tenon_csr *>(tenon_csr_place, context.handle(), handle(), mode));
+    }
+
     tenon_csr_info describe() const {
         auto info = detail::defaults(tenon_csr_info_init);
         check(tenon_csr_describe(handle(), &info));

@@ -26,6 +26,10 @@ public:
             detail::result<tenon_sample_queue *>(tenon_sample_queue_attach, context.handle(), id));
     }
 
+    void pin(const Context &context) const {
+        check(tenon_sample_queue_pin(context.handle(), handle()));
+    }
+
     void send(const TensorMap &message, int64_t timeout_ms = TENON_WAIT_FOREVER) const {
         check(tenon_sample_queue_send(handle(), message.handle(), timeout_ms));
     }

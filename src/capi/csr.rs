@@ -7,6 +7,7 @@ use std::ffi::c_char;
 use std::ptr;
 
 use super::context::{self, tenon_context};
+use super::device::{self, tenon_device_type};
 use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::ffi;
 use super::files::{self, tenon_access};
@@ -17,7 +18,7 @@ use super::tensor::tenon_tensor;
 use super::tensor_map::tenon_tensor_map;
 use crate::error::{Result, bail, ensure};
 use crate::formats;
-use crate::sampling::{BuildOptions, Csr, CsrOptions, EdgeData};
+use crate::sampling::{BuildOptions, Csr, CsrMode, CsrOptions, EdgeData};
 use crate::tensor::Tensor;
 
 /// A graph in which node v has the neighbours `indices[indptr[v]]` to `indices[indptr[v + 1] - 1]`.
@@ -208,6 +209,41 @@ pub unsafe extern "C" fn tenon_csr_save(
     })
 }
 
+/// Where a GPU's kernels find a graph.
+pub type tenon_csr_mode = i32;
+/// In a copy in the GPU's memory.
+pub const TENON_CSR_MODE_DMA: tenon_csr_mode = 0;
+/// In the host's memory, which is pinned. It is slower, and takes none of the GPU's.
+pub const TENON_CSR_MODE_ZERO_COPY: tenon_csr_mode = 1;
+
+/// Gives the same graph for the context's device. It shares the host's arrays, which are still
+/// those of tenon_csr_arrays. The CPU reads them in place in either mode.
+///
+/// Samplers, subgraphs and probabilities run on their graph's device. Given NULL or a context of
+/// the CPU, they use that device's shared context. A context of another GPU is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_csr_place(
+    context: *const tenon_context,
+    csr: *const tenon_csr,
+    mode: tenon_csr_mode,
+    out_csr: *mut *mut tenon_csr,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (out, context, csr) = unsafe {
+            let out = ffi::out_handle(out_csr, "out_csr")?;
+            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?)
+        };
+        let mode = match mode {
+            TENON_CSR_MODE_DMA => CsrMode::Dma,
+            TENON_CSR_MODE_ZERO_COPY => CsrMode::ZeroCopy,
+            _ => bail!(InvalidArgument, "mode is {mode}; expected a TENON_CSR_MODE_ constant"),
+        };
+        out.give(tenon_csr(csr.0.place(&context, mode)?));
+        Ok(())
+    })
+}
+
 /// Frees a handle, and the graph too if no sampler uses it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_csr_destroy(csr: *mut tenon_csr) {
@@ -215,7 +251,7 @@ pub unsafe extern "C" fn tenon_csr_destroy(csr: *mut tenon_csr) {
     unsafe { ffi::destroy(csr) }
 }
 
-/// The size of a graph.
+/// The size of a graph, and its place.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct tenon_csr_info {
@@ -228,7 +264,11 @@ pub struct tenon_csr_info {
     pub edge_count: i64,
     /// Not 0 if each row's neighbours are in ascending order.
     pub has_sorted_rows: i32,
-    pub reserved: i32,
+    /// TENON_CSR_MODE_ZERO_COPY for the CPU.
+    pub mode: tenon_csr_mode,
+    /// Where work on it runs.
+    pub device_type: tenon_device_type,
+    pub device_index: i32,
 }
 
 // SAFETY: it holds only integers, without padding.
@@ -250,12 +290,17 @@ pub unsafe extern "C" fn tenon_csr_describe(
         // SAFETY: the caller keeps the header's rules.
         let (csr, out) =
             unsafe { (&ffi::borrow(csr, "csr")?.0, sized::out(out_info, "out_info")?) };
+        let (device_type, device_index) = device::device_codes(csr.device());
+        let is_copied = csr.mode() == Some(CsrMode::Dma);
         out.set(tenon_csr_info {
             row_count: csr.row_count() as i64,
             column_count: csr.column_count() as i64,
             node_count: csr.node_count() as i64,
             edge_count: csr.edge_count() as i64,
             has_sorted_rows: csr.has_sorted_rows().into(),
+            mode: if is_copied { TENON_CSR_MODE_DMA } else { TENON_CSR_MODE_ZERO_COPY },
+            device_type,
+            device_index,
             ..Default::default()
         });
         Ok(())
@@ -312,7 +357,16 @@ unsafe fn edge_data(
     }
 }
 
-pub(super) unsafe fn optional_tensor<'a>(
+/// As [`optional_tensor`], on any device.
+pub(super) unsafe fn tensor_anywhere<'a>(
+    tensor: *const tenon_tensor,
+    name: &str,
+) -> Result<Option<&'a Tensor>> {
+    // SAFETY: the caller vouches for the handle.
+    (!tensor.is_null()).then(|| Ok(&unsafe { ffi::borrow_anywhere(tensor, name) }?.0)).transpose()
+}
+
+unsafe fn optional_tensor<'a>(
     tensor: *const tenon_tensor,
     name: &str,
 ) -> Result<Option<&'a Tensor>> {

@@ -1,7 +1,7 @@
 //! Gathering features
 
 use super::context::{self, tenon_context};
-use super::csr::optional_tensor;
+use super::csr::tensor_anywhere;
 use super::ffi;
 use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
@@ -10,6 +10,9 @@ use crate::sampling::{self, FeatureTable};
 /// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
 /// shape of `ids` followed by that of a row. The context keeps the memory of the last two results
 /// that were destroyed, up to 1 GiB each, for the next.
+///
+/// It runs on the context's GPU, or else on the table's device, and the result is there. The ids
+/// may be on any device.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_gather(
     context: *const tenon_context,
@@ -21,8 +24,8 @@ pub unsafe extern "C" fn tenon_gather(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, table, ids) = unsafe {
             let out = ffi::out_handle(out_rows, "out_rows")?;
-            let context = context::or_shared(context)?;
-            (out, context, ffi::borrow(table, "table")?, ffi::borrow(ids, "ids")?)
+            let context = context::anywhere(context)?;
+            (out, context, ffi::borrow_anywhere(table, "table")?, ffi::borrow_anywhere(ids, "ids")?)
         };
         out.give(tenon_tensor(sampling::gather(&context, &table.0, &ids.0)?));
         Ok(())
@@ -41,8 +44,10 @@ pub unsafe extern "C" fn tenon_gather_into(
     guard(|| {
         // SAFETY: the caller keeps the header's rules, and has the memory of `rows` alone.
         unsafe {
-            let (context, table) = (context::or_shared(context)?, ffi::borrow(table, "table")?);
-            let (ids, rows) = (ffi::borrow(ids, "ids")?, ffi::borrow(rows, "rows")?);
+            let (context, table) =
+                (context::anywhere(context)?, ffi::borrow_anywhere(table, "table")?);
+            let (ids, rows) =
+                (ffi::borrow_anywhere(ids, "ids")?, ffi::borrow_anywhere(rows, "rows")?);
             sampling::gather_into(&context, &table.0, &ids.0, &rows.0)
         }
     })
@@ -53,6 +58,11 @@ pub struct tenon_feature_table(pub(super) FeatureTable);
 
 /// Makes a table that shares the memory of its parts, which have one dtype and one shape of row. If
 /// `id_map` is not NULL, the row of an id is `id_map[id]`, and an id with no row may map to -1.
+///
+/// It gathers on the context's GPU, or else on the first GPU that has a part, or else on the CPU.
+/// A GPU takes up to 64 parts: its own, those of GPUs that it has peer access to, and the host's,
+/// which are pinned. It copies `id_map`, a part with gaps within its rows, and one that the driver
+/// cannot pin in place.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_feature_table_create(
     context: *const tenon_context,
@@ -65,8 +75,8 @@ pub unsafe extern "C" fn tenon_feature_table_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, parts, id_map) = unsafe {
             let out = ffi::out_handle(out_table, "out_table")?;
-            let parts = ffi::borrow_each(parts, part_count, "parts")?;
-            (out, context::or_shared(context)?, parts, optional_tensor(id_map, "id_map")?)
+            let parts = ffi::borrow_each_anywhere(parts, part_count, "parts")?;
+            (out, context::anywhere(context)?, parts, tensor_anywhere(id_map, "id_map")?)
         };
         let parts = Vec::from_iter(parts.iter().map(|part| &part.0));
         out.give(tenon_feature_table(FeatureTable::new(&context, &parts, id_map)?));
@@ -92,7 +102,7 @@ pub unsafe extern "C" fn tenon_feature_table_gather(
         // SAFETY: the caller keeps the header's rules.
         let (out, table, ids) = unsafe {
             let out = ffi::out_handle(out_rows, "out_rows")?;
-            (out, ffi::borrow(table, "table")?, ffi::borrow(ids, "ids")?)
+            (out, ffi::borrow(table, "table")?, ffi::borrow_anywhere(ids, "ids")?)
         };
         out.give(tenon_tensor(table.0.gather(&ids.0)?));
         Ok(())
@@ -109,8 +119,8 @@ pub unsafe extern "C" fn tenon_feature_table_gather_into(
     guard(|| {
         // SAFETY: the caller keeps the header's rules, and has the memory of `rows` alone.
         unsafe {
-            let (table, ids) = (ffi::borrow(table, "table")?, ffi::borrow(ids, "ids")?);
-            table.0.gather_into(&ids.0, &ffi::borrow(rows, "rows")?.0)
+            let (table, ids) = (ffi::borrow(table, "table")?, ffi::borrow_anywhere(ids, "ids")?);
+            table.0.gather_into(&ids.0, &ffi::borrow_anywhere(rows, "rows")?.0)
         }
     })
 }

@@ -94,8 +94,8 @@ pub unsafe fn array<'a, T>(first: *const T, count: usize, name: &str) -> Result<
     Ok(unsafe { slice::from_raw_parts(first.as_ptr(), count) })
 }
 
-/// The handles that an array points to.
-pub unsafe fn borrow_each<'a, T: 'static>(
+/// The handles that an array points to. Tensors may be on any device.
+pub unsafe fn borrow_each_anywhere<'a, T>(
     first: *const *const T,
     count: usize,
     name: &str,
@@ -103,7 +103,9 @@ pub unsafe fn borrow_each<'a, T: 'static>(
     // SAFETY: the caller vouches for the array and for each handle.
     unsafe {
         let handles = array(first, count, name)?.iter().enumerate();
-        handles.map(|(index, &handle)| borrow(handle, &format!("{name}[{index}]"))).collect()
+        handles
+            .map(|(index, &handle)| borrow_anywhere(handle, &format!("{name}[{index}]")))
+            .collect()
     }
 }
 

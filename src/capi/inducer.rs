@@ -15,7 +15,7 @@ use crate::sampling::{self, HeteroHop, HeteroInducer, Inducer};
 /// Merges the draws for a request of `count` nodes into one, with "neighbors", "counts" and perhaps
 /// "edge_ids". Each part has those arrays for the nodes that it answered, and their "positions" in
 /// the request. Either all parts have "edge_ids" or none does. A node that no part answered gets a
-/// count of 0.
+/// count of 0. It runs on the context's device, wherever the parts are.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_stitch(
     context: *const tenon_context,
@@ -28,7 +28,11 @@ pub unsafe extern "C" fn tenon_stitch(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, parts) = unsafe {
             let out = ffi::out_handle(out_draws, "out_draws")?;
-            (out, context::or_shared(context)?, ffi::borrow_each(parts, part_count, "parts")?)
+            (
+                out,
+                context::anywhere(context)?,
+                ffi::borrow_each_anywhere(parts, part_count, "parts")?,
+            )
         };
         let parts = Vec::from_iter(parts.iter().map(|part| &part.tensors));
         out.give(tenon_tensor_map::new(sampling::stitch(&context, count, &parts)?)?);
@@ -39,7 +43,7 @@ pub unsafe extern "C" fn tenon_stitch(
 /// Keeps the local ids of one batch from hop to hop. Any id that is not negative will do.
 pub struct tenon_inducer(Inducer);
 
-/// Makes an inducer that knows no nodes.
+/// Makes an inducer that knows no nodes, on the context's device. Its inputs may be on any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_inducer_create(
     context: *const tenon_context,
@@ -48,7 +52,7 @@ pub unsafe extern "C" fn tenon_inducer_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::or_shared(context)?) };
+            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::anywhere(context)?) };
         out.give(tenon_inducer(Inducer::new(&context)));
         Ok(())
     })
@@ -72,7 +76,7 @@ pub unsafe extern "C" fn tenon_inducer_start(
         // SAFETY: the caller keeps the header's rules.
         let (out, inducer, seeds) = unsafe {
             let out = ffi::out_handle(out_nodes, "out_nodes")?;
-            (out, ffi::borrow_mut(inducer, "inducer")?, ffi::borrow(seeds, "seeds")?)
+            (out, ffi::borrow_mut(inducer, "inducer")?, ffi::borrow_anywhere(seeds, "seeds")?)
         };
         out.give(tenon_tensor(inducer.0.start(&seeds.0)?));
         Ok(())
@@ -95,9 +99,9 @@ pub unsafe extern "C" fn tenon_inducer_induce(
         let (out, inducer, sources, neighbors, counts) = unsafe {
             let out = ffi::out_handle(out_induced, "out_induced")?;
             let inducer = ffi::borrow_mut(inducer, "inducer")?;
-            let sources = ffi::borrow(sources, "sources")?;
-            let neighbors = ffi::borrow(neighbors, "neighbors")?;
-            (out, inducer, sources, neighbors, ffi::borrow(counts, "counts")?)
+            let sources = ffi::borrow_anywhere(sources, "sources")?;
+            let neighbors = ffi::borrow_anywhere(neighbors, "neighbors")?;
+            (out, inducer, sources, neighbors, ffi::borrow_anywhere(counts, "counts")?)
         };
         out.give(tenon_tensor_map::new(inducer.0.induce(&sources.0, &neighbors.0, &counts.0)?)?);
         Ok(())
@@ -107,7 +111,7 @@ pub unsafe extern "C" fn tenon_inducer_induce(
 /// An inducer with a numbering for each type of node. A type exists once it is mentioned.
 pub struct tenon_hetero_inducer(HeteroInducer);
 
-/// Makes an inducer that knows no nodes.
+/// Makes an inducer that knows no nodes, on the context's device. Its inputs may be on any.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_hetero_inducer_create(
     context: *const tenon_context,
@@ -116,7 +120,7 @@ pub unsafe extern "C" fn tenon_hetero_inducer_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::or_shared(context)?) };
+            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::anywhere(context)?) };
         out.give(tenon_hetero_inducer(HeteroInducer::new(&context)));
         Ok(())
     })
@@ -140,7 +144,7 @@ pub unsafe extern "C" fn tenon_hetero_inducer_start(
         // SAFETY: the caller keeps the header's rules.
         let (out, inducer, seeds) = unsafe {
             let out = ffi::out_handle(out_nodes, "out_nodes")?;
-            (out, ffi::borrow_mut(inducer, "inducer")?, ffi::borrow(seeds, "seeds")?)
+            (out, ffi::borrow_mut(inducer, "inducer")?, ffi::borrow_anywhere(seeds, "seeds")?)
         };
         out.give(tenon_tensor_map::new(inducer.0.start(&seeds.tensors)?)?);
         Ok(())
@@ -214,9 +218,9 @@ unsafe fn checked<'a>(hop: *const tenon_hetero_hop, name: &str) -> Result<Hetero
         Ok(HeteroHop {
             source_type: ffi::text(given.source_type, &field("source_type"))?,
             target_type: ffi::text(given.target_type, &field("target_type"))?,
-            sources: &ffi::borrow(given.sources, &field("sources"))?.0,
-            neighbors: &ffi::borrow(given.neighbors, &field("neighbors"))?.0,
-            counts: &ffi::borrow(given.counts, &field("counts"))?.0,
+            sources: &ffi::borrow_anywhere(given.sources, &field("sources"))?.0,
+            neighbors: &ffi::borrow_anywhere(given.neighbors, &field("neighbors"))?.0,
+            counts: &ffi::borrow_anywhere(given.counts, &field("counts"))?.0,
         })
     }
 }

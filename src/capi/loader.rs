@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use super::csr::optional_tensor;
+use super::csr::tensor_anywhere;
 use super::features::tenon_feature_table;
 use super::ffi;
 use super::sampler::tenon_neighbor_sampler;
@@ -33,6 +33,7 @@ pub struct tenon_loader_options {
     pub batch_size: usize,
     /// How many threads make batches. The default, 0, is as many as the sampler's context has. They
     /// are Tenon's own even if that context has the host's pool, which only a lone worker uses.
+    /// For a GPU each has a stream of its own, and the default is at most 4.
     pub workers: usize,
     /// How many batches each worker may be ahead of the consumer. By default 2.
     pub prefetch: usize,
@@ -83,7 +84,12 @@ pub unsafe extern "C" fn tenon_loader_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, sampler, seeds, options) = unsafe {
             let out = ffi::out_handle(out_loader, "out_loader")?;
-            (out, ffi::borrow(sampler, "sampler")?, ffi::borrow(seeds, "seeds")?, checked(options)?)
+            (
+                out,
+                ffi::borrow(sampler, "sampler")?,
+                ffi::borrow_anywhere(seeds, "seeds")?,
+                checked(options)?,
+            )
         };
         out.give(tenon_loader(Loader::new(&sampler.0, &seeds.0, &options)?));
         Ok(())
@@ -180,7 +186,7 @@ unsafe fn checked(options: *const tenon_loader_options) -> Result<LoaderOptions>
         let given = sized::read_optional(options, "options")?.unwrap_or_default();
         let name = || ffi::text(given.node_type, "options->node_type");
         let node_type = (!given.node_type.is_null()).then(name).transpose()?;
-        (given, node_type, optional_tensor(given.times, "options->times")?)
+        (given, node_type, tensor_anywhere(given.times, "options->times")?)
     };
     Ok(LoaderOptions {
         node_type: node_type.map(str::to_owned),

@@ -26,7 +26,7 @@ pub unsafe extern "C" fn tenon_negative_sampler_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
-            (out, context::or_shared(context)?, ffi::borrow(csr, "csr")?)
+            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?)
         };
         out.give(tenon_negative_sampler(NegativeSampler::new(&context, &csr.0, seed)?));
         Ok(())
@@ -118,7 +118,7 @@ pub unsafe extern "C" fn tenon_negative_sampler_sample_for(
         let (out, sampler, sources, options) = unsafe {
             let out = ffi::out_handle(out_pairs, "out_pairs")?;
             let sampler = ffi::borrow(sampler, "sampler")?;
-            (out, sampler, ffi::borrow(sources, "sources")?, checked(options)?)
+            (out, sampler, ffi::borrow_anywhere(sources, "sources")?, checked(options)?)
         };
         out.give(tenon_tensor_map::new(sampler.0.sample_for(&sources.0, per_source, &options)?)?);
         Ok(())

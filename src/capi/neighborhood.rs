@@ -23,8 +23,8 @@ pub unsafe extern "C" fn tenon_csr_subgraph(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, nodes) = unsafe {
             let out = ffi::out_handle(out_subgraph, "out_subgraph")?;
-            let context = context::or_shared(context)?;
-            (out, context, ffi::borrow(csr, "csr")?, ffi::borrow(nodes, "nodes")?)
+            let context = context::anywhere(context)?;
+            (out, context, ffi::borrow(csr, "csr")?, ffi::borrow_anywhere(nodes, "nodes")?)
         };
         let subgraph = csr.0.subgraph(&context, &nodes.0, checked_edge_ids(edge_ids)?)?;
         out.give(tenon_tensor_map::new(subgraph)?);
@@ -48,8 +48,8 @@ pub unsafe extern "C" fn tenon_csr_neighbor_probabilities(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, seeds, fanouts) = unsafe {
             let out = ffi::out_handle(out_probabilities, "out_probabilities")?;
-            let (context, csr) = (context::or_shared(context)?, ffi::borrow(csr, "csr")?);
-            let seeds = ffi::borrow(seed_probabilities, "seed_probabilities")?;
+            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
+            let seeds = ffi::borrow_anywhere(seed_probabilities, "seed_probabilities")?;
             (out, context, csr, seeds, ffi::array(fanouts, fanout_count, "fanouts")?)
         };
         out.give(tenon_tensor(csr.0.neighbor_probabilities(&context, &seeds.0, fanouts)?));
@@ -74,9 +74,9 @@ pub unsafe extern "C" fn tenon_csr_spread_probabilities(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, own, sources, theirs) = unsafe {
             let out = ffi::out_handle(out_probabilities, "out_probabilities")?;
-            let (context, csr) = (context::or_shared(context)?, ffi::borrow(csr, "csr")?);
-            let own = ffi::borrow(probabilities, "probabilities")?;
-            let theirs = ffi::borrow(source_probabilities, "source_probabilities")?;
+            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
+            let own = ffi::borrow_anywhere(probabilities, "probabilities")?;
+            let theirs = ffi::borrow_anywhere(source_probabilities, "source_probabilities")?;
             (out, context, csr, own, ffi::borrow(sources, "sources")?, theirs)
         };
         let spread = csr.0.spread_probabilities(&context, &own.0, &sources.0, &theirs.0, fanout)?;

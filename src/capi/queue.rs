@@ -63,9 +63,25 @@ pub unsafe extern "C" fn tenon_sample_queue_destroy(queue: *mut tenon_sample_que
     unsafe { ffi::destroy(queue) }
 }
 
-/// Copies a map's tensors, of any strides, and its metadata into the queue, once there is room. A
-/// message that is larger than the buffer is refused at once. Each tensor is padded to 64 bytes,
-/// and so is the description of them all.
+/// Pins the queue's buffer in this process, so that GPUs copy received views without staging them.
+/// `context` is of any GPU. The pin lasts until this handle and its views have been destroyed, and
+/// a second call does nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_sample_queue_pin(
+    context: *const tenon_context,
+    queue: *const tenon_sample_queue,
+) -> tenon_status {
+    guard(|| {
+        // SAFETY: the caller keeps the header's rules.
+        let (context, queue) =
+            unsafe { (context::anywhere(context)?, ffi::borrow(queue, "queue")?) };
+        queue.0.pin(&context)
+    })
+}
+
+/// Copies a map's tensors, of any strides and devices, and its metadata into the queue, once there
+/// is room. A message that is larger than the buffer is refused at once. Each tensor is padded to
+/// 64 bytes, and so is the description of them all.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_sample_queue_send(
     queue: *const tenon_sample_queue,
@@ -75,7 +91,7 @@ pub unsafe extern "C" fn tenon_sample_queue_send(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (queue, message) =
-            unsafe { (ffi::borrow(queue, "queue")?, ffi::borrow(message, "message")?) };
+            unsafe { (ffi::borrow(queue, "queue")?, ffi::borrow_anywhere(message, "message")?) };
         queue.0.send(&message.tensors, timeout(timeout_ms)?)
     })
 }

@@ -2,12 +2,13 @@
 //!
 //! A sample is a map of int64 vectors. Their memory is reused for later samples once no handle
 //! refers to it. Every draw is a function of the seed, the number of the call and the draw's place
-//! in the result, so it is the same at any count of threads and with any instruction set.
+//! in the result, so it is the same at any count of threads, with any instruction set and on any
+//! device. It is on the graph's device, except for its counts by hop, and seeds may be on any.
 
 use std::ffi::c_char;
 
 use super::context::{self, tenon_context};
-use super::csr::{ensure_unreserved, optional_tensor, tenon_csr};
+use super::csr::{ensure_unreserved, tenon_csr, tensor_anywhere};
 use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
@@ -84,7 +85,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, fanouts, options) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
-            let (context, csr) = (context::or_shared(context)?, ffi::borrow(csr, "csr")?);
+            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
             (out, context, csr, ffi::array(fanouts, fanout_count, "fanouts")?, checked(options)?)
         };
         let sampler = NeighborSampler::new(&context, &csr.0, fanouts, &options)?;
@@ -135,7 +136,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample(
         let (out, sampler, seeds, times) = unsafe {
             let out = ffi::out_handle(out_batch, "out_batch")?;
             let sampler = ffi::borrow(sampler, "sampler")?;
-            (out, sampler, ffi::borrow(seeds, "seeds")?, optional_tensor(times, "times")?)
+            (out, sampler, ffi::borrow_anywhere(seeds, "seeds")?, tensor_anywhere(times, "times")?)
         };
         out.give(tenon_tensor_map::new(sampler.0.sample(&seeds.0, times)?)?);
         Ok(())
@@ -158,7 +159,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_draw(
         let (out, sampler, nodes, times) = unsafe {
             let out = ffi::out_handle(out_draws, "out_draws")?;
             let sampler = ffi::borrow(sampler, "sampler")?;
-            (out, sampler, ffi::borrow(nodes, "nodes")?, optional_tensor(times, "times")?)
+            (out, sampler, ffi::borrow_anywhere(nodes, "nodes")?, tensor_anywhere(times, "times")?)
         };
         out.give(tenon_tensor_map::new(sampler.0.draw(&nodes.0, times, fanout)?)?);
         Ok(())
@@ -232,7 +233,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_create_hetero(
         let (out, context, hetero_csr, fanouts, options) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
             let (context, hetero_csr) =
-                (context::or_shared(context)?, ffi::borrow(hetero_csr, "hetero_csr")?);
+                (context::anywhere(context)?, ffi::borrow(hetero_csr, "hetero_csr")?);
             (
                 out,
                 context,
@@ -262,8 +263,9 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample_hetero(
         // SAFETY: the caller keeps the header's rules.
         let (out, sampler, seeds, times) = unsafe {
             let out = ffi::out_handle(out_batch, "out_batch")?;
-            let times = (!times.is_null()).then(|| ffi::borrow(times, "times")).transpose()?;
-            (out, ffi::borrow(sampler, "sampler")?, ffi::borrow(seeds, "seeds")?, times)
+            let times =
+                (!times.is_null()).then(|| ffi::borrow_anywhere(times, "times")).transpose()?;
+            (out, ffi::borrow(sampler, "sampler")?, ffi::borrow_anywhere(seeds, "seeds")?, times)
         };
         let batch = sampler.0.sample_hetero(&seeds.tensors, times.map(|times| &times.tensors))?;
         out.give(tenon_tensor_map::new(batch)?);

@@ -230,8 +230,8 @@ mod tests {
             target_column 32, weight_column 40, time_column 48, skip_lines 56, node_count 64,
             header 72, undirected 76, bipartite 80, renumber 84, index_dtype 88, sort_rows 92,
             deduplicate 96, number_edges 100, progress 104, user_data 112);
-        pin!(tenon_csr_info, 48: row_count 8, column_count 16, node_count 24, edge_count 32,
-            has_sorted_rows 40, reserved 44);
+        pin!(tenon_csr_info, 56: row_count 8, column_count 16, node_count 24, edge_count 32,
+            has_sorted_rows 40, mode 44, device_type 48, device_index 52);
         pin!(tenon_neighbor_sampler_options, 48: seed 8, weighted 16, replace 20,
             keep_short_rows 24, temporal 28, latest 32, disjoint 36, edge_ids 40, reserved 44);
         pin!(tenon_negative_options, 24: trials 8, padding 16, exclude_self_loops 20);

@@ -83,6 +83,12 @@ impl Context {
         Self(self.0.clone(), self.1.clone(), None)
     }
 
+    /// A context of the same GPU with the same threads and heap, and a stream and pools of its own.
+    pub(crate) fn with_own_stream(&self) -> Result<Self> {
+        let options = ContextOptions { device: self.device(), ..Default::default() };
+        Ok(Self(self.0.clone(), self.1.clone(), options.gpu_pools(self.heap())?))
+    }
+
     /// This context or its host's if either is of `device`, and else the process's own for that.
     pub(crate) fn on(&self, device: Device) -> Result<Self> {
         match device {

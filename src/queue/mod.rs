@@ -26,7 +26,7 @@ pub use self::shared::MAX_CAPACITY;
 use self::shared::Shared;
 use self::sync::Time;
 use crate::context::Context;
-use crate::device::cpu;
+use crate::device::{Device, cpu};
 use crate::error::{Result, ensure};
 use crate::memory::ALIGNMENT;
 use crate::tensor::{Owner, TensorMap};
@@ -96,11 +96,25 @@ impl SampleQueue {
         Ok(Usage { sending: filling, ready, held: lent, used_bytes })
     }
 
-    /// Copies tensors of any strides, and their metadata, into the queue.
+    /// Pins the buffer in this process, so that GPUs copy received views without staging them. The
+    /// context is of any GPU. The pin lasts until this handle, its clones and its views are gone.
+    pub fn pin(&self, context: &Context) -> Result<()> {
+        self.shared.pin(context.stream()?.gpu())
+    }
+
+    /// Copies tensors of any strides and devices, and their metadata, into the queue.
     ///
     /// It waits for room until `timeout` has passed, or a signal's handler runs on this thread.
     pub fn send(&self, tensors: &TensorMap, timeout: Option<Duration>) -> Result<()> {
-        self.send_message(&Outgoing::of_map(tensors)?, timeout)
+        if tensors.iter().all(|(_, tensor)| tensor.device() == Device::CPU) {
+            return self.send_message(&Outgoing::of_map(tensors)?, timeout);
+        }
+        // They are fetched first, so that a busy GPU keeps no room in the queue from other senders.
+        let mut fetched = tensors.clone();
+        for (name, tensor) in tensors.iter().filter(|(_, tensor)| tensor.device() != Device::CPU) {
+            fetched.insert(name, tensor.copy(&self.context)?);
+        }
+        self.send_message(&Outgoing::of_map(&fetched)?, timeout)
     }
 
     /// Takes the oldest message, waiting for one as [`send`](Self::send) does for room.

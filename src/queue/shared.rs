@@ -8,7 +8,9 @@ use super::ledger::{Ledger, MAX_LENT, Place, Slot, Summary, spill_offset};
 use super::process::{self, Process};
 use super::segment::{NO_SUCH_QUEUE, Segment};
 use super::sync::{Event, LastHolder, Mutex, Time};
+use crate::device::cuda::{Gpu, Pinned};
 use crate::error::{Result, ensure};
+use crate::fork::Lock;
 use crate::memory::ALIGNMENT;
 
 /// The most messages that a queue can be asked to hold.
@@ -99,6 +101,8 @@ struct Header {
 
 #[derive(Debug)]
 pub struct Shared {
+    /// Dropped before the segment that it pins.
+    pinned: Lock<Option<Pinned>>,
     segment: Segment,
     /// A private copy, which no other process can change after it has been checked.
     pub settings: Settings,
@@ -119,7 +123,7 @@ impl Shared {
         let segment = Segment::create(settings.segment_size())?;
         let random = RandomState::new().hash_one((Time::now(), Process::current().0)) as u32;
         settings.id = u64::from(random.max(1)) << SEGMENT_BITS | segment.id() as u64;
-        let shared = Self { segment, settings };
+        let shared = Self { pinned: Lock::default(), segment, settings };
         // SAFETY: nobody else has the id yet.
         unsafe {
             shared.header().mutex.init()?;
@@ -149,7 +153,20 @@ impl Shared {
         );
         let is_whole = settings.check().is_ok() && settings.segment_size() == segment.size();
         ensure!(is_whole, InvalidData, "its header is damaged");
-        Ok(Self { segment, settings })
+        Ok(Self { pinned: Lock::default(), segment, settings })
+    }
+
+    /// Pins the buffer for every GPU, unless it is pinned already.
+    pub fn pin(&self, gpu: &'static Gpu) -> Result<()> {
+        let start = self.segment.start().wrapping_add(self.settings.buffer_offset());
+        self.pinned.with(|pinned| {
+            if pinned.is_none() {
+                // SAFETY: the buffer lies in the segment, which outlives the pin.
+                *pinned =
+                    Some(unsafe { Pinned::register(gpu, start, self.settings.buffer_bytes) }?);
+            }
+            Ok(())
+        })
     }
 
     fn header(&self) -> &Header {

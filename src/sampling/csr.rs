@@ -3,12 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::cuda::PlacedCsr;
 use super::ids::{ANY_COUNT, Ids, id_array};
 use super::labels::NodeLabels;
 use super::support::expect_random_reads;
 use super::tables::TableCache;
 use super::validate;
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::tensor::{Tensor, TensorMap};
 
@@ -63,11 +65,22 @@ pub struct CsrOptions {
     pub column_count: Option<usize>,
 }
 
+/// Where a GPU's kernels find a graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CsrMode {
+    /// In a copy in the GPU's memory.
+    #[default]
+    Dma,
+    /// In the host's memory, which is pinned. It is slower, and takes none of the GPU's.
+    ZeroCopy,
+}
+
 /// A graph in which node `v` has the neighbours `indices[indptr[v]..indptr[v + 1]]`.
 ///
 /// It never changes. Clones share its arrays, and any number of threads may use it at once.
 #[derive(Clone)]
-pub struct Csr(Arc<Arrays>);
+pub struct Csr(Arc<Arrays>, Option<Arc<PlacedCsr>>);
 
 struct Arrays {
     indptr: Tensor,
@@ -103,7 +116,7 @@ impl Csr {
         );
         let edge_data = options.edge_data.checked(context, neighbors.len())?;
         let has_sorted_rows = validate::neighbors(context, offsets, neighbors, column_count)?;
-        Ok(Self(Arc::new(Arrays {
+        let arrays = Arrays {
             indptr,
             indices,
             edge_data,
@@ -111,7 +124,40 @@ impl Csr {
             column_count,
             has_sorted_rows,
             cache: TableCache::default(),
-        })))
+        };
+        Ok(Self(Arc::new(arrays), None))
+    }
+
+    /// The same graph for the context's device, where all work on it then runs. It shares the
+    /// host's arrays, which are still those that it shows.
+    pub fn place(&self, context: &Context, mode: CsrMode) -> Result<Self> {
+        let place = || PlacedCsr::new(context, self, mode).map(Arc::new);
+        Ok(Self(self.0.clone(), (context.device() != Device::CPU).then(place).transpose()?))
+    }
+
+    /// Where work on it runs.
+    pub fn device(&self) -> Device {
+        self.placed().map_or(Device::CPU, PlacedCsr::device)
+    }
+
+    /// Absent for the CPU.
+    pub fn mode(&self) -> Option<CsrMode> {
+        self.placed().map(|placed| placed.mode)
+    }
+
+    pub(super) fn placed(&self) -> Option<&PlacedCsr> {
+        self.1.as_deref()
+    }
+
+    /// The context for work on it. One of the CPU stands for the shared one of the graph's device.
+    pub(super) fn context_for(&self, context: &Context) -> Result<Context> {
+        let (own, given) = (self.device(), context.device());
+        ensure!(
+            given == own || given == Device::CPU,
+            InvalidArgument,
+            "the graph is on {own}, but the context is of {given}; place the graph there first"
+        );
+        context.on(own)
     }
 
     /// Labels the nodes of a graph that has just been made.

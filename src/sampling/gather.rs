@@ -4,13 +4,15 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::cuda::GpuTable;
 use super::ids::{Ids, id_array, with_ids};
 use super::support::{
     Parts, STREAM_GRAIN, elements_mut, expect_random_reads, prefetch, prefetch_address, try_ranges,
 };
 use crate::context::Context;
+use crate::device::Device;
 use crate::device::cpu::{CACHE_LINE, Shared};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Error, Result, bail, ensure, error};
 use crate::memory::Recycler;
 use crate::tensor::{DType, Layout, StridedCopy, Tensor, element_count};
 
@@ -27,7 +29,10 @@ const MAX_KEPT_BYTES: usize = 1 << 30;
 
 /// `table[ids]`, of the shape of `ids` followed by that of a row. The context keeps the memory of
 /// the last two results that were dropped, up to 1 GiB each, for the next.
+///
+/// It runs on the context's GPU, or else on the table's device. The ids may be on any.
 pub fn gather(context: &Context, table: &Tensor, ids: &Tensor) -> Result<Tensor> {
+    let context = &context_for(context, &[table])?;
     let (table, unkept) = (Table::new(context, &[table], None)?, context.new_recycler(0));
     let is_kept = table.row_bytes.saturating_mul(ids.element_count()) <= MAX_KEPT_BYTES;
     table.gather(context, if is_kept { context.spare_results() } else { &unkept }, ids)
@@ -43,8 +48,15 @@ pub unsafe fn gather_into(
     ids: &Tensor,
     out: &Tensor,
 ) -> Result<()> {
+    let context = &context_for(context, &[table])?;
     // SAFETY: the caller has `out` alone.
     unsafe { Table::new(context, &[table], None)?.gather_into(context, ids, out) }
+}
+
+/// A context of the CPU stands for the shared one of the first GPU that has a part.
+fn context_for(context: &Context, parts: &[&Tensor]) -> Result<Context> {
+    let mut devices = [context.device()].into_iter().chain(parts.iter().map(|part| part.device()));
+    context.on(devices.find(|&device| device != Device::CPU).unwrap_or(Device::CPU))
 }
 
 /// Tensors of any one dtype and any strides, joined along their first axis without a copy. Clones
@@ -54,9 +66,15 @@ pub struct FeatureTable(Arc<(Table, Context, Recycler)>);
 
 impl FeatureTable {
     /// With `id_map`, the row of an id is `id_map[id]`. An id with no row may map to -1.
+    ///
+    /// It gathers on the context's GPU, or else on the first that has a part. Parts on other GPUs
+    /// then need peer access, and those of the host are pinned.
     pub fn new(context: &Context, parts: &[&Tensor], id_map: Option<&Tensor>) -> Result<Self> {
+        let context = &context_for(context, parts)?;
         let table = Table::new(context, parts, id_map)?;
-        parts.iter().copied().chain(id_map).for_each(expect_random_reads);
+        let on_host =
+            parts.iter().copied().chain(id_map).filter(|array| array.device() == Device::CPU);
+        on_host.for_each(expect_random_reads);
         Ok(Self(Arc::new((table, context.clone(), context.new_recycler(SPARE_BUFFERS)))))
     }
 
@@ -74,9 +92,10 @@ impl FeatureTable {
         unsafe { self.0.0.gather_into(&self.0.1, ids, out) }
     }
 
+    /// Uses the threads or the stream of `context`, if that is of the table's device.
     pub(super) fn gather_on(&self, context: &Context, ids: &Tensor) -> Result<Tensor> {
-        let (table, _, recycler) = &*self.0;
-        table.gather(context, recycler, ids)
+        let (table, own, recycler) = &*self.0;
+        table.gather(if context.device() == own.device() { context } else { own }, recycler, ids)
     }
 }
 
@@ -94,6 +113,8 @@ struct Table {
     row_shape: Vec<usize>,
     row_bytes: usize,
     row_count: usize,
+    /// Present if a GPU does the gathering.
+    gpu: Option<GpuTable>,
 }
 
 struct Part {
@@ -133,11 +154,19 @@ impl Table {
         }
         let id_map = id_map.map(|map| id_array(context, map, "id_map")).transpose()?;
         let row_bytes = element_count(row_shape)? * dtype.size();
-        Ok(Self { parts, id_map, dtype, row_shape: row_shape.to_vec(), row_bytes, row_count })
+        let place = || GpuTable::new(context, tensors, id_map.clone(), (row_count, row_bytes));
+        let gpu = (context.device() != Device::CPU).then(place).transpose()?;
+        Ok(Self { parts, id_map, dtype, row_shape: row_shape.to_vec(), row_bytes, row_count, gpu })
     }
 
     fn gather(&self, context: &Context, recycler: &Recycler, ids: &Tensor) -> Result<Tensor> {
         let (rows, shape) = (self.rows(context, ids)?, [ids.shape(), &self.row_shape].concat());
+        if let Some(gpu) = &self.gpu {
+            let out =
+                Tensor::unwritten_on_gpu(context, self.dtype, Layout::checked(&shape, None)?)?;
+            // SAFETY: `out` is new, and has a row for each id.
+            return unsafe { gpu.gather_into(context, &rows, &out) }.map(|()| out);
+        }
         let lease = recycler.take(element_count(&shape)? * self.dtype.size())?;
         // SAFETY: the lease is this call's alone, and has room for every row.
         unsafe { self.copy(context, Ids::of(&rows), lease.buffer().as_ptr()) }?;
@@ -164,6 +193,8 @@ impl Table {
             "out has strides {:?}; expected a contiguous tensor",
             out.strides()
         );
+        let (device, found) = (context.device(), out.device());
+        ensure!(found == device, InvalidArgument, "out is on {found}; expected {device}");
         let rows = self.rows(context, ids)?;
         let mut inputs = self.parts.iter().map(|part| &part.tensor).chain([&rows]);
         ensure!(
@@ -172,13 +203,22 @@ impl Table {
             "out shares memory with the table or the ids; expected memory of its own"
         );
         // SAFETY: `out` has room for every row, and nothing else uses it.
-        unsafe { self.copy(context, Ids::of(&rows), out.as_ptr()) }
+        unsafe {
+            match &self.gpu {
+                Some(gpu) => gpu.gather_into(context, &rows, out),
+                None => self.copy(context, Ids::of(&rows), out.as_ptr()),
+            }
+        }
     }
 
-    /// A vector of the rows that the ids name, all checked before any is copied.
+    /// A vector of the rows that the ids name, all checked before any is copied. For a GPU it has
+    /// just the ids, since the kernels do the rest.
     fn rows(&self, context: &Context, ids: &Tensor) -> Result<Tensor> {
         let flat = ids.to_contiguous(context)?.view(Layout::row_major(&[ids.element_count()]), 0);
         let flat = id_array(context, &flat, "ids")?;
+        if self.gpu.is_some() {
+            return Ok(flat);
+        }
         let (ids, map) = (Ids::of(&flat), self.id_map.as_ref().map(Ids::of));
         ids.check_below(context, map.map_or(self.row_count, Ids::len), "ids")?;
         let Some(map) = map else { return Ok(flat) };
@@ -189,12 +229,9 @@ impl Table {
                 let later = ids.at((index + IDS_AHEAD).min(range.end - 1));
                 with_ids!(map, map => prefetch(map, later as usize));
                 let (id, row) = (ids.at(index), map.at(ids.at(index) as usize));
-                ensure!(
-                    (row as usize) < self.row_count,
-                    InvalidArgument,
-                    "ids[{index}] is {id}, which maps to {row}; expected one of {} rows",
-                    self.row_count
-                );
+                if row as usize >= self.row_count {
+                    return Err(unmapped(index, id, row, self.row_count));
+                }
                 // SAFETY: the ranges do not overlap.
                 unsafe { places.set(index, row) };
             }
@@ -253,12 +290,14 @@ impl Table {
     }
 }
 
+pub fn unmapped(index: usize, id: i64, row: i64, row_count: usize) -> Error {
+    error!(
+        InvalidArgument,
+        "ids[{index}] is {id}, which maps to {row}; expected one of {row_count} rows"
+    )
+}
+
 fn overlap(first: &Tensor, second: &Tensor) -> bool {
-    let [first, second] = [first, second].map(|tensor| {
-        let size = tensor.dtype().size() as isize;
-        let address = |offset| tensor.as_ptr().wrapping_offset(offset * size).addr();
-        let extent = tensor.layout().extent();
-        address(extent.start)..address(extent.end)
-    });
+    let [first, second] = [first, second].map(Tensor::addresses);
     first.start.max(second.start) < first.end.min(second.end)
 }

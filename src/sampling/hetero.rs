@@ -40,6 +40,14 @@ impl HeteroCsr {
             InvalidArgument,
             "edge type {name:?} is there already; expected a new name"
         );
+        if let Some((first, edges)) = self.edge_types.first() {
+            let (device, expected) = (csr.device(), edges.csr.device());
+            ensure!(
+                device == expected,
+                InvalidArgument,
+                "edge type {name:?} is on {device}; expected {expected}, like {first:?}"
+            );
+        }
         self.insert(name, source, target, csr);
         Ok(())
     }

@@ -123,7 +123,8 @@ pub fn ensure_vector(tensor: &Tensor, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// A contiguous vector of int32 or int64 with these integers: the tensor itself if it is one.
+/// A contiguous vector of int32 or int64 with these integers, on the context's device: the tensor
+/// itself if it is one.
 pub fn id_array(context: &Context, tensor: &Tensor, name: &str) -> Result<Tensor> {
     ensure_vector(tensor, name)?;
     let dtype = tensor.dtype();
@@ -133,7 +134,8 @@ pub fn id_array(context: &Context, tensor: &Tensor, name: &str) -> Result<Tensor
     // An empty array made without a dtype is float, in numpy and in PyTorch.
     let is_integer = !dtype.is_float() && dtype != DType::Bool || tensor.element_count() == 0;
     ensure!(is_integer, InvalidArgument, "{name} has dtype {dtype}; expected int32 or int64");
-    widened(context, &tensor.to_contiguous(context)?, name)
+    let host = context.host();
+    widened(&host, &tensor.to_contiguous(&host)?, name)?.to_contiguous(context)
 }
 
 fn widened(context: &Context, tensor: &Tensor, name: &str) -> Result<Tensor> {

@@ -2,19 +2,13 @@
 
 use std::fmt;
 
-use indexmap::IndexMap;
-
-use super::column::{Column, named};
-use super::hetero::entry_name;
-use super::ids::{ANY_COUNT, Ids, check_counts, id_array};
-use super::numbering::Numbering;
+use super::cuda::GpuInducer;
+use super::host_inducer::HostInducer;
+use super::ids::id_array;
 use crate::context::Context;
-use crate::error::{Error, Result, bail, ensure};
-use crate::memory::Recycler;
+use crate::device::Device;
+use crate::error::{Error, Result, ensure, error};
 use crate::tensor::{Tensor, TensorMap};
-
-/// Enough for the arrays of a few batches of a few hops.
-const SPARE_BUFFERS: usize = 64;
 
 /// Keeps the local ids of one batch from hop to hop. Any id that is not negative will do.
 #[derive(Debug)]
@@ -28,7 +22,7 @@ impl Inducer {
 
     /// Forgets every node, and then numbers the distinct seeds from 0 and gives them.
     pub fn start(&mut self, seeds: &Tensor) -> Result<Tensor> {
-        Ok(self.0.restart(&[("", seeds)])?.remove(0))
+        Ok(self.0.numberer.restart(&[("", seeds)])?.remove(0))
     }
 
     /// Takes `counts[i]` neighbours for each of `sources`, which have numbers by then. It gives the
@@ -40,9 +34,12 @@ impl Inducer {
         counts: &Tensor,
     ) -> Result<TensorMap> {
         let hop = HeteroHop { source_type: "", target_type: "", sources, neighbors, counts };
-        let Induced { mut nodes, mut edges } = self.0.add_hops(&[hop])?;
-        let (rows, cols) = edges.pop().unzip();
-        named([("nodes", nodes.pop().map(|(_, nodes)| nodes)), ("rows", rows), ("cols", cols)])
+        let Induced { mut nodes, mut edges } = self.0.numberer.add_hops(&[hop])?;
+        let ((rows, cols), mut result) = (edges.remove(0), TensorMap::new());
+        for (name, array) in [("nodes", nodes.remove(0).1), ("rows", rows), ("cols", cols)] {
+            result.insert(name, array);
+        }
+        Ok(result)
     }
 }
 
@@ -63,35 +60,39 @@ pub struct HeteroHop<'a> {
 
 /// An [`Inducer`] with a numbering for each type of node. A type exists once it is mentioned.
 pub struct HeteroInducer {
-    context: Context,
-    recycler: Recycler,
-    types: IndexMap<String, Known>,
+    device: Device,
+    numberer: Box<dyn Numberer>,
 }
 
-struct Known {
-    numbering: Numbering,
-    nodes: Column,
-    /// More than any id so far. It only grows, so that a table seldom has to be replaced.
-    end: usize,
+/// An inducer's work on one device. A refusal leaves the numbering as it was.
+pub(super) trait Numberer: Send + Sync {
+    /// Forgets every node, and then numbers and gives the distinct seeds of each type.
+    fn restart(&mut self, seeds: &[(&str, &Tensor)]) -> Result<Vec<Tensor>>;
+
+    fn add_hops<'a>(&mut self, hops: &[HeteroHop<'a>]) -> Result<Induced<'a>>;
 }
 
-struct Induced<'a> {
-    nodes: IndexMap<&'a str, Column>,
+pub(super) struct Induced<'a> {
+    /// The new nodes of each target type.
+    pub nodes: Vec<(&'a str, Tensor)>,
     /// The rows and columns of each hop.
-    edges: Vec<(Column, Column)>,
+    pub edges: Vec<(Tensor, Tensor)>,
 }
 
 impl HeteroInducer {
-    /// An inducer that knows no nodes.
+    /// An inducer that knows no nodes, on the context's device. Its inputs may be on any.
     pub fn new(context: &Context) -> Self {
-        let recycler = context.new_recycler(SPARE_BUFFERS);
-        Self { context: context.clone(), recycler, types: IndexMap::new() }
+        let numberer: Box<dyn Numberer> = match context.device() {
+            Device::CPU => Box::new(HostInducer::new(context)),
+            _ => Box::new(GpuInducer::new(context)),
+        };
+        Self { device: context.device(), numberer }
     }
 
     /// Forgets every node, and then numbers and gives the distinct seeds of each named type.
     pub fn start(&mut self, seeds: &TensorMap) -> Result<TensorMap> {
         let (seeds, mut distinct) = (Vec::from_iter(seeds.iter()), TensorMap::new());
-        for ((name, _), nodes) in seeds.iter().zip(self.restart(&seeds)?) {
+        for ((name, _), nodes) in seeds.iter().zip(self.numberer.restart(&seeds)?) {
             distinct.insert(*name, nodes);
         }
         Ok(distinct)
@@ -100,122 +101,37 @@ impl HeteroInducer {
     /// Numbers the neighbours of each hop in turn. It gives `TYPE.nodes`, the new nodes of each
     /// target type, and then `0.rows`, `0.cols`, `1.rows` and so on.
     pub fn induce(&mut self, hops: &[HeteroHop<'_>]) -> Result<TensorMap> {
-        let (Induced { nodes, edges }, mut result) = (self.add_hops(hops)?, TensorMap::new());
+        let (Induced { nodes, edges }, mut result) =
+            (self.numberer.add_hops(hops)?, TensorMap::new());
         for (name, nodes) in nodes {
-            result.insert(format!("{name}.nodes"), nodes.into_tensor()?);
+            result.insert(format!("{name}.nodes"), nodes);
         }
         for (index, (rows, cols)) in edges.into_iter().enumerate() {
-            result.insert(format!("{index}.rows"), rows.into_tensor()?);
-            result.insert(format!("{index}.cols"), cols.into_tensor()?);
+            result.insert(format!("{index}.rows"), rows);
+            result.insert(format!("{index}.cols"), cols);
         }
         Ok(result)
     }
+}
 
-    fn restart(&mut self, seeds: &[(&str, &Tensor)]) -> Result<Vec<Tensor>> {
-        let read = |&(name, ids): &(&str, &Tensor)| self.read(ids, &entry_name(name, "seeds"));
-        let checked = seeds.iter().map(read).collect::<Result<Vec<_>>>()?;
-        for known in self.types.values_mut() {
-            known.numbering.clear();
-            known.nodes.set_len(0);
-        }
-        let number = |(&(name, _), (mut ids, end)): (&(&str, _), (Column, usize))| {
-            self.number(name, &mut ids, end)?;
-            self.nodes_from(name, 0)?.into_tensor()
-        };
-        seeds.iter().zip(checked).map(number).collect()
-    }
-
-    /// A copy of some ids to number in place, and the largest plus one.
-    fn read(&self, ids: &Tensor, name: &str) -> Result<(Column, usize)> {
-        let ids = id_array(&self.context, ids, name)?;
-        let end = Ids::of(&ids).check_below(&self.context, ANY_COUNT, name)?;
-        let mut copy = Column::unwritten(&self.recycler, ids.element_count())?;
-        Ids::of(&ids).copy_to(0, copy.values_mut());
-        Ok((copy, end))
-    }
-
-    fn number(&mut self, node_type: &str, ids: &mut Column, end: usize) -> Result<()> {
-        if !self.types.contains_key(node_type) {
-            let nodes = Column::with_capacity(&self.recycler, 0)?;
-            let known = Known { numbering: Numbering::default(), nodes, end: 0 };
-            self.types.insert(node_type.to_owned(), known);
-        }
-        let Known { numbering, nodes, end: known_end } = &mut self.types[node_type];
-        *known_end = end.next_power_of_two().max(*known_end);
-        numbering.reserve(&self.context, &self.recycler, nodes, ids.len(), *known_end)?;
-        numbering.number(ids.values_mut(), nodes);
-        Ok(())
-    }
-
-    fn nodes_from(&self, node_type: &str, first: usize) -> Result<Column> {
-        Column::copy_of(&self.recycler, &self.types[node_type].nodes.values()[first..])
-    }
-
-    /// A failure leaves the numbering as it was.
-    fn add_hops<'a>(&mut self, hops: &[HeteroHop<'a>]) -> Result<Induced<'a>> {
-        let count = |name| self.types.get(name).map_or(0, |known: &Known| known.nodes.len());
-        let before =
-            IndexMap::from_iter(hops.iter().map(|hop| (hop.target_type, count(hop.target_type))));
-        self.try_hops(hops, &before).inspect_err(|_| {
-            for (&name, &count) in &before {
-                if let Some(known) = self.types.get_mut(name) {
-                    known.numbering.truncate(&mut known.nodes, count);
-                }
-            }
-        })
-    }
-
-    fn try_hops<'a>(
-        &mut self,
-        hops: &[HeteroHop<'a>],
-        before: &IndexMap<&'a str, usize>,
-    ) -> Result<Induced<'a>> {
-        let mut all_cols = Vec::new();
-        for hop in hops {
-            let (mut cols, end) =
-                self.read(hop.neighbors, "neighbors").map_err(|e| hop.blame(e))?;
-            self.number(hop.target_type, &mut cols, end)?;
-            all_cols.push(cols);
-        }
-        let edges = hops.iter().zip(all_cols).map(|(hop, cols)| {
-            Ok((self.rows(hop, cols.len()).map_err(|error| hop.blame(error))?, cols))
-        });
-        let nodes = before.iter().map(|(&name, &first)| Ok((name, self.nodes_from(name, first)?)));
-        Ok(Induced { nodes: nodes.collect::<Result<_>>()?, edges: edges.collect::<Result<_>>()? })
-    }
-
-    /// Each source's number, once for each of its neighbours.
-    fn rows(&self, hop: &HeteroHop<'_>, edge_count: usize) -> Result<Column> {
-        let (mut sources, _) = self.read(hop.sources, "sources")?;
-        let counts = id_array(&self.context, hop.counts, "counts")?;
-        let (counts, needed) = (Ids::of(&counts), sources.len());
-        ensure!(
-            counts.len() == needed,
-            InvalidArgument,
-            "counts has length {}; expected {needed}, that of sources",
-            counts.len()
-        );
-        check_counts(counts, edge_count)?;
-        match self.types.get(hop.source_type) {
-            Some(known) => known.numbering.find(sources.values_mut()),
-            None => sources.values_mut().fill(-1),
-        }
-        let (mut rows, mut start) = (Column::unwritten(&self.recycler, edge_count)?, 0);
-        for (index, &source) in sources.values().iter().enumerate() {
-            if source < 0 {
-                let id = self.read(hop.sources, "sources")?.0.values()[index];
-                bail!(InvalidArgument, "sources[{index}] is {id}; expected a node of this batch");
-            }
-            let count = counts.at(index) as usize;
-            rows.values_mut()[start..start + count].fill(source);
-            start += count;
-        }
-        Ok(rows)
-    }
+pub(super) fn unknown_source(index: usize, id: i64) -> Error {
+    error!(InvalidArgument, "sources[{index}] is {id}; expected a node of this batch")
 }
 
 impl HeteroHop<'_> {
-    fn blame(&self, error: Error) -> Error {
+    /// The counts on the context's device, if there are `needed` of them.
+    pub(super) fn checked_counts(&self, context: &Context, needed: usize) -> Result<Tensor> {
+        let counts = id_array(context, self.counts, "counts")?;
+        let length = counts.element_count();
+        ensure!(
+            length == needed,
+            InvalidArgument,
+            "counts has length {length}; expected {needed}, that of sources"
+        );
+        Ok(counts)
+    }
+
+    pub(super) fn blame(&self, error: Error) -> Error {
         match (self.source_type, self.target_type) {
             ("", "") => error,
             (source, target) => error.about(format_args!("the hop from {source:?} to {target:?}")),
@@ -225,8 +141,6 @@ impl HeteroHop<'_> {
 
 impl fmt::Debug for HeteroInducer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map()
-            .entries(self.types.iter().map(|(name, known)| (name, known.nodes.len())))
-            .finish()
+        write!(f, "HeteroInducer({})", self.device)
     }
 }

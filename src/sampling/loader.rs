@@ -22,6 +22,8 @@ use crate::{fork, panic};
 
 /// More batches than could be worth holding; a larger request is a mistake.
 const MAX_PREFETCH: usize = 1 << 16;
+/// So many batches in flight fill a GPU. More would only take its memory.
+const GPU_WORKERS: usize = 4;
 
 /// How a [`Loader`] cuts its seeds into batches. Start from `default()` and set fields.
 #[derive(Clone, Debug)]
@@ -37,7 +39,8 @@ pub struct LoaderOptions {
     pub shuffle: bool,
     /// Leaves out a last batch that would be short.
     pub drop_last: bool,
-    /// How many threads make batches. By default, as many as the sampler's context has.
+    /// How many threads make batches. By default, as many as the sampler's context has, but at
+    /// most 4 for a GPU, where each queues its batches on a stream of its own.
     pub workers: Option<usize>,
     /// How many batches each worker may be ahead of the consumer. By default 2.
     pub prefetch: usize,
@@ -93,9 +96,9 @@ impl Loader {
             Some(name) => setup.ensure_hetero().and_then(|()| setup.graph.node_type(name))?,
             None => setup.ensure_homogeneous().map(|()| 0)?,
         };
-        let times = options.times.as_ref().map(|times| times.copy(&setup.context)).transpose()?;
-        let seeds =
-            setup.check_seeds(node_type, &seeds.copy(&setup.context)?, times.as_ref(), "seeds")?;
+        let host = setup.context.host();
+        let times = options.times.as_ref().map(|times| times.copy(&host)).transpose()?;
+        let seeds = setup.check_seeds(node_type, &seeds.copy(&host)?, times.as_ref(), "seeds")?;
         let options = LoaderOptions { times: None, ..options.clone() };
         Ok(Self { sampler: sampler.clone(), seeds, options, features: Vec::new() })
     }
@@ -146,7 +149,7 @@ impl Loader {
 
     fn batch(&self, context: &Context, positions: &[i64], key: Key) -> Result<TensorMap> {
         let vector = |value: &dyn Fn(i64) -> i64| {
-            let mut vector = Tensor::zeros(context, DType::I64, &[positions.len()])?;
+            let mut vector = Tensor::zeros(&context.host(), DType::I64, &[positions.len()])?;
             elements_mut(&mut vector)
                 .iter_mut()
                 .zip(positions)
@@ -162,7 +165,8 @@ impl Loader {
         let seeds = Seeds { node_type: *node_type, ids: select(ids)?, times };
         let mut batch = self.sampler.0.walk(context, &[seeds], key)?;
         let type_name = self.options.node_type.as_deref().unwrap_or_default();
-        batch.insert(entry_name(type_name, "seed_positions"), vector(&|position| position)?);
+        let positions = vector(&|position| position)?.to_contiguous(context)?;
+        batch.insert(entry_name(type_name, "seed_positions"), positions);
         for (name, ids, table) in &self.features {
             let rows = table.gather_on(context, batch.get(ids).expect("the name was checked"));
             batch.insert(
@@ -198,7 +202,11 @@ struct Plan {
 impl Plan {
     fn batch(&self, context: &Context, index: usize) -> Result<TensorMap> {
         let positions = self.order.chunks(self.loader.options.batch_size).nth(index);
-        self.loader.batch(context, positions.unwrap_or_default(), self.ticket.key(index))
+        let (positions, key) = (positions.unwrap_or_default(), self.ticket.key(index));
+        match &self.loader.sampler.0.gpu {
+            Some(gpu) => gpu.in_lane(context, |lane| self.loader.batch(lane, positions, key)),
+            None => self.loader.batch(context, positions, key),
+        }
     }
 }
 
@@ -240,7 +248,8 @@ impl Crew {
     fn start(plan: &Arc<Plan>, first: usize) -> Result<Self> {
         let (loader, context) = (&plan.loader, &plan.loader.sampler.0.context);
         let end = loader.batch_count();
-        let count = loader.options.workers.unwrap_or(context.threads()).min(end - first);
+        let most = loader.sampler.0.gpu.as_ref().map_or(MAX_THREADS, |_| GPU_WORKERS);
+        let count = loader.options.workers.unwrap_or(context.threads().min(most)).min(end - first);
         let context = if count > 1 { context.on_one_thread()? } else { context.clone() };
         let mut crew = Self { generation: fork::generation(), first, workers: Vec::new() };
         for worker in 0..count {

@@ -1,15 +1,17 @@
 //! Data graphs in CSR form, and the samples that graph networks train on.
 //!
 //! Every random choice is a function of a seed, the number of the call and the choice's place in
-//! the result. So a sample does not depend on the threads or on the instruction set.
+//! the result. So a sample does not depend on the threads, the instruction set or the device.
 
 mod build;
 mod column;
 mod csr;
+mod cuda;
 mod draw;
 mod gather;
 mod hetero;
 mod hop;
+mod host_inducer;
 mod ids;
 mod inducer;
 mod labels;
@@ -30,7 +32,7 @@ mod walk;
 mod weighted;
 
 pub use build::BuildOptions;
-pub use csr::{Csr, CsrOptions, EdgeData};
+pub use csr::{Csr, CsrMode, CsrOptions, EdgeData};
 pub use gather::{FeatureTable, gather, gather_into};
 pub use hetero::HeteroCsr;
 pub use inducer::{HeteroHop, HeteroInducer, Inducer};

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::column::{Column, named};
 use super::csr::Csr;
+use super::cuda::GpuNegatives;
 use super::ids::{Ids, id_array, wide, with_ids};
 use super::random::{Generator, Key, Stream};
 use super::support::{Parts, prefetch};
@@ -43,18 +44,36 @@ impl Default for NegativeOptions {
 pub struct NegativeSampler {
     context: Context,
     csr: Csr,
-    sorted_indices: Tensor,
+    sorted: SortedRows,
     generator: Generator,
     recycler: Recycler,
+}
+
+enum SortedRows {
+    Host(Tensor),
+    Gpu(GpuNegatives),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Request<'a> {
+    pub count: usize,
+    /// The rows and how many pairs each gets, unless they are drawn too.
+    pub sources: Option<(&'a Tensor, usize)>,
+    pub options: &'a NegativeOptions,
 }
 
 impl NegativeSampler {
     /// If the graph's rows are not sorted, it makes a copy that is, which the graph keeps.
     pub fn new(context: &Context, csr: &Csr, seed: u64) -> Result<Self> {
+        let context = &csr.context_for(context)?;
+        let sorted = match csr.placed() {
+            Some(placed) => SortedRows::Gpu(GpuNegatives::new(context, csr, placed)?),
+            None => SortedRows::Host(csr.sorted_indices(context)?),
+        };
         Ok(Self {
             context: context.clone(),
             csr: csr.clone(),
-            sorted_indices: csr.sorted_indices(context)?,
+            sorted,
             generator: Generator::new(seed),
             recycler: context.new_recycler(SPARE_BUFFERS),
         })
@@ -67,9 +86,9 @@ impl NegativeSampler {
 
     /// Draws up to `count` pairs from all rows and columns.
     pub fn sample(&self, count: usize, options: &NegativeOptions) -> Result<TensorMap> {
-        let rows = self.csr.row_count() as u64;
+        let rows = self.csr.row_count();
         ensure!(rows > 0 || count == 0, InvalidArgument, "the graph has no rows to draw from");
-        self.pairs(count, options, |_, stream| stream.below(rows) as i64)
+        self.answer(&Request { count, sources: None, options })
     }
 
     /// Draws up to `per_source` columns for each of `sources`, source after source.
@@ -80,21 +99,15 @@ impl NegativeSampler {
         options: &NegativeOptions,
     ) -> Result<TensorMap> {
         let sources = id_array(&self.context, sources, "sources")?;
-        let sources = Ids::of(&sources);
-        sources.check_below(&self.context, self.csr.node_count(), "sources")?;
-        let count = sources.len().checked_mul(per_source).ok_or_else(|| {
-            error!(OutOfMemory, "cannot allocate {per_source} pairs for {} sources", sources.len())
+        let length = sources.element_count();
+        let count = length.checked_mul(per_source).ok_or_else(|| {
+            error!(OutOfMemory, "cannot allocate {per_source} pairs for {length} sources")
         })?;
-        self.pairs(count, options, |slot, _| sources.at(slot / per_source))
+        self.answer(&Request { count, sources: Some((&sources, per_source)), options })
     }
 
-    fn pairs(
-        &self,
-        count: usize,
-        options: &NegativeOptions,
-        row: impl Fn(usize, &mut Stream) -> i64 + Sync,
-    ) -> Result<TensorMap> {
-        let columns = self.csr.column_count() as u64;
+    fn answer(&self, request: &Request<'_>) -> Result<TensorMap> {
+        let (Request { count, sources, options }, columns) = (*request, self.csr.column_count());
         ensure!(
             columns > 0 || count == 0,
             InvalidArgument,
@@ -105,13 +118,36 @@ impl NegativeSampler {
             InvalidArgument,
             "trials is 0; expected 1 or more, or padding"
         );
+        match (&self.sorted, sources) {
+            (SortedRows::Gpu(gpu), _) => self
+                .generator
+                .advance(1, |ticket| gpu.pairs(&self.context, &self.csr, request, ticket.key(0))),
+            (SortedRows::Host(sorted), Some((sources, per_source))) => {
+                let sources = Ids::of(sources);
+                sources.check_below(&self.context, self.csr.node_count(), "sources")?;
+                self.pairs(sorted, request, |slot, _| sources.at(slot / per_source))
+            }
+            (SortedRows::Host(sorted), None) => {
+                let rows = self.csr.row_count() as u64;
+                self.pairs(sorted, request, |_, stream| stream.below(rows) as i64)
+            }
+        }
+    }
+
+    fn pairs(
+        &self,
+        sorted_indices: &Tensor,
+        &Request { count, options, .. }: &Request<'_>,
+        row: impl Fn(usize, &mut Stream) -> i64 + Sync,
+    ) -> Result<TensorMap> {
+        let columns = self.csr.column_count() as u64;
         let mut rows = Column::unwritten(&self.recycler, count)?;
         let mut cols = Column::unwritten(&self.recycler, count)?;
         let parts = [rows.values_mut(), cols.values_mut()].map(Parts::new);
         self.generator.advance(1, |ticket| {
             let search = Search {
                 indptr: Ids::of(self.csr.indptr()),
-                indices: Ids::of(&self.sorted_indices),
+                indices: Ids::of(sorted_indices),
                 options,
                 key: ticket.key(0),
                 draw: |slot, stream: &mut Stream| (row(slot, stream), stream.below(columns) as i64),

@@ -1,6 +1,7 @@
 //! How likely uniform sampling is to reach each node, for choosing which features to cache.
 
 use super::csr::Csr;
+use super::cuda;
 use super::ids::{Ids, ensure_vector, wide, with_ids};
 use super::options;
 use super::support::{Parts, elements_mut, filled};
@@ -20,14 +21,18 @@ impl Csr {
         fanouts: &[i64],
     ) -> Result<Tensor> {
         let (count, name) = (self.node_count(), "seed_probabilities");
-        let seeds = probabilities(context, seed_probabilities, count, name)?;
-        let length = seeds.len();
+        let (context, length) = (&self.context_for(context)?, seed_probabilities.element_count());
+        check_form(seed_probabilities, count, name)?;
         ensure!(length == count, InvalidArgument, "{name} has length {length}; expected {count}");
+        let fanouts: Vec<_> = fanouts.iter().map(|&f| options::fanout(f)).collect::<Result<_>>()?;
+        if let Some(placed) = self.placed() {
+            return cuda::neighbor_probabilities(context, placed, seed_probabilities, &fanouts);
+        }
+        let seeds = probabilities(context, seed_probabilities, count, name)?;
         let (mut reached, mut next) = (filled(count, 0.0)?, filled(count, 0.0)?);
         let mut edge_chances = filled(self.row_count(), 0.0_f64)?;
         next.copy_from_slice(&seeds);
-        for &fanout in fanouts {
-            let fanout = options::fanout(fanout)?;
+        for fanout in fanouts {
             // A node is expanded only once, so its chances at different hops add up.
             for (row, chance) in edge_chances.iter_mut().enumerate() {
                 let fresh = next[row] - reached[row];
@@ -66,6 +71,13 @@ impl Csr {
         fanout: i64,
     ) -> Result<Tensor> {
         let (fanout, indptr) = (options::fanout(fanout)?, Ids::of(self.indptr()));
+        let (context, device, theirs) =
+            (&self.context_for(context)?, self.device(), sources.device());
+        ensure!(theirs == device, InvalidArgument, "sources is on {theirs}; expected {device}");
+        if let Some((placed, sources)) = self.placed().zip(sources.placed()) {
+            let sources = (sources, source_probabilities);
+            return cuda::spread_probabilities(context, (placed, own), sources, fanout);
+        }
         let own = probabilities(context, own, self.row_count(), "probabilities")?;
         let name = "source_probabilities";
         let mut chances = probabilities(context, source_probabilities, sources.row_count(), name)?;
@@ -97,8 +109,8 @@ fn either(first: f64, second: f64) -> f64 {
     first + second * (1.0 - first)
 }
 
-/// A copy of a vector of at least `count` probabilities.
-fn probabilities(context: &Context, tensor: &Tensor, count: usize, name: &str) -> Result<Vec<f64>> {
+/// Checks that a tensor is a vector of at least `count` floats.
+pub fn check_form(tensor: &Tensor, count: usize, name: &str) -> Result<()> {
     ensure_vector(tensor, name)?;
     let (dtype, length) = (tensor.dtype(), tensor.element_count());
     ensure!(
@@ -107,7 +119,18 @@ fn probabilities(context: &Context, tensor: &Tensor, count: usize, name: &str) -
         "{name} has dtype {dtype}; expected float32 or float64"
     );
     ensure!(length >= count, InvalidArgument, "{name} has length {length}; expected {count}");
-    let (tensor, mut copy) = (tensor.to_contiguous(context)?, filled(length, 0.0)?);
+    Ok(())
+}
+
+/// A copy of a vector of at least `count` probabilities.
+pub fn probabilities(
+    context: &Context,
+    tensor: &Tensor,
+    count: usize,
+    name: &str,
+) -> Result<Vec<f64>> {
+    check_form(tensor, count, name)?;
+    let (mut copy, tensor) = (filled(tensor.element_count(), 0.0)?, tensor.to_contiguous(context)?);
     let given = Weights::of(&tensor);
     for (index, place) in copy.iter_mut().enumerate() {
         *place = given.at(index);

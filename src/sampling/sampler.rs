@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::column::{Column, named};
 use super::csr::Csr;
+use super::cuda::GpuSampler;
 use super::draw::{Drawer, Picks};
 use super::hetero::HeteroCsr;
 use super::hop::HopOutput;
@@ -14,6 +15,7 @@ use super::random::{Generator, Key};
 use super::tables::Tables;
 use super::walk::{Scratch, Walk};
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Error, Result, bail, ensure};
 use crate::memory::{Idle, Recycler};
 use crate::tensor::{Tensor, TensorMap};
@@ -40,9 +42,11 @@ pub(super) struct Setup {
     pub recycler: Recycler,
     pub generator: Generator,
     idle: Idle<Scratch>,
+    /// Present if the graph is on a GPU, which then does all the work.
+    pub gpu: Option<GpuSampler>,
 }
 
-/// Checked seeds of one type.
+/// Seeds of one type. They have been checked, unless they are on a GPU, whose kernels do that.
 #[derive(Clone)]
 pub(super) struct Seeds {
     pub node_type: usize,
@@ -79,12 +83,13 @@ impl NeighborSampler {
             "there are {count} fanouts; expected equally many for each of {types} edge types"
         );
         let fanouts = fanouts.iter().map(|&given| options::fanout(given)).collect::<Result<_>>()?;
+        let context = &graph.edge_types[0].csr.context_for(context)?;
         let tables = graph.edge_types.iter().map(|(name, edges)| {
-            let tables = edges.csr.tables(context, options.weighted, options.temporal);
+            let tables = edges.csr.tables(&context.host(), options.weighted, options.temporal);
             tables.map_err(|error| about_type(error, "edge", name))
         });
         let arrays = 4 * (types + graph.node_types.len());
-        Ok(Self(Arc::new(Setup {
+        let mut setup = Setup {
             context: context.clone(),
             graph: graph.clone(),
             tables: tables.collect::<Result<_>>()?,
@@ -94,7 +99,10 @@ impl NeighborSampler {
             recycler: context.new_recycler(SPARE_BATCHES * arrays),
             generator: Generator::new(options.seed),
             idle: context.new_idle(),
-        })))
+            gpu: None,
+        };
+        setup.gpu = GpuSampler::of(&setup)?;
+        Ok(Self(Arc::new(setup)))
     }
 
     /// Starts the sequence of samples that a new sampler with this seed would give.
@@ -151,12 +159,19 @@ impl NeighborSampler {
             (setup.check_seeds(0, nodes, times, "nodes")?, options::fanout(fanout)?);
         setup.generator.advance(1, |ticket| {
             let key = ticket.key(0).child(0).child(0);
-            setup.with_scratch(|scratch| setup.draw(scratch, &nodes, fanout, key))
+            match &setup.gpu {
+                Some(gpu) => gpu.draw(setup, &nodes, fanout, key),
+                None => setup.with_scratch(|scratch| setup.draw(scratch, &nodes, fanout, key)),
+            }
         })
     }
 }
 
 impl Setup {
+    pub fn fanout(&self, edge_type: usize, hop: usize) -> usize {
+        self.fanouts[edge_type * self.hop_count + hop]
+    }
+
     pub fn ensure_hetero(&self) -> Result<()> {
         ensure!(
             !self.graph.is_homogeneous(),
@@ -183,9 +198,13 @@ impl Setup {
         times: Option<&Tensor>,
         name: &str,
     ) -> Result<Seeds> {
-        let ids = id_array(&self.context, ids, name)?;
-        Ids::of(&ids).check_below(&self.context, self.graph.node_types[node_type], name)?;
-        let times = times.map(|times| id_array(&self.context, times, "times")).transpose()?;
+        let context =
+            if ids.device() == Device::CPU { &self.context.host() } else { &self.context };
+        let ids = id_array(context, ids, name)?;
+        if ids.device() == Device::CPU {
+            Ids::of(&ids).check_below(context, self.graph.node_types[node_type], name)?;
+        }
+        let times = times.map(|times| id_array(context, times, "times")).transpose()?;
         let count = ids.element_count();
         match (times.as_ref().map(Tensor::element_count), self.options.temporal) {
             (None, true) => bail!(InvalidArgument, "the sampler is temporal; expected times"),
@@ -199,8 +218,11 @@ impl Setup {
         }
     }
 
-    /// Samples one batch on the threads of `context`.
+    /// Samples one batch on the threads or the stream of `context`.
     pub fn walk(&self, context: &Context, seeds: &[Seeds], key: Key) -> Result<TensorMap> {
+        if let Some(gpu) = &self.gpu {
+            return gpu.walk(self, context, seeds, key);
+        }
         let count = seeds.iter().map(|seeds| seeds.ids.element_count()).sum();
         self.with_scratch(|scratch| Walk::new(self, context, scratch, count)?.run(seeds, key))
     }

@@ -1,9 +1,11 @@
 //! Puts the answers of a graph's partitions back in the order of the request.
 
 use super::column::{Column, named};
+use super::cuda;
 use super::ids::{Ids, check_counts, id_array};
 use super::support::filled;
 use crate::context::Context;
+use crate::device::Device;
 use crate::error::{Error, Result, bail, ensure, error};
 use crate::tensor::{Tensor, TensorMap};
 
@@ -12,7 +14,15 @@ use crate::tensor::{Tensor, TensorMap};
 ///
 /// Each part has those arrays for the nodes that it answered, and their `positions` in the request.
 /// Either all parts have `edge_ids` or none does. A node that no part answered gets a count of 0.
+/// It runs on the context's device, wherever the parts are.
 pub fn stitch(context: &Context, count: usize, parts: &[&TensorMap]) -> Result<TensorMap> {
+    match context.device() {
+        Device::CPU => stitch_on_host(context, count, parts),
+        _ => cuda::stitch(context, count, parts),
+    }
+}
+
+pub fn stitch_on_host(context: &Context, count: usize, parts: &[&TensorMap]) -> Result<TensorMap> {
     let has_edge_ids = parts.iter().any(|part| part.get("edge_ids").is_some());
     let blame = |index: usize| move |error: Error| error.about(format_args!("part {index}"));
     let mut counts = filled(count, UNANSWERED)?;
@@ -45,15 +55,16 @@ pub fn stitch(context: &Context, count: usize, parts: &[&TensorMap]) -> Result<T
 
 const UNANSWERED: i64 = -1;
 
-struct Part {
-    positions: Tensor,
-    neighbors: Tensor,
-    counts: Tensor,
-    edge_ids: Option<Tensor>,
+/// Arrays of the right lengths, on the context's device.
+pub struct Part {
+    pub positions: Tensor,
+    pub neighbors: Tensor,
+    pub counts: Tensor,
+    pub edge_ids: Option<Tensor>,
 }
 
 impl Part {
-    fn new(context: &Context, arrays: &TensorMap, has_edge_ids: bool) -> Result<Self> {
+    pub fn new(context: &Context, arrays: &TensorMap, has_edge_ids: bool) -> Result<Self> {
         let array = |name| {
             let array = arrays.get(name).ok_or_else(|| error!(InvalidArgument, "it has no {name}"));
             id_array(context, array?, name)
@@ -70,13 +81,13 @@ impl Part {
         };
         let (positions, neighbors) = (array("positions")?, array("neighbors")?);
         let counts = like("counts", &positions)?;
-        check_counts(Ids::of(&counts), neighbors.element_count())?;
         let edge_ids = has_edge_ids.then(|| like("edge_ids", &neighbors)).transpose()?;
         Ok(Self { positions, neighbors, counts, edge_ids })
     }
 
     fn note_counts(&self, context: &Context, all_counts: &mut [i64]) -> Result<()> {
         let (positions, counts) = (Ids::of(&self.positions), Ids::of(&self.counts));
+        check_counts(counts, self.neighbors.element_count())?;
         positions.check_below(context, all_counts.len(), "positions")?;
         for index in 0..positions.len() {
             let at = positions.at(index);

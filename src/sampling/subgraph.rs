@@ -2,6 +2,7 @@
 
 use super::column::{Column, named};
 use super::csr::Csr;
+use super::cuda;
 use super::ids::{Ids, id_array, with_ids};
 use super::numbering::Numbering;
 use super::options::EdgeIds;
@@ -30,6 +31,11 @@ impl Csr {
         nodes: &Tensor,
         edge_ids: EdgeIds,
     ) -> Result<TensorMap> {
+        let context = &self.context_for(context)?;
+        if let Some(placed) = self.placed() {
+            let graph = (placed, self.node_count());
+            return cuda::subgraph(context, graph, nodes, edge_ids.wanted_of(self));
+        }
         let given = id_array(context, nodes, "nodes")?;
         let (given, recycler) = (Ids::of(&given), context.new_recycler(0));
         let end = given.check_below(context, self.node_count(), "nodes")?;

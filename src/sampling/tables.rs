@@ -24,7 +24,10 @@ pub struct TableCache {
 }
 
 /// Building takes too long to hold a lock, so racing threads each build, and all keep the first.
-fn get_or_build<T: Clone>(slot: &Lock<Option<T>>, build: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn get_or_build<T: Clone>(
+    slot: &Lock<Option<T>>,
+    build: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     if let Some(built) = slot.with(|slot| slot.clone()) {
         return Ok(built);
     }

@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
     fn expand(&mut self, index: usize, hop: usize, key: Key) -> Result<()> {
         let (setup, pool) = (self.setup, self.context.pool());
         let edge_type = &setup.graph.edge_types[index];
-        let fanout = setup.fanouts[index * setup.hop_count + hop];
+        let fanout = setup.fanout(index, hop);
         let drawer = Drawer::new(&edge_type.csr, &setup.tables[index], &setup.options, fanout);
         let count = self.plan(&drawer, edge_type.source)?;
         self.edges[index].per_hop.push(count as i64);
@@ -222,7 +222,7 @@ impl<'a> Walk<'a> {
 }
 
 /// The bits of a key that hold the id, and if the seed's position is above them, a bound on keys.
-fn key_layout(setup: &Setup, seed_count: usize) -> Result<(u32, Option<usize>)> {
+pub fn key_layout(setup: &Setup, seed_count: usize) -> Result<(u32, Option<usize>)> {
     if !setup.options.disjoint {
         return Ok((i64::BITS - 1, None));
     }

@@ -22,6 +22,7 @@ static void queues_refuse_null(void) {
     REFUSES(tenon_sample_queue_attach(NULL, 1, NULL), "out_queue");
     REFUSES(tenon_sample_queue_describe(NULL, &info), "queue");
     REFUSES(tenon_sample_queue_describe(queue, NULL), "out_info");
+    REFUSES(tenon_sample_queue_pin(NULL, NULL), "queue");
     REFUSES(tenon_sample_queue_send(NULL, map, 0), "queue");
     REFUSES(tenon_sample_queue_send(queue, NULL, 0), "message");
     REFUSES(tenon_sample_queue_receive(NULL, 0, &received), "queue");

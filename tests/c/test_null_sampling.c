@@ -52,6 +52,8 @@ static void csrs_refuse_null(void) {
     REFUSES(tenon_csr_load(NULL, "graph", TENON_ACCESS_MAP, NULL), "out_csr");
     REFUSES(tenon_csr_save(NULL, "graph"), "csr");
     REFUSES(tenon_csr_save(csr, NULL), "path");
+    CLEARS(new_csr, tenon_csr_place(NULL, NULL, TENON_CSR_MODE_DMA, &new_csr), "csr");
+    REFUSES(tenon_csr_place(NULL, csr, TENON_CSR_MODE_DMA, NULL), "out_csr");
     REFUSES(tenon_csr_describe(NULL, &info), "csr");
     REFUSES(tenon_csr_describe(csr, NULL), "out_info");
     CLEARS(new_map, tenon_csr_arrays(NULL, &new_map), "csr");

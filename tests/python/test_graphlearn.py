@@ -332,3 +332,22 @@ import ctypes, os, tenon
 symbols = ctypes.CDLL(tenon._library._holding._name)
 assert not hasattr(symbols, "Py_IsInitialized") and "torch" not in open("/proc/self/maps").read()
 """)
+
+
+@pytest.mark.skipif("cuda:0" in tenon.devices(), reason="there is a GPU")
+def test_the_cuda_names_raise_on_use_without_a_gpu():
+    ids, graph = torch.zeros(1, dtype=torch.int64), glt.Graph()
+    for use in [
+        lambda: graph.init_cuda_from_csr(ids, ids[:0], 0, glt.GraphMode.DMA, ids[:0]),
+        lambda: glt.CUDARandomSampler(graph),
+        lambda: glt.CUDARandomNegativeSampler(graph),
+        lambda: glt.CUDASubGraphOp(graph),
+        lambda: glt.CUDAInducer(1),
+        lambda: glt.CUDAHeteroInducer({}),
+        lambda: glt.cuda_stitch_sample_results(ids, [], [], [], []),
+        lambda: glt.UnifiedTensor(0, torch.float32),
+        lambda: glt.SharedTensor().share_cuda_ipc(),
+    ]:
+        with pytest.raises(RuntimeError, match=r"(?i)cuda") as caught:
+            use()
+        assert isinstance(caught.value, tenon.Error)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _arguments, _dtypes, _library, _progress, _tensor_map, _types
+from . import _arguments, _dtypes, _library, _progress, _system, _tensor_map, _types
 from ._arguments import PathLike
-from ._context import Context, context_handle
+from ._context import Context, context_handle, context_on
 from ._errors import InvalidArgumentError
 from ._files import _access
 from ._samples import Subgraph
@@ -49,6 +49,10 @@ class Csr:
     """The larger of `row_count` and `column_count`. Nodes past the last row have no neighbours."""
     edge_count: int
     has_sorted_rows: bool
+    device: str
+    """Where its samplers, subgraphs and probabilities run, such as "cpu:0"."""
+    zero_copy: bool
+    """Whether that device reads the host's arrays, and not a copy of its own."""
 
     def __init__(
         self,
@@ -186,6 +190,22 @@ class Csr:
         """
         _library.csr_save(self._handle, _arguments.path(path))
 
+    def to(
+        self, device: str | None = None, *, zero_copy: bool = False, context: Context | None = None
+    ) -> Csr:
+        """The same graph for a device, whose results are `Tensor`s there.
+
+        A GPU gets a copy of the arrays, or with `zero_copy` reads them in the host's memory, which
+        is pinned. Either way the attributes are still the host's arrays.
+        """
+        mode = _types.TENON_CSR_MODE_ZERO_COPY if zero_copy else _types.TENON_CSR_MODE_DMA
+        if device is None and context is None:
+            device = self.device
+        handle = _types.CsrHandle()
+        handle.keeps = self._handle.keeps
+        _library.csr_place(context_on(device, context), self._handle, mode, handle)
+        return self._from_handle(handle)
+
     def subgraph(
         self, nodes: TensorLike, *, edge_ids: bool | None = None, context: Context | None = None
     ) -> Subgraph:
@@ -250,7 +270,8 @@ class Csr:
         return self._node_names.tobytes().decode().split("\0")[:-1]
 
     def __repr__(self) -> str:
-        return f"<tenon.Csr {self.row_count} x {self.column_count}, {self.edge_count} edges>"
+        place = "" if self.device == "cpu:0" else f" on {self.device}"
+        return f"<tenon.Csr {self.row_count} x {self.column_count}, {self.edge_count} edges{place}>"
 
     @classmethod
     def _from_handle(cls, handle: _types.CsrHandle) -> Csr:
@@ -265,6 +286,8 @@ class Csr:
         self.row_count, self.column_count = info.row_count, info.column_count
         self.node_count, self.edge_count = info.node_count, info.edge_count
         self.has_sorted_rows = bool(info.has_sorted_rows)
+        self.device = _system.device_label(info.device_type, info.device_index)
+        self.zero_copy = info.mode == _types.TENON_CSR_MODE_ZERO_COPY
         self.edge_ids = self.weights = self.times = self.node_ids = None
         self._node_names: NDArray[Any] | None = None
         arrays = _types.TensorMapHandle()

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from . import _arguments, _dtypes, _library, _types
-from ._context import Context, context_handle
-from ._errors import InvalidArgumentError
-from ._tensor import TensorLike, array_result, lasting_handle, tensor_handle
+from ._context import Context, context_handle, context_on
+from ._errors import InvalidArgumentError, UnsupportedError
+from ._tensor import Tensor, TensorLike, array_result, lasting_handle, tensor_handle
 
 _Foreign = Any
 """None, or a dtype of numpy's or torch's that tensors lack. Its elements travel as bytes."""
@@ -29,6 +29,8 @@ def gather(
     It writes to `out` and returns that, if it is given. Otherwise the result is a numpy array, or a
     `Tensor` for bfloat16, whose memory serves a later call once nothing refers to it. A torch
     table of a dtype that `Tensor` lacks, such as complex64, gives a torch tensor.
+
+    It runs on the context's GPU, or else on the table's device. A GPU gives a `Tensor` there.
     """
     foreign = _foreign_dtype(table)
     rows = tensor_handle(_part(table, foreign, "table"), "table")
@@ -44,6 +46,9 @@ class FeatureTable:
 
     With `id_map`, the row of an id is `id_map[id]`, and an id with no row may map to -1. Torch
     tensors that are not in shared memory are copied, since torch may move them.
+
+    It gathers on `device` if that is a GPU, or else on the first GPU that has a part. Parts on
+    other GPUs then need peer access, and those of the host are pinned.
     """
 
     def __init__(
@@ -52,19 +57,22 @@ class FeatureTable:
         id_map: TensorLike | None = None,
         *,
         context: Context | None = None,
+        device: str | None = None,
     ) -> None:
+        c_context = context_on(device, context)
+        # A copy of a part stays on the host.
+        host = context if context is None or context.device == "cpu:0" else None
         arrays = parts if isinstance(parts, (list, tuple)) else [parts]
         self._foreign = _foreign_dtype(arrays[0]) if arrays else None
         named = {f"part {index}": part for index, part in enumerate(arrays)}
         handles = [
-            lasting_handle(_part(part, self._foreign, what), what, context)
+            lasting_handle(_part(part, self._foreign, what), what, host)
             for what, part in named.items()
         ]
         c_parts = _types.handle_array(_types.TensorHandle, handles)
-        c_map = None if id_map is None else lasting_handle(id_map, "id_map", context)
+        c_map = None if id_map is None else lasting_handle(id_map, "id_map", host)
         self._handle = _types.FeatureTableHandle()
         self._handle.keeps = handles, c_map
-        c_context = context_handle(context)
         _library.feature_table_create(c_context, c_parts, len(handles), c_map, self._handle)
 
     def gather(self, ids: TensorLike, out: TensorLike | None = None) -> Any:
@@ -125,8 +133,11 @@ def _restore(rows: Any, foreign: _Foreign) -> Any:
     if foreign is None:
         return rows
     if isinstance(foreign, np.dtype):
+        if isinstance(rows, Tensor):
+            raise UnsupportedError(f"the table has dtype {foreign}, which {rows.device} lacks")
         return rows.view(foreign)[..., 0]
     torch = sys.modules["torch"]
-    if rows.size == 0:  # Its strides may be any, which a view would refuse.
-        return torch.empty(rows.shape[:-1], dtype=foreign)
-    return torch.from_numpy(rows).view(foreign)[..., 0]
+    rows = torch.from_dlpack(rows) if isinstance(rows, Tensor) else torch.from_numpy(rows)
+    if rows.numel() == 0:  # Its strides may be any, which a view would refuse.
+        return rows.new_empty(rows.shape[:-1], dtype=foreign)
+    return rows.view(foreign)[..., 0]

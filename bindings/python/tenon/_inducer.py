@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from ctypes import c_size_t
 
 from . import _arguments, _library, _tensor_map, _types
-from ._context import Context, context_handle
+from ._context import Context, context_on
 from ._errors import InvalidArgumentError
 from ._sampler import node_types_of
 from ._samples import Draws, EdgeType, Ids
@@ -19,13 +19,17 @@ _PART_ARRAYS = ("positions", "neighbors", "counts", "edge_ids")
 
 
 def stitch(
-    count: int, parts: Sequence[Sequence[TensorLike | None]], *, context: Context | None = None
+    count: int,
+    parts: Sequence[Sequence[TensorLike | None]],
+    *,
+    context: Context | None = None,
+    device: str | None = None,
 ) -> Draws:
     """Merges the draws for a request of `count` nodes into one, in the order of the request.
 
     Each part is `(positions, neighbors, counts)` or `(positions, neighbors, counts, edge_ids)`: the
     places in the request of the nodes that it answered, and then its `Draws` for them. A node that
-    no part answered gets a count of 0.
+    no part answered gets a count of 0. It runs on `device`, wherever the parts are.
     """
     maps = []
     for index, part in enumerate(_arguments.items(parts, "parts")):
@@ -37,16 +41,21 @@ def stitch(
     length = _arguments.integer(count, c_size_t, "count")
     handles = _types.handle_array(_types.TensorMapHandle, maps)
     return Draws(
-        **_tensor_map.result(_library.stitch, context_handle(context), length, handles, len(maps))
+        **_tensor_map.result(
+            _library.stitch, context_on(device, context), length, handles, len(maps)
+        )
     )
 
 
 class Inducer:
-    """Keeps the local ids of one batch from hop to hop. Any id that is not negative will do."""
+    """Keeps the local ids of one batch from hop to hop. Any id that is not negative will do.
 
-    def __init__(self, *, context: Context | None = None) -> None:
+    It runs on `device`, and its inputs may be on any.
+    """
+
+    def __init__(self, *, context: Context | None = None, device: str | None = None) -> None:
         self._handle, self._lock = _types.InducerHandle(), threading.Lock()
-        _library.inducer_create(context_handle(context), self._handle)
+        _library.inducer_create(context_on(device, context), self._handle)
 
     def start(self, seeds: TensorLike) -> Ids:
         """Forgets every node, and then numbers the distinct seeds from 0 and gives them."""
@@ -72,9 +81,9 @@ class Inducer:
 class HeteroInducer:
     """An `Inducer` with a numbering for each type of node. A type exists once it is mentioned."""
 
-    def __init__(self, *, context: Context | None = None) -> None:
+    def __init__(self, *, context: Context | None = None, device: str | None = None) -> None:
         self._handle, self._lock = _types.HeteroInducerHandle(), threading.Lock()
-        _library.hetero_inducer_create(context_handle(context), self._handle)
+        _library.hetero_inducer_create(context_on(device, context), self._handle)
 
     def start(self, seeds: Mapping[str, TensorLike]) -> dict[str, Ids]:
         """Forgets every node, and then numbers and gives the distinct seeds of each type."""

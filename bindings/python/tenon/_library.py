@@ -278,6 +278,7 @@ _Queue = _types.SampleQueueHandle
 sample_queue_create = _work("sample_queue_create", ContextHandle, c_size_t, c_size_t, Ptr(_Queue))
 sample_queue_attach = _work("sample_queue_attach", ContextHandle, ctypes.c_uint64, Ptr(_Queue))
 sample_queue_describe = _work("sample_queue_describe", _Queue, Ptr(_types.SampleQueueInfo))
+sample_queue_pin = _work("sample_queue_pin", ContextHandle, _Queue)
 sample_queue_send = _work("sample_queue_send", _Queue, _Map, c_int64)
 sample_queue_send_packed = _work(
     "sample_queue_send_packed", _Queue, Ptr(c_int64), c_size_t, c_char_p, c_size_t, c_int64
@@ -435,6 +436,7 @@ csr_read_edges = _work(
 )
 csr_load = _work("csr_load", ContextHandle, c_char_p, c_int32, Ptr(CsrHandle))
 csr_save = _work("csr_save", CsrHandle, c_char_p)
+csr_place = _work("csr_place", ContextHandle, CsrHandle, c_int32, Ptr(CsrHandle))
 csr_describe = _quick("csr_describe", CsrHandle, Ptr(CsrInfo))
 csr_arrays = _quick("csr_arrays", CsrHandle, Ptr(_Map))
 

@@ -23,7 +23,7 @@ class Loader(Generic[_Batch]):
     `node_type` is that of the seeds if the graph has types, and `times` has one for each seed if
     the sampler is temporal. `workers` defaults to the sampler's threads, and each may be `prefetch`
     batches ahead. Neither changes the batches: without `shuffle`, they are those that as many calls
-    of the sampler would give.
+    of the sampler would give. For a GPU each worker has a stream, and the default is at most 4.
     """
 
     def __init__(
@@ -69,8 +69,10 @@ class Loader(Generic[_Batch]):
 
         `ids` names the batch's array that picks them, such as "nodes", "edge_ids" or
         "seed_positions". If the graph has types, `of` is that array's node type or edge type.
+        A plain array is gathered on the sampler's device.
         """
-        features = table if isinstance(table, FeatureTable) else FeatureTable(table)
+        device = self._sampler.context.device
+        features = table if isinstance(table, FeatureTable) else FeatureTable(table, device=device)
         c_name, c_ids = _arguments.text(name, "name"), _arguments.text(ids, "ids")
         prefix = b"" if of is None else _arguments.text(f"{type_name(of)}.", "of")
         with self._lock:

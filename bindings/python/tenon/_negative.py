@@ -30,7 +30,7 @@ class NegativeSampler:
     ) -> None:
         self._handle = _types.NegativeSamplerHandle()
         self._handle.keeps = csr = csr_handle(graph)
-        c_context = context_handle(choose_context(threads, context))
+        c_context = context_handle(choose_context(threads, context, graph))
         c_seed = _arguments.integer(seed, c_uint64, "seed")
         _library.negative_sampler_create(c_context, csr, c_seed, self._handle)
 

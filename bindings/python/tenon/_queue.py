@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _arguments, _library, _packed, _tensor_map, _types
-from ._context import Context, context_handle
+from ._context import Context, context_handle, context_on
 from ._tensor import TensorLike, array_or_tensor
 
 
@@ -75,8 +75,12 @@ class SampleQueue:
         info = self._describe()
         return bool(info.sending + info.ready == 0)
 
+    def pin(self, device: str = "cuda") -> None:
+        """Pins the buffer in this process, so that every GPU copies received views directly."""
+        _library.sample_queue_pin(context_on(device, None), self._handle)
+
     def send(self, message: Mapping[str, TensorLike], timeout_ms: float | None = None) -> None:
-        """Copies a message in, once there is room.
+        """Copies a message in from any device, once there is room.
 
         Raises `TimedOutError` after `timeout_ms`: 0 does not wait, and None waits for ever.
         """

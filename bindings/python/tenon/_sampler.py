@@ -24,7 +24,7 @@ class Sampler(Generic[_Graph, _Fanouts, _Batch]):
     """What the two kinds of sampler share."""
 
     context: Context
-    """The threads that it runs on."""
+    """The threads that it runs on, or for a graph on a GPU, the stream."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Sampler(Generic[_Graph, _Fanouts, _Batch]):
         options.keep_short_rows, options.disjoint = bool(keep_short_rows), bool(disjoint)
         options.temporal, options.latest = bool(temporal), bool(latest)
         options.edge_ids = edge_ids_code(edge_ids)
-        self.context = choose_context(threads, context)
+        self.context = choose_context(threads, context, graph)
         self._handle = _types.NeighborSamplerHandle()
         self._create(graph, fanouts, options)
 
@@ -152,12 +152,14 @@ class HeteroNeighborSampler(Sampler[Mapping[EdgeType, Csr], HeteroFanouts, Heter
         return batch
 
 
-def choose_context(threads: int | None, context: Context | None) -> Context:
+def choose_context(threads: int | None, context: Context | None, graph: object) -> Context:
+    graphs = graph.values() if isinstance(graph, Mapping) else [graph]
+    device = next((csr.device for csr in graphs if isinstance(csr, Csr)), "cpu")
     if threads is None:
-        return Context.shared() if context is None else context
+        return Context.shared(device) if context is None else context
     if context is not None:
         raise InvalidArgumentError("give either context or threads, not both")
-    return Context(threads)
+    return Context(threads, device)
 
 
 def node_types_of(edge_type: object) -> tuple[bytes, bytes]:

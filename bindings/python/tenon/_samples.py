@@ -1,4 +1,7 @@
-"""What sampling gives. Every array is int64, and stays valid for as long as it is referenced."""
+"""What sampling gives. Every array is int64, and stays valid for as long as it is referenced.
+
+From a GPU each is a `Tensor` there, except for the counts by hop.
+"""
 
 from __future__ import annotations
 

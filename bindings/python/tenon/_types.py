@@ -58,6 +58,9 @@ TENON_DIAGRAM_GANTT = 1
 TENON_DIAGRAM_STATIC_GANTT = 2
 TENON_DIAGRAM_CHROME_TRACE = 3
 TENON_DETECT = -1
+TENON_CSR_MODE_DMA = 0
+TENON_CSR_MODE_ZERO_COPY = 1
+
 TENON_EDGE_IDS_IF_STORED = 0
 TENON_EDGE_IDS_NEVER = 1
 TENON_EDGE_IDS_ALWAYS = 2
@@ -676,5 +679,7 @@ class CsrInfo(Struct):
         ("node_count", c_int64),
         ("edge_count", c_int64),
         ("has_sorted_rows", c_int32),
-        ("reserved", c_int32),
+        ("mode", c_int32),
+        ("device_type", c_int32),
+        ("device_index", c_int32),
     )

@@ -11,6 +11,7 @@ use super::{DevicePtr, Gpu};
 use crate::error::{Result, ensure, error};
 
 /// Host memory that is locked in place, which the kernels of every GPU can touch.
+#[derive(Debug)]
 pub struct Pinned {
     gpu: &'static Gpu,
     start: *mut u8,

@@ -1,6 +1,7 @@
 //! A GPU with its primary context, which other libraries in the process share.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ptr::null_mut;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
@@ -144,6 +145,12 @@ impl Gpu {
             CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED => Ok(()),
             status => driver::check(status, "cuCtxEnablePeerAccess"),
         })
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({})", self.index)
     }
 }
 

@@ -1,17 +1,28 @@
-"""The CPU names of GraphLearn-for-PyTorch's native module, `py_graphlearn_torch`.
+"""The names of GraphLearn-for-PyTorch's native module, `py_graphlearn_torch`.
 
-They take and give torch tensors. PyTorch is imported when one of them first needs it.
+They take and give torch tensors. PyTorch is imported when one of them first needs it. The CUDA
+names always exist, and raise on use where there is no GPU.
 """
 
-from ._graph import CPUSubGraphOp, Graph, GraphMode, SubGraph
-from ._inducers import CPUHeteroInducer, CPUInducer, cpu_stitch_sample_results
+from ._graph import CPUSubGraphOp, CUDASubGraphOp, Graph, GraphMode, SubGraph
+from ._inducers import (
+    CPUHeteroInducer,
+    CPUInducer,
+    CUDAHeteroInducer,
+    CUDAInducer,
+    cpu_stitch_sample_results,
+    cuda_stitch_sample_results,
+)
 from ._queue import QueueTimeoutError, SampleQueue
 from ._samplers import (
     CPURandomNegativeSampler,
     CPURandomSampler,
     CPUWeightedSampler,
+    CUDARandomNegativeSampler,
+    CUDARandomSampler,
     RandomSeedManager,
 )
+from ._unified import SharedTensor, UnifiedTensor
 
 __all__ = [
     "CPUHeteroInducer",
@@ -20,11 +31,19 @@ __all__ = [
     "CPURandomSampler",
     "CPUSubGraphOp",
     "CPUWeightedSampler",
+    "CUDAHeteroInducer",
+    "CUDAInducer",
+    "CUDARandomNegativeSampler",
+    "CUDARandomSampler",
+    "CUDASubGraphOp",
     "Graph",
     "GraphMode",
     "QueueTimeoutError",
     "RandomSeedManager",
     "SampleQueue",
+    "SharedTensor",
     "SubGraph",
+    "UnifiedTensor",
     "cpu_stitch_sample_results",
+    "cuda_stitch_sample_results",
 ]

@@ -10,8 +10,9 @@ import numpy as np
 
 from ..._arguments import wrong_type
 from ..._csr import Csr
+from ..._current_device import cuda_set_current_device
 from ..._tensor import Tensor
-from ._torch import TorchTensor, glt_errors, to_torch
+from ._torch import RefusedError, TorchTensor, glt_errors, gpu_context, to_torch
 
 # GLT sizes `indptr` by the last row that has an edge, and takes any larger id for a node with none.
 _ANY_ID = 2**63 - 1
@@ -29,6 +30,7 @@ class Graph:
 
     def __init__(self) -> None:
         self._csr = Csr(np.zeros(1, np.int64), np.zeros(0, np.int64), column_count=_ANY_ID)
+        self._placed: Csr | None = None
         self._distinct_columns: int | None = 0
 
     @glt_errors()
@@ -45,7 +47,25 @@ class Graph:
         """
         ids, weights = _unless_empty(edge_ids), _unless_empty(edge_weights)
         self._csr = Csr(indptr, indices, ids, weights, column_count=_ANY_ID)
-        self._distinct_columns = None
+        self._placed = self._distinct_columns = None
+
+    @glt_errors()
+    def init_cuda_from_csr(
+        self,
+        indptr: TorchTensor,
+        indices: TorchTensor,
+        device: int,
+        mode: GraphMode,
+        edge_ids: TorchTensor,
+    ) -> None:
+        """Takes tensors of the CPU, and makes `device` the current one."""
+        if mode not in list(GraphMode):
+            raise wrong_type(mode, "mode", "a GraphMode")
+        context = gpu_context(device)
+        csr = Csr(indptr, indices, _unless_empty(edge_ids), column_count=_ANY_ID)
+        self._placed = csr.to(zero_copy=mode == GraphMode.ZERO_COPY, context=context)
+        self._csr, self._distinct_columns = csr, None
+        cuda_set_current_device(device)
 
     def get_row_count(self) -> int:
         return self._csr.row_count
@@ -60,7 +80,8 @@ class Graph:
         return self._distinct_columns
 
     def get_mode(self) -> GraphMode:
-        return GraphMode.ZERO_COPY
+        is_copied = self._placed is not None and not self._placed.zero_copy
+        return GraphMode.DMA if is_copied else GraphMode.ZERO_COPY
 
 
 @dataclass(eq=False)
@@ -73,11 +94,8 @@ class SubGraph:
     eids: TorchTensor = None
 
 
-class CPUSubGraphOp:
-    """Finds the subgraphs that sets of nodes induce."""
-
-    def __init__(self, graph: Graph, /) -> None:
-        self._csr = csr_of(graph)
+class _SubGraphOp:
+    _csr: Csr
 
     @glt_errors()
     def node_subgraph(self, srcs: TorchTensor, with_edge: bool) -> SubGraph:
@@ -85,10 +103,31 @@ class CPUSubGraphOp:
         return SubGraph(*map(to_torch, self._csr.subgraph(srcs, edge_ids=bool(with_edge))))
 
 
+class CPUSubGraphOp(_SubGraphOp):
+    """Finds the subgraphs that sets of nodes induce."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        self._csr = csr_of(graph)
+
+
+class CUDASubGraphOp(_SubGraphOp):
+    """A `CPUSubGraphOp` on the graph's GPU."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        self._csr = placed_csr_of(graph)
+
+
 def csr_of(graph: Graph) -> Csr:
     if not isinstance(graph, Graph):
         raise wrong_type(graph, "graph", "a Graph")
     return graph._csr
+
+
+def placed_csr_of(graph: Graph) -> Csr:
+    csr_of(graph)
+    if graph._placed is None:
+        raise RefusedError("the graph is not on a GPU; expected one from init_cuda_from_csr")
+    return graph._placed
 
 
 def column_end(csr: Csr) -> int:

@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from ..._context import Context
 from ..._inducer import HeteroInducer, Inducer, stitch
 from ..._samples import EdgeType, Ids
-from ._torch import RefusedError, TorchTensor, glt_errors, to_torch
+from ._torch import RefusedError, TorchTensor, glt_errors, gpu_context, to_torch
 
 _Key = TypeVar("_Key")
 
 
-class CPUInducer:
-    """Numbers a batch's nodes. Its table grows as needed, so `num_nodes` may be anything."""
-
-    def __init__(self, num_nodes: int, /) -> None:
-        self._inducer = Inducer()
+class _Inducer:
+    _inducer: Inducer
 
     @glt_errors()
     def init_node(self, seed: TorchTensor) -> TorchTensor:
@@ -31,11 +29,22 @@ class CPUInducer:
         return tuple(map(to_torch, self._inducer.induce(srcs, nbrs, nbrs_num)))
 
 
-class CPUHeteroInducer:
-    """A `CPUInducer` for each type of node, whether or not `num_nodes` lists it."""
+class CPUInducer(_Inducer):
+    """Numbers a batch's nodes. Its table grows as needed, so `num_nodes` may be anything."""
 
-    def __init__(self, num_nodes: Mapping[str, int], /) -> None:
-        self._inducer = HeteroInducer()
+    def __init__(self, num_nodes: int, /) -> None:
+        self._inducer = Inducer()
+
+
+class CUDAInducer(_Inducer):
+    """A `CPUInducer` on the current GPU."""
+
+    def __init__(self, num_nodes: int, /) -> None:
+        self._inducer = Inducer(context=gpu_context())
+
+
+class _HeteroInducer:
+    _inducer: HeteroInducer
 
     @glt_errors()
     def init_node(self, seed: Mapping[str, TorchTensor]) -> dict[str, TorchTensor]:
@@ -51,7 +60,20 @@ class CPUHeteroInducer:
         return _tensors(nodes), _tensors(rows), _tensors(cols)
 
 
-@glt_errors()
+class CPUHeteroInducer(_HeteroInducer):
+    """A `CPUInducer` for each type of node, whether or not `num_nodes` lists it."""
+
+    def __init__(self, num_nodes: Mapping[str, int], /) -> None:
+        self._inducer = HeteroInducer()
+
+
+class CUDAHeteroInducer(_HeteroInducer):
+    """A `CPUHeteroInducer` on the current GPU."""
+
+    def __init__(self, num_nodes: Mapping[str, int], /) -> None:
+        self._inducer = HeteroInducer(context=gpu_context())
+
+
 def cpu_stitch_sample_results(
     ids: TorchTensor,
     idx_list: Sequence[TorchTensor],
@@ -61,13 +83,33 @@ def cpu_stitch_sample_results(
     /,
 ) -> tuple[TorchTensor, ...]:
     """Gives `(nbrs, nbrs_num, eids)` in the order of `ids`, with None if `eids_list` is empty."""
-    lists = [idx_list, nbrs_list, nbrs_num_list, *([eids_list] if len(eids_list) else [])]
+    return _stitch(None, len(ids), [idx_list, nbrs_list, nbrs_num_list, eids_list])
+
+
+def cuda_stitch_sample_results(
+    ids: TorchTensor,
+    idx_list: Sequence[TorchTensor],
+    nbrs_list: Sequence[TorchTensor],
+    nbrs_num_list: Sequence[TorchTensor],
+    eids_list: Sequence[TorchTensor],
+    /,
+) -> tuple[TorchTensor, ...]:
+    """The same on the GPU of `ids`, or else on the current one."""
+    context = gpu_context(ids.device.index if getattr(ids, "is_cuda", False) else None)
+    return _stitch(context, len(ids), [idx_list, nbrs_list, nbrs_num_list, eids_list])
+
+
+@glt_errors()
+def _stitch(
+    context: Context | None, count: int, lists: list[Sequence[TorchTensor]]
+) -> tuple[TorchTensor, ...]:
+    lists = lists if len(lists[-1]) else lists[:-1]
     lengths = [len(tensors) for tensors in lists]
     if len(set(lengths)) > 1:
         raise RefusedError(
             f"the lists have lengths {lengths}; expected a tensor for each partition"
         )
-    return tuple(map(to_torch, stitch(len(ids), list(zip(*lists)))))
+    return tuple(map(to_torch, stitch(count, list(zip(*lists)), context=context)))
 
 
 def _tensors(arrays: Mapping[_Key, Ids]) -> dict[_Key, TorchTensor]:

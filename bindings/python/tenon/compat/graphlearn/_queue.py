@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ... import _arguments, _dtypes, _packed, _queue
+from ..._current_device import cuda_current_device, cuda_device_count
 from ..._errors import InvalidArgumentError, TimedOutError
 
 # A dtype that Tenon lacks travels as bytes, with this and the dtype's name after the tensor's own.
@@ -96,4 +97,6 @@ class SampleQueue:
         return self._queue.empty()
 
     def pin_memory(self) -> None:
-        """Does nothing, as in a build of GLT without CUDA."""
+        """Pins the buffer in this process. With no GPU it does nothing, as GLT without CUDA."""
+        if cuda_device_count() > 0:
+            self._queue.pin(f"cuda:{cuda_current_device()}")

@@ -7,12 +7,15 @@ import secrets
 from collections.abc import Iterator
 from ctypes import c_int64, c_uint32
 
+import numpy as np
+
 from ... import _arguments
 from ..._csr import Csr
 from ..._errors import InvalidArgumentError, InvalidTypeError
 from ..._negative import NegativeSampler
 from ..._sampler import NeighborSampler
-from ._graph import Graph, column_end, csr_of
+from ..._tensor import Tensor
+from ._graph import Graph, column_end, csr_of, placed_csr_of
 from ._torch import TorchTensor, glt_errors, to_torch
 
 
@@ -47,16 +50,11 @@ _MANAGER = RandomSeedManager()
 
 
 class _Sampler:
-    _weighted = False
-
     @glt_errors()
-    def __init__(self, graph: Graph, /) -> None:
-        csr = csr_of(graph)
-        # A graph with no edges has no weights either, and needs none.
-        weighted = self._weighted and csr.edge_count > 0
+    def __init__(self, csr: Csr, *, replace: bool, weighted: bool = False) -> None:
         self._plain, self._with_ids = (
             NeighborSampler(
-                csr, [], weighted=weighted, replace=True, keep_short_rows=True, edge_ids=edge_ids
+                csr, [], weighted=weighted, replace=replace, keep_short_rows=True, edge_ids=edge_ids
             )
             for edge_ids in (False, True)
         )
@@ -73,19 +71,51 @@ class _Sampler:
 class CPURandomSampler(_Sampler):
     """Takes a row whole if it has at most `req_num` edges, and else draws with replacement."""
 
+    def __init__(self, graph: Graph, /) -> None:
+        super().__init__(csr_of(graph), replace=True)
+
 
 class CPUWeightedSampler(_Sampler):
     """A `CPURandomSampler` whose draws are in proportion to the edges' weights."""
 
-    _weighted = True
-
-
-class CPURandomNegativeSampler:
-    """Draws pairs that are not edges, from all rows and all columns up to the largest."""
-
     def __init__(self, graph: Graph, /) -> None:
         csr = csr_of(graph)
-        self._sampler = NegativeSampler(Csr(csr.indptr, csr.indices, column_count=column_end(csr)))
+        # A graph with no edges has no weights either, and needs none.
+        super().__init__(csr, replace=True, weighted=csr.edge_count > 0)
+
+
+class CUDARandomSampler(_Sampler):
+    """Takes a row whole if it has at most `req_num` edges, and else draws without replacement."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        self._csr = placed_csr_of(graph)
+        super().__init__(self._csr, replace=False)
+
+    @glt_errors()
+    def cal_nbr_prob(
+        self,
+        k: int,
+        last_prob: TorchTensor,
+        nbr_last_prob: TorchTensor,
+        nbr_graph_: Graph,
+        cur_prob: TorchTensor,
+    ) -> None:
+        """Fills `cur_prob` with each row's chance after one more hop, or 0 if it has no edges."""
+        rows, fanout = self._csr.row_count, max(_arguments.integer(k, c_int64, "k"), -1)
+        shortest = min(len(last_prob), len(cur_prob))
+        if shortest < rows:
+            raise InvalidArgumentError(f"there are {shortest} probabilities; expected {rows}")
+        has_edges = to_torch(np.diff(self._csr.indptr) > 0).to(last_prob.device)
+        own, sources = last_prob[:rows] * has_edges, placed_csr_of(nbr_graph_)
+        spread = self._csr.spread_probabilities(own, sources, nbr_last_prob, fanout)
+        Tensor(cur_prob[:rows]).copy_from(spread)
+
+
+class _NegativeSampler:
+    @glt_errors()
+    def __init__(self, csr: Csr) -> None:
+        bounded = Csr(csr.indptr, csr.indices, column_count=column_end(csr))
+        self._sampler = NegativeSampler(bounded.to(csr.device, zero_copy=csr.zero_copy))
 
     @glt_errors()
     def sample(
@@ -98,6 +128,20 @@ class CPURandomNegativeSampler:
         self._sampler.set_seed(_MANAGER._seed_for_call())
         rows, cols = self._sampler.sample(count, trials=trials, padding=padding or not trials)
         return to_torch(rows), to_torch(cols)
+
+
+class CPURandomNegativeSampler(_NegativeSampler):
+    """Draws pairs that are not edges, from all rows and all columns up to the largest."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        super().__init__(csr_of(graph))
+
+
+class CUDARandomNegativeSampler(_NegativeSampler):
+    """A `CPURandomNegativeSampler` on the graph's GPU."""
+
+    def __init__(self, graph: Graph, /) -> None:
+        super().__init__(placed_csr_of(graph))
 
 
 @glt_errors()

@@ -7,8 +7,11 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from ..._context import Context
+from ..._current_device import cuda_current_device
 from ..._errors import InvalidArgumentError
 from ..._samples import Ids
+from ..._tensor import Tensor
 
 TorchTensor = Any
 
@@ -28,5 +31,14 @@ def glt_errors() -> Iterator[None]:
         raise RefusedError(*error.args) from None
 
 
-def to_torch(array: Ids | None) -> TorchTensor:
-    return None if array is None else importlib.import_module("torch").from_numpy(array)
+def to_torch(array: Ids | Tensor | None) -> TorchTensor:
+    if array is None:
+        return None
+    torch = importlib.import_module("torch")
+    return torch.from_dlpack(array) if isinstance(array, Tensor) else torch.from_numpy(array)
+
+
+@glt_errors()
+def gpu_context(index: int | None = None) -> Context:
+    """The context of a GPU, by default the current one. It takes turns with the default stream."""
+    return Context.shared(f"cuda:{cuda_current_device() if index is None else index}")

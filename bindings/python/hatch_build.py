@@ -32,13 +32,16 @@ def build_library(root: str) -> Path:
 class LibraryHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         library = build_library(self.root)
+        name = "libtenon.so.0" if library.suffix == ".so" else library.name
         if version == "editable":
-            target = Path(__file__).parent / "tenon" / library.name
+            target = Path(__file__).parent / "tenon" / "lib" / name
+            target.parent.mkdir(exist_ok=True)
             # A process may have the old one mapped, so it must not be overwritten in place.
             target.unlink(missing_ok=True)
             shutil.copy(library, target)
         else:
-            build_data["force_include"][str(library)] = f"tenon/{library.name}"
+            build_data["force_include"][str(library)] = f"tenon/lib/{name}"
+            build_data["force_include"]["include"] = "tenon/include"
         # ctypes ties the wheel to the platform, but to no version of Python.
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())

@@ -42,6 +42,7 @@ from ._log import set_log_callback
 from ._negative import NegativeSampler
 from ._optimizer import Adam, Optimizer, Sgd
 from ._packer import plan_memory
+from ._paths import get_include, get_library
 from ._policy import BufferPolicy, buffer_policy, set_buffer_policy
 from ._queue import QueueUsage, SampleQueue
 from ._sampler import HeteroNeighborSampler, NeighborSampler
@@ -118,6 +119,8 @@ __all__ = [
     "cuda_stream_device",
     "devices",
     "gather",
+    "get_include",
+    "get_library",
     "isas",
     "load_npy",
     "load_safetensors",

@@ -6,8 +6,6 @@ A function that returns a status raises instead. A test holds the declarations t
 from __future__ import annotations
 
 import ctypes
-import os
-import sys
 from ctypes import POINTER as Ptr
 from ctypes import (
     c_bool,
@@ -20,10 +18,9 @@ from ctypes import (
     c_uint64,
     c_void_p,
 )
-from pathlib import Path
 from typing import Any, Callable
 
-from . import _errors, _types
+from . import _errors, _paths, _types
 from ._types import (
     ContextHandle,
     ContextInfo,
@@ -70,8 +67,7 @@ _ERRORS: dict[int, type[_errors.Error]] = {
 
 def _load() -> tuple[ctypes.CDLL, ctypes.PyDLL]:
     """The library twice: with calls that release the GIL, and with calls that keep it."""
-    packaged = Path(__file__).with_name(f"libtenon.{'dylib' if sys.platform == 'darwin' else 'so'}")
-    path = os.environ.get("TENON_LIBRARY") or str(packaged)
+    path = _paths.get_library()
     try:
         return ctypes.CDLL(path), ctypes.PyDLL(path)
     except OSError as error:

@@ -3,6 +3,7 @@
 # make test          the Rust, C, C++, Python and CUDA tests
 # make paddles       install Paddle 2 and 3 in build/, so that make test runs the tests that need them
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
+# make test-frameworks  the real frameworks on Tenon; ARGS='-m quick' runs the part that takes seconds
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
 # make gpu-bundle    a folder that runs those tests and the GPU benchmarks with no cargo or network
@@ -38,6 +39,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
+.PHONY: test-frameworks bench-graphlearn
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
@@ -82,6 +84,9 @@ test-c: all
 
 test-python: all $(DEMO_PROGRAMS) build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
+
+test-frameworks: all build/frameworks-venv/ready
+	$(USE_CHECKOUT) build/frameworks-venv/bin/python -m pytest tests/frameworks $(ARGS)
 
 # A virtual environment with NVIDIA's compiler.
 CUDA_TOOLS ?= build/cuda-venv
@@ -188,10 +193,11 @@ build/sampling-venv/ready: benches/sampling/requirements.txt
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
 build/queue-venv/ready: benches/queue-requirements.txt
+build/frameworks-venv/ready: tests/frameworks/requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
-$(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready \
+$(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/frameworks-venv/ready \
 build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^

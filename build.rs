@@ -16,6 +16,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const SECTIONS: &[&str] = &[
     "status",
     "version",
+    "auto",
     "user_data",
     "log",
     "device",
@@ -98,10 +99,10 @@ fn section(path: &str) -> Result<String> {
     let mut text = format!("{rule}{heading}{}", rule.trim_end());
 
     let names: Vec<&str> = source.lines().filter_map(declared_name).collect();
-    for declaration in declarations(path, &names)? {
+    for (name, declaration) in names.iter().zip(declarations(path, &names)?) {
         // A type's constants follow it closely, as do functions that share a comment.
-        let is_constant = declaration.lines().any(|line| line.starts_with("#define"));
-        let is_apart = declaration.starts_with("///") && !is_constant;
+        let is_of_a_type = source.contains(&format!("pub const {name}: tenon_"));
+        let is_apart = declaration.starts_with("///") && !is_of_a_type;
         text += if is_apart { "\n\n" } else { "\n" };
         text += &declaration.replace("\ntenon_status ", "\nTENON_NODISCARD\ntenon_status ");
     }

@@ -37,6 +37,14 @@
 //
 // These rules hold for every function:
 //
+// Names.  A function begins with the name of its object. _describe fills an _info struct, _count
+//     counts what _at indexes, and _into writes to your tensors in place of new ones. An enum is an
+//     int32_t whose constants, apart from statuses, begin as its name does.
+//
+// Units.  A name ends in its unit: _bytes, _seconds or _ms. A size or a count is otherwise one of
+//     elements or items, as are strides. Only struct_size, alignments and offsets are in bytes
+//     without saying so.
+//
 // Arguments.  The context comes first where a call takes one, then the object, then the inputs,
 //     then the out-pointers. An array is followed by its count, unless its comment fixes that, and
 //     may be NULL if the count is 0. A NULL context is the process's shared one, and NULL options
@@ -52,14 +60,17 @@
 //     in are copied if they are needed later. Those that Tenon gives out are borrowed, for as long
 //     as their comment says.
 //
-// Threads.  Any thread may use any handle. Calls that take it as const may overlap; a call that
-//     takes it without const must be the only one that is using it. Handles work in a child made
-//     by fork, unless another thread was changing them at that moment.
+// Threads.  Any thread may use any handle. Calls that take it as const may overlap, even those that
+//     change it, such as a send to a queue. A call that takes it without const must be the only one
+//     that is using it. Handles work in a child made by fork, unless another thread was changing
+//     them at that moment.
 //
 // Structs.  Each begins with struct_size, so that later versions can add fields at its end. Before
 //     you fill one in, or have Tenon fill it in, call its _init function with your sizeof, which
 //     sets the defaults. Fields that your program is too old to know keep their defaults. Fields
-//     that the library is too old to know must stay zero, and are not filled in.
+//     that the library is too old to know are not filled in, and must stay 0, like those named
+//     reserved. An int32_t switch is on if it is not 0, and starts off unless its comment says
+//     otherwise.
 //
 // Callbacks.  They may be called on any thread, and on several at once. They must return: no C++
 //     exception or longjmp may leave one.
@@ -109,16 +120,16 @@ typedef int32_t tenon_status;
 /// A file or byte string is truncated, damaged or of another format.
 #define TENON_INVALID_DATA 5
 /// A device is absent, or it or its driver failed.
-#define TENON_DEVICE_ERROR 6
+#define TENON_HARDWARE_ERROR 6
 /// A bug in Tenon.
 #define TENON_INTERNAL_ERROR 7
 /// The time allowed for a wait has passed.
 #define TENON_TIMED_OUT 8
-/// A signal's handler ran during a wait, or a callback asked to stop.
+/// A signal's handler ran during a wait. You may call again.
 #define TENON_INTERRUPTED 9
 /// A callback of yours failed, for a reason that no other status fits.
 #define TENON_CALLBACK_ERROR 10
-/// The work was stopped through its cancel token.
+/// The work was stopped through its cancel token, or by its progress callback.
 #define TENON_CANCELLED 11
 
 /// The name of a status's constant, such as "TENON_IO_ERROR", or NULL if it is not a status. The
@@ -155,6 +166,13 @@ const char *tenon_pass_name_at(size_t index);
 
 /// One line on what that pass does, or NULL past the end. The string is never freed.
 const char *tenon_pass_summary_at(size_t index);
+
+// -------------------------------------------------------------------------------------------------
+// Options that Tenon can work out
+// -------------------------------------------------------------------------------------------------
+
+/// In place of a count, a size or a switch, where its comment allows: Tenon works it out.
+#define TENON_AUTO (-1)
 
 // -------------------------------------------------------------------------------------------------
 // User data
@@ -215,13 +233,13 @@ tenon_status tenon_device_name(tenon_device_type device_type,
 /// An instruction set with CPU kernels of its own. They are numbered from 1 without gaps.
 typedef int32_t tenon_isa;
 /// The one that the environment variable TENON_ISA names, or else the fastest available.
-#define TENON_ISA_DEFAULT 0
+#define TENON_ISA_AUTO 0
 #define TENON_ISA_PORTABLE 1
 #define TENON_ISA_AVX2 2
 #define TENON_ISA_AVX512 3
 #define TENON_ISA_NEON 4
 
-/// An instruction set's name, such as "avx2", or NULL for any other number, TENON_ISA_DEFAULT
+/// An instruction set's name, such as "avx2", or NULL for any other number, TENON_ISA_AUTO
 /// included. The string is never freed.
 const char *tenon_isa_name(tenon_isa isa);
 
@@ -232,7 +250,7 @@ bool tenon_isa_is_available(tenon_isa isa);
 // The current CUDA device
 //
 // It belongs to the calling thread, and is the one that `cudaGetDevice` and `cudaSetDevice` know.
-// Without a driver or a GPU, each of these functions gives TENON_DEVICE_ERROR.
+// Without a driver or a GPU, each of these functions gives TENON_HARDWARE_ERROR.
 // -------------------------------------------------------------------------------------------------
 
 /// Gives the index of the current device, which is 0 until one is set.
@@ -275,12 +293,12 @@ typedef struct {
 } tenon_thread_pool;
 void tenon_thread_pool_init(tenon_thread_pool *pool, size_t struct_size);
 
-/// Returns `size` bytes at a multiple of `alignment`, or NULL if there is no room. `size` is never
+/// Returns a block at a multiple of `alignment`, or NULL if there is no room. `size_bytes` is never
 /// 0, and need not be a multiple of `alignment`, which is a power of two.
-typedef void *(*tenon_allocate_fn)(void *user_data, size_t size, size_t alignment);
+typedef void *(*tenon_allocate_fn)(void *user_data, size_t size_bytes, size_t alignment);
 
 /// Takes back a block, with the size that it was allocated with.
-typedef void (*tenon_deallocate_fn)(void *user_data, void *block, size_t size);
+typedef void (*tenon_deallocate_fn)(void *user_data, void *block, size_t size_bytes);
 
 /// The source of memory for tensors, weights and arenas. Small records still come from malloc.
 typedef struct {
@@ -305,18 +323,18 @@ void tenon_allocator_init(tenon_allocator *allocator, size_t struct_size);
 /// How buffers grow and shrink. `_init` gives the built-in values, whatever the process's default.
 typedef struct {
     size_t struct_size;
-    /// From 1 to 4, and at first 1.1. A host buffer that is too small, pinned or not, grows by at
+    /// From 1 to 4, and by default 1.1. A host buffer that is too small, pinned or not, grows by at
     /// least this factor.
     double host_growth_factor;
     /// The same for a buffer on a device.
     double device_growth_factor;
-    /// From 0, which never shrinks, to 1, and at first 0.5. A use of less than this share of a
+    /// From 0, which never shrinks, to 1, and by default 0.5. A use of less than this share of a
     /// buffer is a low one.
     double shrink_threshold;
-    /// At least 1, and at first 256. An arena or a workspace shrinks after this many low uses in a
-    /// row.
+    /// At least 1, and by default 256. An arena or a workspace shrinks after this many low uses in
+    /// a row.
     size_t shrink_delay;
-    /// Nonzero has transfers to and from devices avoid pinned memory. At first 0.
+    /// Not 0 for transfers to and from devices to avoid pinned memory. By default 0.
     int32_t restrict_pinned_memory;
     /// Must stay 0.
     int32_t reserved;
@@ -491,7 +509,7 @@ typedef int32_t tenon_dtype;
 #define TENON_DTYPE_BF16 16
 
 /// The bytes in one element, or 0 if the dtype is unknown.
-size_t tenon_dtype_size(tenon_dtype dtype);
+size_t tenon_dtype_bytes(tenon_dtype dtype);
 
 /// A dtype's name as numpy spells it, such as "float32", or NULL if it is unknown. The string is
 /// never freed.
@@ -648,7 +666,8 @@ tenon_status tenon_cuda_can_access_peer(int32_t device_index,
                                         int32_t peer_index,
                                         bool *out_can_access);
 
-/// Names a shareable tensor to other processes. The bytes are a cudaIpcMemHandle_t.
+/// Names a shareable tensor to other processes. The bytes are a cudaIpcMemHandle_t, so this one
+/// struct never grows.
 typedef struct {
     uint8_t bytes[64];
 } tenon_ipc_handle;
@@ -690,7 +709,7 @@ typedef struct {
     size_t struct_size;
     /// NULL, the default, for the context's.
     const tenon_buffer_policy *buffer_policy;
-    /// Nonzero has it wait for the policy's `shrink_delay` before it shrinks, as an arena does.
+    /// Not 0 to wait for the policy's `shrink_delay` before it shrinks, as an arena does.
     int32_t delay_shrinking;
     /// Must stay 0.
     int32_t reserved;
@@ -706,21 +725,21 @@ tenon_status tenon_buffer_create(const tenon_context *context,
 /// Frees a buffer.
 void tenon_buffer_destroy(tenon_buffer *buffer);
 
-/// Sets the size. Past the capacity, that grows by the policy's factor, or to `size` if that is
-/// more. Below the policy's threshold it shrinks to `size`, unless that is 0.
+/// Sets the size. Past the capacity, that grows by the policy's factor, or to the size if that is
+/// more. Below the policy's threshold it shrinks to the size, unless that is 0.
 TENON_NODISCARD
-tenon_status tenon_buffer_resize(tenon_buffer *buffer, size_t size);
+tenon_status tenon_buffer_resize(tenon_buffer *buffer, size_t size_bytes);
 
-/// Grows the capacity to exactly `capacity`, unless it is as large. The size stays.
+/// Grows the capacity to exactly `capacity_bytes`, unless it is as large. The size stays.
 TENON_NODISCARD
-tenon_status tenon_buffer_reserve(tenon_buffer *buffer, size_t capacity);
+tenon_status tenon_buffer_reserve(tenon_buffer *buffer, size_t capacity_bytes);
 
 /// Lets go of the memory, borrowed or not. The buffer is then empty.
 TENON_NODISCARD
 tenon_status tenon_buffer_reset(tenon_buffer *buffer);
 
 /// Has a buffer use the bytes of a contiguous, writable tensor, such as one from
-/// `tenon_tensor_wrap`, until it is reset. They are its size and its capacity, and asking for more
+/// tenon_tensor_wrap, until it is reset. They are its size and its capacity, and asking for more
 /// is an error.
 TENON_NODISCARD
 tenon_status tenon_buffer_borrow(tenon_buffer *buffer, const tenon_tensor *memory);
@@ -730,8 +749,8 @@ typedef struct {
     size_t struct_size;
     /// NULL while it has no memory. Valid until the capacity changes, or a reset or a borrow.
     void *data;
-    size_t size;
-    size_t capacity;
+    size_t size_bytes;
+    size_t capacity_bytes;
     int32_t is_borrowed;
     int32_t reserved;
 } tenon_buffer_info;
@@ -807,11 +826,12 @@ tenon_status tenon_tensor_map_get_metadata(const tenon_tensor_map *map,
 TENON_NODISCARD
 tenon_status tenon_tensor_map_metadata_count(const tenon_tensor_map *map, size_t *out_count);
 
-/// Gives the metadata's key at a position.
+/// Gives the key and the value of the metadata's pair at a position.
 TENON_NODISCARD
-tenon_status tenon_tensor_map_metadata_key_at(const tenon_tensor_map *map,
-                                              size_t index,
-                                              const char **out_key);
+tenon_status tenon_tensor_map_metadata_at(const tenon_tensor_map *map,
+                                          size_t index,
+                                          const char **out_key,
+                                          const char **out_value);
 
 // -------------------------------------------------------------------------------------------------
 // Files of tensors: npy and safetensors
@@ -855,6 +875,7 @@ tenon_status tenon_tensor_map_save_safetensors(const tenon_tensor_map *map, cons
 // TENON_TIMED_OUT when that has passed, and TENON_INTERRUPTED if a signal's handler runs while it
 // sleeps, as `poll` does. Either way nothing was sent or received, and you may call again.
 // -------------------------------------------------------------------------------------------------
+
 /// A timeout that never passes.
 #define TENON_WAIT_FOREVER (-1)
 
@@ -934,7 +955,7 @@ tenon_status tenon_sample_queue_describe(const tenon_sample_queue *queue,
 // costly. They mix freely with the calls above. Two arrays describe row-major tensors:
 //
 // - `layouts` has, for each tensor in turn, its address, its dtype, its rank and then its sizes.
-// - `names` has the name of each, with a NUL after it, which `names_size` counts.
+// - `names` has the name of each, with a NUL after it, which `names_bytes` counts.
 // -------------------------------------------------------------------------------------------------
 
 /// As tenon_sample_queue_send. The elements need not be aligned.
@@ -943,7 +964,7 @@ tenon_status tenon_sample_queue_send_packed(const tenon_sample_queue *queue,
                                             const int64_t *layouts,
                                             size_t layout_count,
                                             const char *names,
-                                            size_t names_size,
+                                            size_t names_bytes,
                                             int64_t timeout_ms);
 
 /// Keeps a received message's description and elements valid.
@@ -955,15 +976,15 @@ typedef struct {
     const int64_t *layouts;
     size_t layout_count;
     const char *names;
-    size_t names_size;
-} tenon_packed_info;
-void tenon_packed_info_init(tenon_packed_info *info, size_t struct_size);
+    size_t names_bytes;
+} tenon_packed_message_info;
+void tenon_packed_message_info_init(tenon_packed_message_info *info, size_t struct_size);
 
 /// As tenon_sample_queue_receive, but leaves out any metadata.
 TENON_NODISCARD
 tenon_status tenon_sample_queue_receive_packed(const tenon_sample_queue *queue,
                                                int64_t timeout_ms,
-                                               tenon_packed_info *out_info,
+                                               tenon_packed_message_info *out_info,
                                                tenon_packed_message **out_message);
 
 /// Frees a message, whose memory the queue may then use again.
@@ -1037,6 +1058,7 @@ tenon_status tenon_node_set_tensor(tenon_node *node, const char *name, const ten
 /// A network: nodes joined by the names of their values. Its parts may be added in any order, and
 /// their connections, attributes and shapes are checked when a session is made from it.
 typedef struct tenon_graph tenon_graph;
+
 /// In the shape of a graph's input or output, an axis whose size may change from run to run.
 #define TENON_ANY_SIZE (-1)
 
@@ -1062,8 +1084,8 @@ tenon_status tenon_graph_load_onnx(const tenon_context *context,
 /// Loads an ONNX model from memory, and copies what it keeps.
 TENON_NODISCARD
 tenon_status tenon_graph_load_onnx_bytes(const tenon_context *context,
-                                         const void *bytes,
-                                         size_t size,
+                                         const void *model,
+                                         size_t model_bytes,
                                          tenon_graph **out_graph);
 
 /// Loads a Paddle inference model, from its ".pdmodel" or ".json" file or from a folder that holds
@@ -1077,19 +1099,14 @@ tenon_status tenon_graph_load_paddle(const tenon_context *context,
                                      tenon_graph **out_graph);
 
 /// Loads a Paddle inference model from the bytes of its two files, and copies what it keeps. For a
-/// model with no weights, `parameters_size` is 0.
+/// model with no weights, `parameters_bytes` is 0.
 TENON_NODISCARD
 tenon_status tenon_graph_load_paddle_bytes(const tenon_context *context,
-                                           const void *bytes,
-                                           size_t size,
+                                           const void *model,
+                                           size_t model_bytes,
                                            const void *parameters,
-                                           size_t parameters_size,
+                                           size_t parameters_bytes,
                                            tenon_graph **out_graph);
-
-/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
-/// graph may read the values of the graphs around it by name.
-TENON_NODISCARD
-tenon_status tenon_node_set_graph(tenon_node *node, const char *name, const tenon_graph *value);
 
 /// Frees a graph.
 void tenon_graph_destroy(tenon_graph *graph);
@@ -1128,6 +1145,11 @@ tenon_status tenon_graph_add_node(tenon_graph *graph, const tenon_node *node);
 /// Marks a value as a result of each run.
 TENON_NODISCARD
 tenon_status tenon_graph_add_output(tenon_graph *graph, const char *name);
+
+/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
+/// graph may read the values of the graphs around it by name.
+TENON_NODISCARD
+tenon_status tenon_node_set_graph(tenon_node *node, const char *name, const tenon_graph *value);
 
 /// Puts tensors, such as trained weights, in the place of the constants of their names. Each must
 /// have its constant's dtype and shape. The graph shares their memory.
@@ -1196,7 +1218,7 @@ typedef struct {
     /// Those layers round their running sums to float16. It needs `half_storage`.
     int32_t half_partial_sums;
     /// On a GPU, runs of steps are captured as CUDA graphs, and then queued with one call. This and
-    /// the rest are errors on the CPU.
+    /// the next three options are errors on the CPU.
     int32_t cuda_graphs;
     /// Operator types, or the names of nodes, that run unfused on the CPU. They are copied.
     const char *const *excluded_operators;
@@ -1363,13 +1385,13 @@ typedef struct {
     /// With `cuda_graphs`, how many have been captured, and how often one has been queued.
     uint64_t graphs_captured;
     uint64_t graphs_replayed;
-} tenon_session_counts;
-void tenon_session_counts_init(tenon_session_counts *counts, size_t struct_size);
+} tenon_run_statistics;
+void tenon_run_statistics_init(tenon_run_statistics *statistics, size_t struct_size);
 
 /// Counts a session's runs and plans.
 TENON_NODISCARD
-tenon_status tenon_session_statistics(const tenon_session *session,
-                                      tenon_session_counts *out_counts);
+tenon_status tenon_session_run_statistics(const tenon_session *session,
+                                          tenon_run_statistics *out_statistics);
 
 /// Gives a session's use of one kind of memory: its weights, its arenas and its live outputs.
 TENON_NODISCARD
@@ -1455,14 +1477,14 @@ void tenon_packer_options_init(tenon_packer_options *options, size_t struct_size
 
 /// Places `count` blocks in a small arena, so that no two which are live together share a byte.
 ///
-/// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty
+/// Block i takes `size_bytes[i]` and is live while `lower[i] <= time < upper[i]`. One that is empty
 /// or never live gets the offset 0 and takes no room. `out_offsets` has room for `count` values.
 /// The search stops when the arena is the least possible, or when its steps are spent, so the same
 /// arguments always give the same offsets.
 TENON_NODISCARD
 tenon_status tenon_plan_memory(const int64_t *lower,
                                const int64_t *upper,
-                               const int64_t *size,
+                               const int64_t *size_bytes,
                                size_t count,
                                const tenon_packer_options *options,
                                int64_t *out_offsets,
@@ -1717,6 +1739,7 @@ tenon_status tenon_scheduler_load_weights(tenon_scheduler *scheduler,
 //
 // The strings in these structs are valid until the scheduler is destroyed.
 // -------------------------------------------------------------------------------------------------
+
 /// In place of a node's position, for what is not a node.
 #define TENON_NO_NODE (-1)
 
@@ -1738,8 +1761,8 @@ typedef struct {
     size_t early;
     /// The last slot that delays nothing. An entry is critical if the two are equal.
     size_t late;
-} tenon_entry;
-void tenon_entry_init(tenon_entry *entry, size_t struct_size);
+} tenon_entry_info;
+void tenon_entry_info_init(tenon_entry_info *info, size_t struct_size);
 
 /// Counts a step's entries.
 TENON_NODISCARD
@@ -1752,7 +1775,7 @@ TENON_NODISCARD
 tenon_status tenon_scheduler_entry_at(const tenon_scheduler *scheduler,
                                       size_t step,
                                       size_t index,
-                                      tenon_entry *out_info);
+                                      tenon_entry_info *out_info);
 
 /// One call of a kernel. Views need none, and fusion gives several nodes one.
 typedef struct {
@@ -1771,8 +1794,8 @@ typedef struct {
     size_t time;
     int32_t is_backward;
     int32_t reserved;
-} tenon_planned_step;
-void tenon_planned_step_init(tenon_planned_step *step, size_t struct_size);
+} tenon_planned_step_info;
+void tenon_planned_step_info_init(tenon_planned_step_info *info, size_t struct_size);
 
 /// Counts the kernel calls of the plan that was last made or run.
 TENON_NODISCARD
@@ -1783,7 +1806,7 @@ tenon_status tenon_scheduler_planned_step_count(const tenon_scheduler *scheduler
 TENON_NODISCARD
 tenon_status tenon_scheduler_planned_step_at(const tenon_scheduler *scheduler,
                                              size_t index,
-                                             tenon_planned_step *out_info);
+                                             tenon_planned_step_info *out_info);
 
 /// A value's place in the arena. Its views, and the parts that it is joined from, lie within it.
 typedef struct {
@@ -1792,12 +1815,12 @@ typedef struct {
     const char *name;
     /// In bytes, from the start of the arena.
     size_t offset;
-    size_t size;
+    size_t size_bytes;
     /// It is live at the planned steps' times from `start` up to, but not at, `end`.
     size_t start;
     size_t end;
-} tenon_allocation;
-void tenon_allocation_init(tenon_allocation *allocation, size_t struct_size);
+} tenon_allocation_info;
+void tenon_allocation_info_init(tenon_allocation_info *info, size_t struct_size);
 
 /// Counts the allocations of the plan that was last made or run.
 TENON_NODISCARD
@@ -1807,7 +1830,7 @@ tenon_status tenon_scheduler_allocation_count(const tenon_scheduler *scheduler, 
 TENON_NODISCARD
 tenon_status tenon_scheduler_allocation_at(const tenon_scheduler *scheduler,
                                            size_t index,
-                                           tenon_allocation *out_info);
+                                           tenon_allocation_info *out_info);
 
 /// When and where a kernel call ran.
 typedef struct {
@@ -1819,8 +1842,8 @@ typedef struct {
     /// From the start of forward.
     double start_seconds;
     double end_seconds;
-} tenon_timing;
-void tenon_timing_init(tenon_timing *timing, size_t struct_size);
+} tenon_timing_info;
+void tenon_timing_info_init(tenon_timing_info *info, size_t struct_size);
 
 /// Counts the timings of the last forward and of the backward after it. There are none unless the
 /// options asked for `timing`.
@@ -1831,7 +1854,7 @@ tenon_status tenon_scheduler_timing_count(const tenon_scheduler *scheduler, size
 TENON_NODISCARD
 tenon_status tenon_scheduler_timing_at(const tenon_scheduler *scheduler,
                                        size_t index,
-                                       tenon_timing *out_info);
+                                       tenon_timing_info *out_info);
 
 /// A picture of a schedule.
 typedef int32_t tenon_diagram;
@@ -1870,8 +1893,10 @@ typedef struct {
     double weight_decay;
     /// Not 0 for a step to look ahead along the velocity, which needs momentum.
     int32_t nesterov;
+    /// Must stay 0.
     int32_t reserved;
 } tenon_sgd_options;
+void tenon_sgd_options_init(tenon_sgd_options *options, size_t struct_size);
 
 /// How Adam steps.
 typedef struct {
@@ -1888,9 +1913,9 @@ typedef struct {
     double weight_decay;
     /// Not 0 for decay to shrink the weight itself instead, as in AdamW.
     int32_t decoupled_decay;
+    /// Must stay 0.
     int32_t reserved;
 } tenon_adam_options;
-void tenon_sgd_options_init(tenon_sgd_options *options, size_t struct_size);
 void tenon_adam_options_init(tenon_adam_options *options, size_t struct_size);
 
 /// Makes an optimiser for stochastic gradient descent.
@@ -2016,7 +2041,7 @@ typedef struct {
     int64_t dilation_width;
     /// It must divide both `channels` and `filters`.
     int64_t groups;
-    /// P and Q. By default both are TENON_ANY_SIZE, for the sizes that PyTorch and ONNX give. If
+    /// P and Q. By default both are TENON_AUTO, for the sizes that PyTorch and ONNX give. If
     /// you set them, whatever lies past the image counts as zero.
     int64_t output_height;
     int64_t output_width;
@@ -2114,14 +2139,14 @@ typedef struct {
     /// Not 0 if the weights will be packed anew for each run, so that the choice of an algorithm
     /// should count that work. The default is 0.
     int32_t changing_weights;
-    /// Must stay 0.
-    int32_t reserved;
     /// Not 0 lets a GPU round F32 operands to tf32, which has 11 bits of precision, and so use its
     /// tensor cores. The default is 0. The CPU never rounds them.
     int32_t allow_tf32;
     /// For a GPU only. Not 0 has the plan time its likeliest kernels, on memory that it allocates
     /// for that. Two such plans for one problem may round differently. The default is 0.
     int32_t autotune;
+    /// Must stay 0.
+    int32_t reserved;
     /// For a GPU only: the part of the matrix product that one block computes. docs/cuda.md lists
     /// the sizes. The default, 0 for both, lets Tenon choose.
     size_t tile_rows;
@@ -2327,7 +2352,7 @@ typedef struct {
     const tenon_tensor *weights;
     /// Integers in any unit and any order, for temporal sampling.
     const tenon_tensor *times;
-    /// Every neighbour's id is less than this. The default, TENON_ANY_SIZE, is the count of rows.
+    /// Every neighbour's id is less than this. The default, TENON_AUTO, is the count of rows.
     int64_t column_count;
 } tenon_csr_options;
 void tenon_csr_options_init(tenon_csr_options *options, size_t struct_size);
@@ -2349,10 +2374,10 @@ typedef struct {
     const tenon_tensor *edge_ids;
     const tenon_tensor *weights;
     const tenon_tensor *times;
-    /// The default, TENON_ANY_SIZE, is the largest id plus one: that of the sources alone if
+    /// The default, TENON_AUTO, is the largest id plus one: that of the sources alone if
     /// `column_count` is given.
     int64_t row_count;
-    /// The default, TENON_ANY_SIZE, is the count of rows. Give it if the targets are another kind
+    /// The default, TENON_AUTO, is the count of rows. Give it if the targets are another kind
     /// of node.
     int64_t column_count;
     /// int32 or int64, for `indices`. By default the smallest that holds every column.
@@ -2449,15 +2474,16 @@ tenon_status tenon_csr_arrays(const tenon_csr *csr,
 // SNAP, KONECT, Matrix Market, OGB, spreadsheet CSV and npy, gzipped or not. A bad line is named by
 // its number, and the message for an ambiguous file names the option that settles it.
 // -------------------------------------------------------------------------------------------------
-/// For an option that is otherwise 0 or 1: let the file decide.
-#define TENON_DETECT (-1)
 
-/// Hears how much of a file has been read, on the calling thread. `total_bytes` is TENON_ANY_SIZE
-/// for a pipe, and equals `bytes_read` in the last call. Return 0 to go on, or anything else to
-/// stop with TENON_INTERRUPTED.
-typedef int32_t (*tenon_progress_fn)(void *user_data, int64_t bytes_read, int64_t total_bytes);
+/// The length of a pipe that has not ended.
+#define TENON_UNKNOWN_BYTES (-1)
 
-/// How an edge list is read. What is NULL or TENON_DETECT is worked out from the file.
+/// Hears how much of a file has been read, on the calling thread. `total_bytes` may be
+/// TENON_UNKNOWN_BYTES, and equals `read_bytes` in the last call. Return 0 to go on, or anything
+/// else to stop with TENON_CANCELLED.
+typedef int32_t (*tenon_progress_fn)(void *user_data, int64_t read_bytes, int64_t total_bytes);
+
+/// How an edge list is read. What is NULL or TENON_AUTO is worked out from the file.
 typedef struct {
     size_t struct_size;
     /// One ASCII character. " " stands for any run of spaces and tabs.
@@ -2472,11 +2498,12 @@ typedef struct {
     const char *time_column;
     /// Lines to pass over at the start, whatever they hold.
     size_t skip_lines;
-    /// The default, TENON_ANY_SIZE, is a matrix's declared size or else the largest id plus one.
+    /// The default, TENON_AUTO, is a matrix's declared size or else the largest id plus one.
     int64_t node_count;
-    /// Whether the first row names the columns.
+    /// 1 if the first row names the columns, 0 if not, or by default TENON_AUTO.
     int32_t header;
-    /// 1 to store each edge in both directions. By default, only if the file declares symmetry.
+    /// 1 to store each edge in both directions, or 0 not to. The default, TENON_AUTO, does so if
+    /// the file declares symmetry.
     int32_t undirected;
     /// Not 0 to take sources and targets for two kinds of node, even if the file does not say so.
     int32_t bipartite;
@@ -2523,6 +2550,7 @@ typedef int32_t tenon_edge_ids;
 #define TENON_EDGE_IDS_NEVER 1
 /// They are positions in `indices` if the graph has no edge ids.
 #define TENON_EDGE_IDS_ALWAYS 2
+
 /// The fanout that takes every neighbour once.
 #define TENON_ALL_NEIGHBORS (-1)
 
@@ -2615,22 +2643,22 @@ tenon_status tenon_hetero_csr_add(tenon_hetero_csr *hetero_csr,
 /// Makes a sampler for the types that the graph has now. `fanouts` has one for each hop of the
 /// first type of edge, then as many for the second, and so on.
 TENON_NODISCARD
-tenon_status tenon_neighbor_sampler_create_hetero(const tenon_context *context,
-                                                  const tenon_hetero_csr *hetero_csr,
-                                                  const int64_t *fanouts,
-                                                  size_t fanout_count,
-                                                  const tenon_neighbor_sampler_options *options,
-                                                  tenon_neighbor_sampler **out_sampler);
+tenon_status tenon_neighbor_sampler_from_hetero_csr(const tenon_context *context,
+                                                    const tenon_hetero_csr *hetero_csr,
+                                                    const int64_t *fanouts,
+                                                    size_t fanout_count,
+                                                    const tenon_neighbor_sampler_options *options,
+                                                    tenon_neighbor_sampler **out_sampler);
 
 /// Samples from seeds, and times or NULL, that are named by their node types. Each hop takes the
 /// types of edge in the order they were added. Every array of the batch has its type and a dot in
 /// front of its name, as in "paper.nodes" and "cites.rows". Only types with seeds have
 /// "local_seeds", and "node_seeds" counts through the seeds of all types.
 TENON_NODISCARD
-tenon_status tenon_neighbor_sampler_sample_hetero(const tenon_neighbor_sampler *sampler,
-                                                  const tenon_tensor_map *seeds,
-                                                  const tenon_tensor_map *times,
-                                                  tenon_tensor_map **out_batch);
+tenon_status tenon_neighbor_sampler_sample_by_type(const tenon_neighbor_sampler *sampler,
+                                                   const tenon_tensor_map *seeds,
+                                                   const tenon_tensor_map *times,
+                                                   tenon_tensor_map **out_batch);
 
 // -------------------------------------------------------------------------------------------------
 // Negative sampling
@@ -2640,11 +2668,20 @@ tenon_status tenon_neighbor_sampler_sample_hetero(const tenon_neighbor_sampler *
 /// and "cols", and may hold a pair twice. Calls may overlap, and each advances the generator.
 typedef struct tenon_negative_sampler tenon_negative_sampler;
 
+/// How a negative sampler starts.
+typedef struct {
+    size_t struct_size;
+    /// The same seed gives the same sequence of samples.
+    uint64_t seed;
+} tenon_negative_sampler_options;
+void tenon_negative_sampler_options_init(tenon_negative_sampler_options *options,
+                                         size_t struct_size);
+
 /// Makes a sampler. If the graph's rows are not sorted, the graph keeps a copy of them that is.
 TENON_NODISCARD
 tenon_status tenon_negative_sampler_create(const tenon_context *context,
                                            const tenon_csr *csr,
-                                           uint64_t seed,
+                                           const tenon_negative_sampler_options *options,
                                            tenon_negative_sampler **out_sampler);
 
 /// Frees a sampler. Its samples stay valid.
@@ -2654,7 +2691,7 @@ void tenon_negative_sampler_destroy(tenon_negative_sampler *sampler);
 TENON_NODISCARD
 tenon_status tenon_negative_sampler_set_seed(const tenon_negative_sampler *sampler, uint64_t seed);
 
-/// How hard one call tries.
+/// How one call looks for each pair.
 typedef struct {
     size_t struct_size;
     /// How many uniform draws each pair gets to find one that is not an edge. By default 5.
@@ -2663,14 +2700,14 @@ typedef struct {
     int32_t padding;
     /// Not 0 to count a node paired with itself as an edge.
     int32_t exclude_self_loops;
-} tenon_negative_options;
-void tenon_negative_options_init(tenon_negative_options *options, size_t struct_size);
+} tenon_negative_pair_options;
+void tenon_negative_pair_options_init(tenon_negative_pair_options *options, size_t struct_size);
 
 /// Draws up to `count` pairs from all rows and columns.
 TENON_NODISCARD
 tenon_status tenon_negative_sampler_sample(const tenon_negative_sampler *sampler,
                                            size_t count,
-                                           const tenon_negative_options *options,
+                                           const tenon_negative_pair_options *options,
                                            tenon_tensor_map **out_pairs);
 
 /// Draws up to `per_source` columns for each of `sources`, source after source.
@@ -2678,7 +2715,7 @@ TENON_NODISCARD
 tenon_status tenon_negative_sampler_sample_for(const tenon_negative_sampler *sampler,
                                                const tenon_tensor *sources,
                                                size_t per_source,
-                                               const tenon_negative_options *options,
+                                               const tenon_negative_pair_options *options,
                                                tenon_tensor_map **out_pairs);
 
 // -------------------------------------------------------------------------------------------------
@@ -2722,13 +2759,13 @@ tenon_status tenon_csr_spread_probabilities(const tenon_context *context,
 // Samples whose hops are drawn apart, such as on the partitions of a graph
 // -------------------------------------------------------------------------------------------------
 
-/// Merges the draws for a request of `count` nodes into one, with "neighbors", "counts" and perhaps
-/// "edge_ids". Each part has those arrays for the nodes that it answered, and their "positions" in
-/// the request. Either all parts have "edge_ids" or none does. A node that no part answered gets a
-/// count of 0. It runs on the context's device, wherever the parts are.
+/// Merges the draws for a request of `node_count` nodes into one, with "neighbors", "counts" and
+/// perhaps "edge_ids". Each part has those arrays for the nodes that it answered, and their
+/// "positions" in the request. Either all parts have "edge_ids" or none does. A node that no part
+/// answered gets a count of 0. It runs on the context's device, wherever the parts are.
 TENON_NODISCARD
 tenon_status tenon_stitch(const tenon_context *context,
-                          size_t count,
+                          size_t node_count,
                           const tenon_tensor_map *const *parts,
                           size_t part_count,
                           tenon_tensor_map **out_draws);

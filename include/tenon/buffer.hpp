@@ -35,8 +35,8 @@ public:
     }
 
     void *data() const { return describe().data; }
-    size_t size() const { return describe().size; }
-    size_t capacity() const { return describe().capacity; }
+    size_t size() const { return describe().size_bytes; }
+    size_t capacity() const { return describe().capacity_bytes; }
 
     Tensor tensor() const {
         return Tensor(detail::result<tenon_tensor *>(tenon_buffer_tensor, handle()));

@@ -36,7 +36,7 @@ struct ContextOptions {
     tenon_device_type device_type = TENON_DEVICE_CPU;
     int32_t device_index = 0;
     size_t threads = 0;
-    tenon_isa isa = TENON_ISA_DEFAULT;
+    tenon_isa isa = TENON_ISA_AUTO;
     std::shared_ptr<ThreadPool> thread_pool;
     std::shared_ptr<Allocator> allocator;
     std::optional<BufferPolicy> buffer_policy;

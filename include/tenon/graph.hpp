@@ -112,10 +112,10 @@ public:
     }
 
     static Graph load_paddle_bytes(const void *bytes, size_t size, const void *parameters,
-                                   size_t parameters_size,
+                                   size_t parameters_bytes,
                                    const Context &context = Context::shared()) {
         return Graph(detail::result<tenon_graph *>(tenon_graph_load_paddle_bytes, context.handle(),
-                                                   bytes, size, parameters, parameters_size));
+                                                   bytes, size, parameters, parameters_bytes));
     }
 
     std::map<std::string, std::string> metadata() const {

@@ -49,7 +49,7 @@ public:
     NeighborSampler(const HeteroCsr &graph, const Fanouts &fanouts,
                     const NeighborSamplerOptions &options = {},
                     const Context &context = Context::shared())
-        : Handle(detail::result<tenon_neighbor_sampler *>(tenon_neighbor_sampler_create_hetero,
+        : Handle(detail::result<tenon_neighbor_sampler *>(tenon_neighbor_sampler_from_hetero_csr,
                                                           context.handle(), graph.handle(),
                                                           fanouts.data(), fanouts.size(),
                                                           &options)) {}
@@ -61,8 +61,8 @@ public:
                                 detail::handle_or_null(times));
     }
 
-    TensorMap sample_hetero(const TensorMap &seeds, const TensorMap *times = nullptr) const {
-        return detail::map_from(tenon_neighbor_sampler_sample_hetero, handle(), seeds.handle(),
+    TensorMap sample_by_type(const TensorMap &seeds, const TensorMap *times = nullptr) const {
+        return detail::map_from(tenon_neighbor_sampler_sample_by_type, handle(), seeds.handle(),
                                 detail::handle_or_null(times));
     }
 
@@ -73,8 +73,9 @@ public:
 };
 
 /// The C struct, with its defaults already set.
-struct NegativeOptions : tenon_negative_options {
-    NegativeOptions() : tenon_negative_options(detail::defaults(tenon_negative_options_init)) {}
+struct NegativeOptions : tenon_negative_pair_options {
+    NegativeOptions()
+        : tenon_negative_pair_options(detail::defaults(tenon_negative_pair_options_init)) {}
 };
 
 class NegativeSampler
@@ -84,8 +85,7 @@ public:
 
     explicit NegativeSampler(const Csr &csr, uint64_t seed = 0,
                              const Context &context = Context::shared())
-        : Handle(detail::result<tenon_negative_sampler *>(tenon_negative_sampler_create,
-                                                          context.handle(), csr.handle(), seed)) {}
+        : Handle(create(csr, seed, context)) {}
 
     void set_seed(uint64_t seed) const { check(tenon_negative_sampler_set_seed(handle(), seed)); }
 
@@ -97,6 +97,14 @@ public:
                          const NegativeOptions &options = {}) const {
         return detail::map_from(tenon_negative_sampler_sample_for, handle(), sources.handle(),
                                 per_source, &options);
+    }
+
+private:
+    static tenon_negative_sampler *create(const Csr &csr, uint64_t seed, const Context &context) {
+        auto options = detail::defaults(tenon_negative_sampler_options_init);
+        options.seed = seed;
+        return detail::result<tenon_negative_sampler *>(tenon_negative_sampler_create,
+                                                        context.handle(), csr.handle(), &options);
     }
 };
 

@@ -56,8 +56,9 @@ public:
         return detail::result<size_t>(tenon_scheduler_step_count, handle());
     }
 
-    std::vector<tenon_entry> entries(size_t step = 0) const {
-        return list(tenon_entry_init, tenon_scheduler_entry_count, tenon_scheduler_entry_at, step);
+    std::vector<tenon_entry_info> entries(size_t step = 0) const {
+        return list(tenon_entry_info_init, tenon_scheduler_entry_count, tenon_scheduler_entry_at,
+                    step);
     }
 
     tenon_memory_plan plan(const TensorMap &inputs = {}, const ForwardOptions &options = {}) {
@@ -72,18 +73,19 @@ public:
         return memory;
     }
 
-    std::vector<tenon_planned_step> planned_steps() const {
-        return list(tenon_planned_step_init, tenon_scheduler_planned_step_count,
+    std::vector<tenon_planned_step_info> planned_steps() const {
+        return list(tenon_planned_step_info_init, tenon_scheduler_planned_step_count,
                     tenon_scheduler_planned_step_at);
     }
 
-    std::vector<tenon_allocation> allocations() const {
-        return list(tenon_allocation_init, tenon_scheduler_allocation_count,
+    std::vector<tenon_allocation_info> allocations() const {
+        return list(tenon_allocation_info_init, tenon_scheduler_allocation_count,
                     tenon_scheduler_allocation_at);
     }
 
-    std::vector<tenon_timing> timings() const {
-        return list(tenon_timing_init, tenon_scheduler_timing_count, tenon_scheduler_timing_at);
+    std::vector<tenon_timing_info> timings() const {
+        return list(tenon_timing_info_init, tenon_scheduler_timing_count,
+                    tenon_scheduler_timing_at);
     }
 
     void set_arena(const Tensor *arena) {

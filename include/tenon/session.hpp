@@ -115,9 +115,9 @@ public:
                                                             inputs.handle()));
     }
 
-    tenon_session_counts statistics() const {
-        auto counts = detail::defaults(tenon_session_counts_init);
-        check(tenon_session_statistics(handle(), &counts));
+    tenon_run_statistics statistics() const {
+        auto counts = detail::defaults(tenon_run_statistics_init);
+        check(tenon_session_run_statistics(handle(), &counts));
         return counts;
     }
 

@@ -190,8 +190,9 @@ public:
         std::map<std::string, std::string> pairs;
         const auto size = detail::result<size_t>(tenon_tensor_map_metadata_count, handle());
         for (size_t i = 0; i < size; i++) {
-            auto key = detail::result<const char *>(tenon_tensor_map_metadata_key_at, handle(), i);
-            pairs[key] = detail::result<const char *>(tenon_tensor_map_get_metadata, handle(), key);
+            const char *key = nullptr, *value = nullptr;
+            check(tenon_tensor_map_metadata_at(handle(), i, &key, &value));
+            pairs[key] = value;
         }
         return pairs;
     }

@@ -23,7 +23,7 @@ pub struct tenon_buffer_options {
     pub struct_size: usize,
     /// NULL, the default, for the context's.
     pub buffer_policy: *const tenon_buffer_policy,
-    /// Nonzero has it wait for the policy's `shrink_delay` before it shrinks, as an arena does.
+    /// Not 0 to wait for the policy's `shrink_delay` before it shrinks, as an arena does.
     pub delay_shrinking: i32,
     /// Must stay 0.
     pub reserved: i32,
@@ -77,25 +77,25 @@ pub unsafe extern "C" fn tenon_buffer_destroy(buffer: *mut tenon_buffer) {
     unsafe { ffi::destroy(buffer) }
 }
 
-/// Sets the size. Past the capacity, that grows by the policy's factor, or to `size` if that is
-/// more. Below the policy's threshold it shrinks to `size`, unless that is 0.
+/// Sets the size. Past the capacity, that grows by the policy's factor, or to the size if that is
+/// more. Below the policy's threshold it shrinks to the size, unless that is 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_buffer_resize(
     buffer: *mut tenon_buffer,
-    size: usize,
+    size_bytes: usize,
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe { ffi::borrow_mut(buffer, "buffer") }?.0.resize(size))
+    guard(|| unsafe { ffi::borrow_mut(buffer, "buffer") }?.0.resize(size_bytes))
 }
 
-/// Grows the capacity to exactly `capacity`, unless it is as large. The size stays.
+/// Grows the capacity to exactly `capacity_bytes`, unless it is as large. The size stays.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_buffer_reserve(
     buffer: *mut tenon_buffer,
-    capacity: usize,
+    capacity_bytes: usize,
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe { ffi::borrow_mut(buffer, "buffer") }?.0.reserve(capacity))
+    guard(|| unsafe { ffi::borrow_mut(buffer, "buffer") }?.0.reserve(capacity_bytes))
 }
 
 /// Lets go of the memory, borrowed or not. The buffer is then empty.
@@ -106,7 +106,7 @@ pub unsafe extern "C" fn tenon_buffer_reset(buffer: *mut tenon_buffer) -> tenon_
 }
 
 /// Has a buffer use the bytes of a contiguous, writable tensor, such as one from
-/// `tenon_tensor_wrap`, until it is reset. They are its size and its capacity, and asking for more
+/// tenon_tensor_wrap, until it is reset. They are its size and its capacity, and asking for more
 /// is an error.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_buffer_borrow(
@@ -128,8 +128,8 @@ pub struct tenon_buffer_info {
     pub struct_size: usize,
     /// NULL while it has no memory. Valid until the capacity changes, or a reset or a borrow.
     pub data: *mut c_void,
-    pub size: usize,
-    pub capacity: usize,
+    pub size_bytes: usize,
+    pub capacity_bytes: usize,
     pub is_borrowed: i32,
     pub reserved: i32,
 }
@@ -155,8 +155,8 @@ pub unsafe extern "C" fn tenon_buffer_describe(
             unsafe { (sized::out(out_info, "out_info")?, &ffi::borrow(buffer, "buffer")?.0) };
         out.set(tenon_buffer_info {
             data: buffer.as_ptr().cast(),
-            size: buffer.size(),
-            capacity: buffer.capacity(),
+            size_bytes: buffer.size(),
+            capacity_bytes: buffer.capacity(),
             is_borrowed: buffer.is_borrowed().into(),
             ..Default::default()
         });

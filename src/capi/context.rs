@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use super::device::{self, TENON_DEVICE_CPU, TENON_ISA_DEFAULT, tenon_device_type, tenon_isa};
+use super::device::{self, TENON_DEVICE_CPU, TENON_ISA_AUTO, tenon_device_type, tenon_isa};
 use super::ffi;
 use super::host::{ForeignAllocator, ForeignPool, tenon_allocator, tenon_thread_pool};
 use super::policy::{self, tenon_buffer_policy};
@@ -56,7 +56,7 @@ impl Default for tenon_context_options {
             device_type: TENON_DEVICE_CPU,
             device_index: 0,
             threads: 0,
-            isa: TENON_ISA_DEFAULT,
+            isa: TENON_ISA_AUTO,
             reserved: 0,
             thread_pool: ptr::null(),
             allocator: ptr::null(),

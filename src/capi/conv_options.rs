@@ -66,14 +66,14 @@ pub struct tenon_conv_options {
     /// Not 0 if the weights will be packed anew for each run, so that the choice of an algorithm
     /// should count that work. The default is 0.
     pub changing_weights: i32,
-    /// Must stay 0.
-    pub reserved: i32,
     /// Not 0 lets a GPU round F32 operands to tf32, which has 11 bits of precision, and so use its
     /// tensor cores. The default is 0. The CPU never rounds them.
     pub allow_tf32: i32,
     /// For a GPU only. Not 0 has the plan time its likeliest kernels, on memory that it allocates
     /// for that. Two such plans for one problem may round differently. The default is 0.
     pub autotune: i32,
+    /// Must stay 0.
+    pub reserved: i32,
     /// For a GPU only: the part of the matrix product that one block computes. docs/cuda.md lists
     /// the sizes. The default, 0 for both, lets Tenon choose.
     pub tile_rows: usize,
@@ -99,9 +99,9 @@ impl Default for tenon_conv_options {
             output_zero_point: 0,
             allow_winograd: 1,
             changing_weights: 0,
-            reserved: 0,
             allow_tf32: 0,
             autotune: 0,
+            reserved: 0,
             tile_rows: 0,
             tile_columns: 0,
         }

@@ -9,8 +9,8 @@
 //! | dgrad    | dy | w | dx      |
 //! | wgrad    | dy | x | dw      |
 
+use super::auto::WIDE_AUTO;
 use super::ffi;
-use super::graph::TENON_ANY_SIZE;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use crate::conv::{Mode, Operand, Operator, Problem};
@@ -60,7 +60,7 @@ pub struct tenon_conv_problem {
     pub dilation_width: i64,
     /// It must divide both `channels` and `filters`.
     pub groups: i64,
-    /// P and Q. By default both are TENON_ANY_SIZE, for the sizes that PyTorch and ONNX give. If
+    /// P and Q. By default both are TENON_AUTO, for the sizes that PyTorch and ONNX give. If
     /// you set them, whatever lies past the image counts as zero.
     pub output_height: i64,
     pub output_width: i64,
@@ -92,8 +92,8 @@ impl Default for tenon_conv_problem {
             dilation_height: 1,
             dilation_width: 1,
             groups: 1,
-            output_height: TENON_ANY_SIZE,
-            output_width: TENON_ANY_SIZE,
+            output_height: WIDE_AUTO,
+            output_width: WIDE_AUTO,
             mode: TENON_CONV_MODE_CROSS_CORRELATION,
             reserved: 0,
         }
@@ -184,7 +184,7 @@ pub(super) unsafe fn read(problem: *const tenon_conv_problem) -> Result<Problem>
         };
     }
     let output = match [given.output_height, given.output_width] {
-        [TENON_ANY_SIZE, TENON_ANY_SIZE] => None,
+        [WIDE_AUTO, WIDE_AUTO] => None,
         _ => Some([size!(output_height), size!(output_width)]),
     };
     Ok(Problem {

@@ -6,12 +6,12 @@
 use std::ffi::c_char;
 use std::ptr;
 
+use super::auto::WIDE_AUTO;
 use super::context::{self, tenon_context};
 use super::device::{self, tenon_device_type};
 use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::ffi;
 use super::files::{self, tenon_access};
-use super::graph::TENON_ANY_SIZE;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
@@ -37,7 +37,7 @@ pub struct tenon_csr_options {
     pub weights: *const tenon_tensor,
     /// Integers in any unit and any order, for temporal sampling.
     pub times: *const tenon_tensor,
-    /// Every neighbour's id is less than this. The default, TENON_ANY_SIZE, is the count of rows.
+    /// Every neighbour's id is less than this. The default, TENON_AUTO, is the count of rows.
     pub column_count: i64,
 }
 
@@ -51,7 +51,7 @@ impl Default for tenon_csr_options {
             edge_ids: ptr::null(),
             weights: ptr::null(),
             times: ptr::null(),
-            column_count: TENON_ANY_SIZE,
+            column_count: WIDE_AUTO,
         }
     }
 }
@@ -102,10 +102,10 @@ pub struct tenon_csr_build_options {
     pub edge_ids: *const tenon_tensor,
     pub weights: *const tenon_tensor,
     pub times: *const tenon_tensor,
-    /// The default, TENON_ANY_SIZE, is the largest id plus one: that of the sources alone if
+    /// The default, TENON_AUTO, is the largest id plus one: that of the sources alone if
     /// `column_count` is given.
     pub row_count: i64,
-    /// The default, TENON_ANY_SIZE, is the count of rows. Give it if the targets are another kind
+    /// The default, TENON_AUTO, is the count of rows. Give it if the targets are another kind
     /// of node.
     pub column_count: i64,
     /// int32 or int64, for `indices`. By default the smallest that holds every column.
@@ -132,8 +132,8 @@ impl Default for tenon_csr_build_options {
             edge_ids: ptr::null(),
             weights: ptr::null(),
             times: ptr::null(),
-            row_count: TENON_ANY_SIZE,
-            column_count: TENON_ANY_SIZE,
+            row_count: WIDE_AUTO,
+            column_count: WIDE_AUTO,
             index_dtype: TENON_DTYPE_UNKNOWN,
             undirected: 0,
             sort_rows: 1,
@@ -376,9 +376,9 @@ unsafe fn optional_tensor<'a>(
 
 pub(super) fn optional_count(count: i64, name: &str) -> Result<Option<usize>> {
     match count {
-        TENON_ANY_SIZE => Ok(None),
+        WIDE_AUTO => Ok(None),
         0.. => Ok(Some(count as usize)),
-        _ => bail!(InvalidArgument, "{name} is {count}; expected 0 or more, or TENON_ANY_SIZE"),
+        _ => bail!(InvalidArgument, "{name} is {count}; expected 0 or more, or TENON_AUTO"),
     }
 }
 

@@ -74,7 +74,8 @@ pub unsafe extern "C" fn tenon_cuda_can_access_peer(
     })
 }
 
-/// Names a shareable tensor to other processes. The bytes are a cudaIpcMemHandle_t.
+/// Names a shareable tensor to other processes. The bytes are a cudaIpcMemHandle_t, so this one
+/// struct never grows.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct tenon_ipc_handle {

@@ -1,7 +1,7 @@
 //! The current CUDA device
 //!
 //! It belongs to the calling thread, and is the one that `cudaGetDevice` and `cudaSetDevice` know.
-//! Without a driver or a GPU, each of these functions gives TENON_DEVICE_ERROR.
+//! Without a driver or a GPU, each of these functions gives TENON_HARDWARE_ERROR.
 
 use std::ffi::c_void;
 

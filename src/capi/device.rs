@@ -45,13 +45,13 @@ pub unsafe extern "C" fn tenon_device_name(
 /// An instruction set with CPU kernels of its own. They are numbered from 1 without gaps.
 pub type tenon_isa = i32;
 /// The one that the environment variable TENON_ISA names, or else the fastest available.
-pub const TENON_ISA_DEFAULT: tenon_isa = 0;
+pub const TENON_ISA_AUTO: tenon_isa = 0;
 pub const TENON_ISA_PORTABLE: tenon_isa = 1;
 pub const TENON_ISA_AVX2: tenon_isa = 2;
 pub const TENON_ISA_AVX512: tenon_isa = 3;
 pub const TENON_ISA_NEON: tenon_isa = 4;
 
-/// An instruction set's name, such as "avx2", or NULL for any other number, TENON_ISA_DEFAULT
+/// An instruction set's name, such as "avx2", or NULL for any other number, TENON_ISA_AUTO
 /// included. The string is never freed.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_isa_name(isa: tenon_isa) -> *const c_char {
@@ -61,7 +61,7 @@ pub extern "C" fn tenon_isa_name(isa: tenon_isa) -> *const c_char {
 /// Whether this machine can run an instruction set.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_isa_is_available(isa: tenon_isa) -> bool {
-    guard_answer(|| Some(isa == TENON_ISA_DEFAULT || known_isa(isa)?.is_available()))
+    guard_answer(|| Some(isa == TENON_ISA_AUTO || known_isa(isa)?.is_available()))
 }
 
 pub(super) fn device(code: tenon_device_type, index: i32) -> Result<Device> {
@@ -90,7 +90,7 @@ pub(super) fn device_codes(device: Device) -> (tenon_device_type, i32) {
 /// The instruction set that was asked for, if any was.
 pub(super) fn chosen_isa(code: tenon_isa) -> Result<Option<Isa>> {
     match known_isa(code) {
-        None if code != TENON_ISA_DEFAULT => {
+        None if code != TENON_ISA_AUTO => {
             bail!(InvalidArgument, "isa is {code}; expected a TENON_ISA_ constant")
         }
         chosen => Ok(chosen),

@@ -29,7 +29,7 @@ pub const TENON_DTYPE_BF16: tenon_dtype = 16;
 
 /// The bytes in one element, or 0 if the dtype is unknown.
 #[unsafe(no_mangle)]
-pub extern "C" fn tenon_dtype_size(dtype: tenon_dtype) -> usize {
+pub extern "C" fn tenon_dtype_bytes(dtype: tenon_dtype) -> usize {
     guard_answer(|| DType::from_code(dtype.into()).map(DType::size))
 }
 

@@ -7,26 +7,26 @@ use std::ffi::{c_char, c_void};
 use std::ops::ControlFlow;
 use std::ptr;
 
+use super::auto::{TENON_AUTO, WIDE_AUTO};
 use super::context::{self, tenon_context};
 use super::csr::{optional_count, tenon_csr};
 use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::ffi;
-use super::graph::TENON_ANY_SIZE;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use crate::error::{Result, bail};
 use crate::formats::edges::{self, Progress, ReadOptions};
 
-/// For an option that is otherwise 0 or 1: let the file decide.
-pub const TENON_DETECT: i32 = -1;
+/// The length of a pipe that has not ended.
+pub const TENON_UNKNOWN_BYTES: i64 = -1;
 
-/// Hears how much of a file has been read, on the calling thread. `total_bytes` is TENON_ANY_SIZE
-/// for a pipe, and equals `bytes_read` in the last call. Return 0 to go on, or anything else to
-/// stop with TENON_INTERRUPTED.
+/// Hears how much of a file has been read, on the calling thread. `total_bytes` may be
+/// TENON_UNKNOWN_BYTES, and equals `read_bytes` in the last call. Return 0 to go on, or anything
+/// else to stop with TENON_CANCELLED.
 pub type tenon_progress_fn =
-    Option<unsafe extern "C" fn(user_data: *mut c_void, bytes_read: i64, total_bytes: i64) -> i32>;
+    Option<unsafe extern "C" fn(user_data: *mut c_void, read_bytes: i64, total_bytes: i64) -> i32>;
 
-/// How an edge list is read. What is NULL or TENON_DETECT is worked out from the file.
+/// How an edge list is read. What is NULL or TENON_AUTO is worked out from the file.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct tenon_csr_read_options {
@@ -43,11 +43,12 @@ pub struct tenon_csr_read_options {
     pub time_column: *const c_char,
     /// Lines to pass over at the start, whatever they hold.
     pub skip_lines: usize,
-    /// The default, TENON_ANY_SIZE, is a matrix's declared size or else the largest id plus one.
+    /// The default, TENON_AUTO, is a matrix's declared size or else the largest id plus one.
     pub node_count: i64,
-    /// Whether the first row names the columns.
+    /// 1 if the first row names the columns, 0 if not, or by default TENON_AUTO.
     pub header: i32,
-    /// 1 to store each edge in both directions. By default, only if the file declares symmetry.
+    /// 1 to store each edge in both directions, or 0 not to. The default, TENON_AUTO, does so if
+    /// the file declares symmetry.
     pub undirected: i32,
     /// Not 0 to take sources and targets for two kinds of node, even if the file does not say so.
     pub bipartite: i32,
@@ -78,9 +79,9 @@ impl Default for tenon_csr_read_options {
             weight_column: ptr::null(),
             time_column: ptr::null(),
             skip_lines: 0,
-            node_count: TENON_ANY_SIZE,
-            header: TENON_DETECT,
-            undirected: TENON_DETECT,
+            node_count: WIDE_AUTO,
+            header: TENON_AUTO,
+            undirected: TENON_AUTO,
             bipartite: 0,
             renumber: 0,
             index_dtype: TENON_DTYPE_UNKNOWN,
@@ -120,7 +121,7 @@ pub unsafe extern "C" fn tenon_csr_read_edges(
             (out, context::or_shared(context)?, ffi::path(path)?, read_options(&given)?, given)
         };
         let mut watcher = |Progress { bytes_read, total_bytes }| {
-            let total = total_bytes.map_or(TENON_ANY_SIZE, |total| total as i64);
+            let total = total_bytes.map_or(TENON_UNKNOWN_BYTES, |total| total as i64);
             let answer = given.progress.map(|tell| {
                 // SAFETY: the host gave this function for this pointer.
                 unsafe { tell(given.user_data, bytes_read as i64, total) }
@@ -165,8 +166,8 @@ unsafe fn read_options(given: &tenon_csr_read_options) -> Result<ReadOptions> {
 
 fn choice(value: i32, name: &str) -> Result<Option<bool>> {
     match value {
-        TENON_DETECT => Ok(None),
+        TENON_AUTO => Ok(None),
         0 | 1 => Ok(Some(value == 1)),
-        _ => bail!(InvalidArgument, "{name} is {value}; expected 0, 1 or TENON_DETECT"),
+        _ => bail!(InvalidArgument, "{name} is {value}; expected 0, 1 or TENON_AUTO"),
     }
 }

@@ -77,8 +77,8 @@ pub unsafe extern "C" fn tenon_graph_load_onnx(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
     context: *const tenon_context,
-    bytes: *const c_void,
-    size: usize,
+    model: *const c_void,
+    model_bytes: usize,
     out_graph: *mut *mut tenon_graph,
 ) -> tenon_status {
     guard(|| {
@@ -88,7 +88,7 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
             (
                 out,
                 context::anywhere(context)?.host(),
-                ffi::array(bytes.cast::<u8>(), size, "bytes")?,
+                ffi::array(model.cast::<u8>(), model_bytes, "model")?,
             )
         };
         out.give(tenon_graph(onnx::load_bytes(&context, bytes)?));
@@ -120,14 +120,14 @@ pub unsafe extern "C" fn tenon_graph_load_paddle(
 }
 
 /// Loads a Paddle inference model from the bytes of its two files, and copies what it keeps. For a
-/// model with no weights, `parameters_size` is 0.
+/// model with no weights, `parameters_bytes` is 0.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
     context: *const tenon_context,
-    bytes: *const c_void,
-    size: usize,
+    model: *const c_void,
+    model_bytes: usize,
     parameters: *const c_void,
-    parameters_size: usize,
+    parameters_bytes: usize,
     out_graph: *mut *mut tenon_graph,
 ) -> tenon_status {
     guard(|| {
@@ -136,27 +136,12 @@ pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
             (
                 ffi::out_handle(out_graph, "out_graph")?,
                 context::anywhere(context)?.host(),
-                ffi::array(bytes.cast::<u8>(), size, "bytes")?,
-                ffi::array(parameters.cast::<u8>(), parameters_size, "parameters")?,
+                ffi::array(model.cast::<u8>(), model_bytes, "model")?,
+                ffi::array(parameters.cast::<u8>(), parameters_bytes, "parameters")?,
             )
         };
         out.give(tenon_graph(paddle::load_bytes(&context, bytes, parameters)?));
         Ok(())
-    })
-}
-
-/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
-/// graph may read the values of the graphs around it by name.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_node_set_graph(
-    node: *mut tenon_node,
-    name: *const c_char,
-    value: *const tenon_graph,
-) -> tenon_status {
-    // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe {
-        let graph = ffi::borrow(value, "value")?.0.clone();
-        super::node::set(node, name, crate::Attribute::Graph(std::sync::Arc::new(graph)))
     })
 }
 
@@ -271,6 +256,21 @@ pub unsafe extern "C" fn tenon_graph_add_output(
         // SAFETY: the caller keeps the header's rules.
         let (graph, name) = unsafe { (ffi::borrow_mut(graph, "graph")?, ffi::text(name, "name")?) };
         graph.0.add_output(ValueInfo::new(name, None, None))
+    })
+}
+
+/// Sets a node's attribute, such as the "body" of a Loop, to a copy of a graph as it is now. That
+/// graph may read the values of the graphs around it by name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_node_set_graph(
+    node: *mut tenon_node,
+    name: *const c_char,
+    value: *const tenon_graph,
+) -> tenon_status {
+    // SAFETY: the caller keeps the header's rules.
+    guard(|| unsafe {
+        let graph = ffi::borrow(value, "value")?.0.clone();
+        super::node::set(node, name, crate::Attribute::Graph(std::sync::Arc::new(graph)))
     })
 }
 

@@ -48,15 +48,19 @@ pub unsafe extern "C" fn tenon_thread_pool_init(pool: *mut tenon_thread_pool, st
     unsafe { sized::init(pool, struct_size) }
 }
 
-/// Returns `size` bytes at a multiple of `alignment`, or NULL if there is no room. `size` is never
+/// Returns a block at a multiple of `alignment`, or NULL if there is no room. `size_bytes` is never
 /// 0, and need not be a multiple of `alignment`, which is a power of two.
 pub type tenon_allocate_fn = Option<
-    unsafe extern "C" fn(user_data: *mut c_void, size: usize, alignment: usize) -> *mut c_void,
+    unsafe extern "C" fn(
+        user_data: *mut c_void,
+        size_bytes: usize,
+        alignment: usize,
+    ) -> *mut c_void,
 >;
 
 /// Takes back a block, with the size that it was allocated with.
 pub type tenon_deallocate_fn =
-    Option<unsafe extern "C" fn(user_data: *mut c_void, block: *mut c_void, size: usize)>;
+    Option<unsafe extern "C" fn(user_data: *mut c_void, block: *mut c_void, size_bytes: usize)>;
 
 /// The source of memory for tensors, weights and arenas. Small records still come from malloc.
 #[derive(Clone, Copy, Default)]

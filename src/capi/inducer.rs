@@ -12,14 +12,14 @@ use super::tensor_map::tenon_tensor_map;
 use crate::error::Result;
 use crate::sampling::{self, HeteroHop, HeteroInducer, Inducer};
 
-/// Merges the draws for a request of `count` nodes into one, with "neighbors", "counts" and perhaps
-/// "edge_ids". Each part has those arrays for the nodes that it answered, and their "positions" in
-/// the request. Either all parts have "edge_ids" or none does. A node that no part answered gets a
-/// count of 0. It runs on the context's device, wherever the parts are.
+/// Merges the draws for a request of `node_count` nodes into one, with "neighbors", "counts" and
+/// perhaps "edge_ids". Each part has those arrays for the nodes that it answered, and their
+/// "positions" in the request. Either all parts have "edge_ids" or none does. A node that no part
+/// answered gets a count of 0. It runs on the context's device, wherever the parts are.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_stitch(
     context: *const tenon_context,
-    count: usize,
+    node_count: usize,
     parts: *const *const tenon_tensor_map,
     part_count: usize,
     out_draws: *mut *mut tenon_tensor_map,
@@ -35,7 +35,7 @@ pub unsafe extern "C" fn tenon_stitch(
             )
         };
         let parts = Vec::from_iter(parts.iter().map(|part| &part.tensors));
-        out.give(tenon_tensor_map::new(sampling::stitch(&context, count, &parts)?)?);
+        out.give(tenon_tensor_map::new(sampling::stitch(&context, node_count, &parts)?)?);
         Ok(())
     })
 }

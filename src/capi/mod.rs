@@ -6,6 +6,7 @@
 #![allow(non_camel_case_types)]
 
 mod activation;
+mod auto;
 mod buffer;
 mod context;
 mod conv_host;

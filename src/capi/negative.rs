@@ -14,21 +14,43 @@ use crate::sampling::{NegativeOptions, NegativeSampler};
 /// and "cols", and may hold a pair twice. Calls may overlap, and each advances the generator.
 pub struct tenon_negative_sampler(NegativeSampler);
 
+/// How a negative sampler starts.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct tenon_negative_sampler_options {
+    pub struct_size: usize,
+    /// The same seed gives the same sequence of samples.
+    pub seed: u64,
+}
+
+// SAFETY: it holds only integers, without padding.
+unsafe impl Growable for tenon_negative_sampler_options {}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_negative_sampler_options_init(
+    options: *mut tenon_negative_sampler_options,
+    struct_size: usize,
+) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { sized::init(options, struct_size) }
+}
+
 /// Makes a sampler. If the graph's rows are not sorted, the graph keeps a copy of them that is.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_negative_sampler_create(
     context: *const tenon_context,
     csr: *const tenon_csr,
-    seed: u64,
+    options: *const tenon_negative_sampler_options,
     out_sampler: *mut *mut tenon_negative_sampler,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context, csr) = unsafe {
+        let (out, context, csr, given) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
-            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?)
+            let given = sized::read_optional(options, "options")?.unwrap_or_default();
+            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?, given)
         };
-        out.give(tenon_negative_sampler(NegativeSampler::new(&context, &csr.0, seed)?));
+        out.give(tenon_negative_sampler(NegativeSampler::new(&context, &csr.0, given.seed)?));
         Ok(())
     })
 }
@@ -53,10 +75,10 @@ pub unsafe extern "C" fn tenon_negative_sampler_set_seed(
     })
 }
 
-/// How hard one call tries.
+/// How one call looks for each pair.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct tenon_negative_options {
+pub struct tenon_negative_pair_options {
     pub struct_size: usize,
     /// How many uniform draws each pair gets to find one that is not an edge. By default 5.
     pub trials: usize,
@@ -67,9 +89,9 @@ pub struct tenon_negative_options {
 }
 
 // SAFETY: it holds only integers, without padding.
-unsafe impl Growable for tenon_negative_options {}
+unsafe impl Growable for tenon_negative_pair_options {}
 
-impl Default for tenon_negative_options {
+impl Default for tenon_negative_pair_options {
     fn default() -> Self {
         let trials = NegativeOptions::default().trials;
         Self { struct_size: size_of::<Self>(), trials, padding: 0, exclude_self_loops: 0 }
@@ -77,8 +99,8 @@ impl Default for tenon_negative_options {
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_negative_options_init(
-    options: *mut tenon_negative_options,
+pub unsafe extern "C" fn tenon_negative_pair_options_init(
+    options: *mut tenon_negative_pair_options,
     struct_size: usize,
 ) {
     // SAFETY: the caller keeps the header's rules.
@@ -90,7 +112,7 @@ pub unsafe extern "C" fn tenon_negative_options_init(
 pub unsafe extern "C" fn tenon_negative_sampler_sample(
     sampler: *const tenon_negative_sampler,
     count: usize,
-    options: *const tenon_negative_options,
+    options: *const tenon_negative_pair_options,
     out_pairs: *mut *mut tenon_tensor_map,
 ) -> tenon_status {
     guard(|| {
@@ -110,7 +132,7 @@ pub unsafe extern "C" fn tenon_negative_sampler_sample_for(
     sampler: *const tenon_negative_sampler,
     sources: *const tenon_tensor,
     per_source: usize,
-    options: *const tenon_negative_options,
+    options: *const tenon_negative_pair_options,
     out_pairs: *mut *mut tenon_tensor_map,
 ) -> tenon_status {
     guard(|| {
@@ -125,7 +147,7 @@ pub unsafe extern "C" fn tenon_negative_sampler_sample_for(
     })
 }
 
-unsafe fn checked(options: *const tenon_negative_options) -> Result<NegativeOptions> {
+unsafe fn checked(options: *const tenon_negative_pair_options) -> Result<NegativeOptions> {
     // SAFETY: the caller vouches for the struct.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
     Ok(NegativeOptions {

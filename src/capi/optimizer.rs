@@ -25,7 +25,34 @@ pub struct tenon_sgd_options {
     pub weight_decay: f64,
     /// Not 0 for a step to look ahead along the velocity, which needs momentum.
     pub nesterov: i32,
+    /// Must stay 0.
     pub reserved: i32,
+}
+
+// SAFETY: it holds only numbers, without padding.
+unsafe impl Growable for tenon_sgd_options {}
+
+impl Default for tenon_sgd_options {
+    fn default() -> Self {
+        let SgdOptions { learning_rate, momentum, weight_decay, nesterov } = SgdOptions::default();
+        Self {
+            struct_size: size_of::<Self>(),
+            learning_rate,
+            momentum,
+            weight_decay,
+            nesterov: nesterov.into(),
+            reserved: 0,
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_sgd_options_init(
+    options: *mut tenon_sgd_options,
+    struct_size: usize,
+) {
+    // SAFETY: the caller keeps the header's rules.
+    unsafe { sized::init(options, struct_size) }
 }
 
 /// How Adam steps.
@@ -45,27 +72,12 @@ pub struct tenon_adam_options {
     pub weight_decay: f64,
     /// Not 0 for decay to shrink the weight itself instead, as in AdamW.
     pub decoupled_decay: i32,
+    /// Must stay 0.
     pub reserved: i32,
 }
 
 // SAFETY: it holds only numbers, without padding.
-unsafe impl Growable for tenon_sgd_options {}
-// SAFETY: as above.
 unsafe impl Growable for tenon_adam_options {}
-
-impl Default for tenon_sgd_options {
-    fn default() -> Self {
-        let SgdOptions { learning_rate, momentum, weight_decay, nesterov } = SgdOptions::default();
-        Self {
-            struct_size: size_of::<Self>(),
-            learning_rate,
-            momentum,
-            weight_decay,
-            nesterov: nesterov.into(),
-            reserved: 0,
-        }
-    }
-}
 
 impl Default for tenon_adam_options {
     fn default() -> Self {
@@ -82,15 +94,6 @@ impl Default for tenon_adam_options {
             reserved: 0,
         }
     }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_sgd_options_init(
-    options: *mut tenon_sgd_options,
-    struct_size: usize,
-) {
-    // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(options, struct_size) }
 }
 
 #[unsafe(no_mangle)]

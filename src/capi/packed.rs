@@ -4,7 +4,7 @@
 //! costly. They mix freely with the calls above. Two arrays describe row-major tensors:
 //!
 //! - `layouts` has, for each tensor in turn, its address, its dtype, its rank and then its sizes.
-//! - `names` has the name of each, with a NUL after it, which `names_size` counts.
+//! - `names` has the name of each, with a NUL after it, which `names_bytes` counts.
 
 use std::ffi::c_char;
 
@@ -21,7 +21,7 @@ pub unsafe extern "C" fn tenon_sample_queue_send_packed(
     layouts: *const i64,
     layout_count: usize,
     names: *const c_char,
-    names_size: usize,
+    names_bytes: usize,
     timeout_ms: i64,
 ) -> tenon_status {
     guard(|| {
@@ -29,7 +29,7 @@ pub unsafe extern "C" fn tenon_sample_queue_send_packed(
         let (queue, message) = unsafe {
             let queue = ffi::borrow(queue, "queue")?;
             let layouts = ffi::array(layouts, layout_count, "layouts")?;
-            let names = ffi::array(names.cast(), names_size, "names")?;
+            let names = ffi::array(names.cast(), names_bytes, "names")?;
             (queue, Outgoing::of_packed(Packed { layouts, names })?)
         };
         queue.0.send_message(&message, timeout(timeout_ms)?)
@@ -42,19 +42,22 @@ pub struct tenon_packed_message(Incoming);
 /// The description of a received message. Its tensors lie in one block, at ascending addresses.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_packed_info {
+pub struct tenon_packed_message_info {
     pub struct_size: usize,
     pub layouts: *const i64,
     pub layout_count: usize,
     pub names: *const c_char,
-    pub names_size: usize,
+    pub names_bytes: usize,
 }
 
 // SAFETY: it holds only integers and pointers, without padding.
-unsafe impl Growable for tenon_packed_info {}
+unsafe impl Growable for tenon_packed_message_info {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_packed_info_init(info: *mut tenon_packed_info, struct_size: usize) {
+pub unsafe extern "C" fn tenon_packed_message_info_init(
+    info: *mut tenon_packed_message_info,
+    struct_size: usize,
+) {
     // SAFETY: the caller keeps the header's rules.
     unsafe { sized::init(info, struct_size) }
 }
@@ -64,7 +67,7 @@ pub unsafe extern "C" fn tenon_packed_info_init(info: *mut tenon_packed_info, st
 pub unsafe extern "C" fn tenon_sample_queue_receive_packed(
     queue: *const tenon_sample_queue,
     timeout_ms: i64,
-    out_info: *mut tenon_packed_info,
+    out_info: *mut tenon_packed_message_info,
     out_message: *mut *mut tenon_packed_message,
 ) -> tenon_status {
     guard(|| {
@@ -75,11 +78,11 @@ pub unsafe extern "C" fn tenon_sample_queue_receive_packed(
         };
         let message = tenon_packed_message(queue.0.receive_message(timeout(timeout_ms)?)?);
         let Packed { layouts, names } = message.0.packed();
-        out_info.set(tenon_packed_info {
+        out_info.set(tenon_packed_message_info {
             layouts: layouts.as_ptr(),
             layout_count: layouts.len(),
             names: names.as_ptr().cast(),
-            names_size: names.len(),
+            names_bytes: names.len(),
             ..Default::default()
         });
         out.give(message);

@@ -38,7 +38,7 @@ pub unsafe extern "C" fn tenon_packer_options_init(
 
 /// Places `count` blocks in a small arena, so that no two which are live together share a byte.
 ///
-/// Block i has `size[i]` bytes and is live while `lower[i] <= time < upper[i]`. One that is empty
+/// Block i takes `size_bytes[i]` and is live while `lower[i] <= time < upper[i]`. One that is empty
 /// or never live gets the offset 0 and takes no room. `out_offsets` has room for `count` values.
 /// The search stops when the arena is the least possible, or when its steps are spent, so the same
 /// arguments always give the same offsets.
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn tenon_packer_options_init(
 pub unsafe extern "C" fn tenon_plan_memory(
     lower: *const i64,
     upper: *const i64,
-    size: *const i64,
+    size_bytes: *const i64,
     count: usize,
     options: *const tenon_packer_options,
     out_offsets: *mut i64,
@@ -58,7 +58,7 @@ pub unsafe extern "C" fn tenon_plan_memory(
             (
                 ffi::array(lower, count, "lower")?,
                 ffi::array(upper, count, "upper")?,
-                ffi::array(size, count, "size")?,
+                ffi::array(size_bytes, count, "size_bytes")?,
                 sized::read_optional(options, "options")?.unwrap_or_default(),
                 ffi::out(out_arena_bytes, "out_arena_bytes")?,
             )

@@ -16,18 +16,18 @@ use crate::memory::BufferPolicy;
 #[repr(C)]
 pub struct tenon_buffer_policy {
     pub struct_size: usize,
-    /// From 1 to 4, and at first 1.1. A host buffer that is too small, pinned or not, grows by at
+    /// From 1 to 4, and by default 1.1. A host buffer that is too small, pinned or not, grows by at
     /// least this factor.
     pub host_growth_factor: f64,
     /// The same for a buffer on a device.
     pub device_growth_factor: f64,
-    /// From 0, which never shrinks, to 1, and at first 0.5. A use of less than this share of a
+    /// From 0, which never shrinks, to 1, and by default 0.5. A use of less than this share of a
     /// buffer is a low one.
     pub shrink_threshold: f64,
-    /// At least 1, and at first 256. An arena or a workspace shrinks after this many low uses in a
-    /// row.
+    /// At least 1, and by default 256. An arena or a workspace shrinks after this many low uses in
+    /// a row.
     pub shrink_delay: usize,
-    /// Nonzero has transfers to and from devices avoid pinned memory. At first 0.
+    /// Not 0 for transfers to and from devices to avoid pinned memory. By default 0.
     pub restrict_pinned_memory: i32,
     /// Must stay 0.
     pub reserved: i32,

@@ -220,7 +220,7 @@ pub unsafe extern "C" fn tenon_hetero_csr_add(
 /// Makes a sampler for the types that the graph has now. `fanouts` has one for each hop of the
 /// first type of edge, then as many for the second, and so on.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_neighbor_sampler_create_hetero(
+pub unsafe extern "C" fn tenon_neighbor_sampler_from_hetero_csr(
     context: *const tenon_context,
     hetero_csr: *const tenon_hetero_csr,
     fanouts: *const i64,
@@ -253,7 +253,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_create_hetero(
 /// front of its name, as in "paper.nodes" and "cites.rows". Only types with seeds have
 /// "local_seeds", and "node_seeds" counts through the seeds of all types.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_neighbor_sampler_sample_hetero(
+pub unsafe extern "C" fn tenon_neighbor_sampler_sample_by_type(
     sampler: *const tenon_neighbor_sampler,
     seeds: *const tenon_tensor_map,
     times: *const tenon_tensor_map,
@@ -267,7 +267,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample_hetero(
                 (!times.is_null()).then(|| ffi::borrow_anywhere(times, "times")).transpose()?;
             (out, ffi::borrow(sampler, "sampler")?, ffi::borrow_anywhere(seeds, "seeds")?, times)
         };
-        let batch = sampler.0.sample_hetero(&seeds.tensors, times.map(|times| &times.tensors))?;
+        let batch = sampler.0.sample_by_type(&seeds.tensors, times.map(|times| &times.tensors))?;
         out.give(tenon_tensor_map::new(batch)?);
         Ok(())
     })

@@ -36,7 +36,7 @@ pub unsafe extern "C" fn tenon_scheduler_step_count(
 /// One run of a node, or one of the graph's inputs or constants, which come before their readers.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_entry {
+pub struct tenon_entry_info {
     pub struct_size: usize,
     pub name: *const c_char,
     /// The node's, or else "Input" or "Constant".
@@ -52,12 +52,12 @@ pub struct tenon_entry {
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
-unsafe impl Growable for tenon_entry {}
+unsafe impl Growable for tenon_entry_info {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_entry_init(entry: *mut tenon_entry, struct_size: usize) {
+pub unsafe extern "C" fn tenon_entry_info_init(info: *mut tenon_entry_info, struct_size: usize) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(entry, struct_size) }
+    unsafe { sized::init(info, struct_size) }
 }
 
 /// Counts a step's entries.
@@ -82,14 +82,14 @@ pub unsafe extern "C" fn tenon_scheduler_entry_at(
     scheduler: *const tenon_scheduler,
     step: usize,
     index: usize,
-    out_info: *mut tenon_entry,
+    out_info: *mut tenon_entry_info,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (handle, out) =
             unsafe { (ffi::borrow(scheduler, "scheduler")?, sized::out(out_info, "out_info")?) };
         let entry = ffi::at(handle.scheduler.entries(step)?, index, "entries")?;
-        out.set(tenon_entry {
+        out.set(tenon_entry_info {
             name: handle.listings.string(&entry.name),
             op_type: handle.listings.string(&entry.op_type),
             node: position(entry.node),
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn tenon_scheduler_entry_at(
 /// One call of a kernel. Views need none, and fusion gives several nodes one.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_planned_step {
+pub struct tenon_planned_step_info {
     pub struct_size: usize,
     /// The name of its first node, or for a copy, of the value.
     pub name: *const c_char,
@@ -124,15 +124,15 @@ pub struct tenon_planned_step {
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
-unsafe impl Growable for tenon_planned_step {}
+unsafe impl Growable for tenon_planned_step_info {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_planned_step_init(
-    step: *mut tenon_planned_step,
+pub unsafe extern "C" fn tenon_planned_step_info_init(
+    info: *mut tenon_planned_step_info,
     struct_size: usize,
 ) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(step, struct_size) }
+    unsafe { sized::init(info, struct_size) }
 }
 
 /// Counts the kernel calls of the plan that was last made or run.
@@ -155,14 +155,14 @@ pub unsafe extern "C" fn tenon_scheduler_planned_step_count(
 pub unsafe extern "C" fn tenon_scheduler_planned_step_at(
     scheduler: *const tenon_scheduler,
     index: usize,
-    out_info: *mut tenon_planned_step,
+    out_info: *mut tenon_planned_step_info,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (handle, out) =
             unsafe { (ffi::borrow(scheduler, "scheduler")?, sized::out(out_info, "out_info")?) };
         let step = ffi::at(handle.scheduler.planned_steps()?, index, "planned steps")?;
-        out.set(tenon_planned_step {
+        out.set(tenon_planned_step_info {
             name: handle.listings.string(&step.name),
             op_type: handle.listings.string(&step.op_type),
             kernel: ffi::permanent_string(step.kernel),
@@ -179,28 +179,28 @@ pub unsafe extern "C" fn tenon_scheduler_planned_step_at(
 /// A value's place in the arena. Its views, and the parts that it is joined from, lie within it.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_allocation {
+pub struct tenon_allocation_info {
     pub struct_size: usize,
     /// The value's. A copy of it in another layout has the same.
     pub name: *const c_char,
     /// In bytes, from the start of the arena.
     pub offset: usize,
-    pub size: usize,
+    pub size_bytes: usize,
     /// It is live at the planned steps' times from `start` up to, but not at, `end`.
     pub start: usize,
     pub end: usize,
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
-unsafe impl Growable for tenon_allocation {}
+unsafe impl Growable for tenon_allocation_info {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_allocation_init(
-    allocation: *mut tenon_allocation,
+pub unsafe extern "C" fn tenon_allocation_info_init(
+    info: *mut tenon_allocation_info,
     struct_size: usize,
 ) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(allocation, struct_size) }
+    unsafe { sized::init(info, struct_size) }
 }
 
 /// Counts the allocations of the plan that was last made or run.
@@ -223,7 +223,7 @@ pub unsafe extern "C" fn tenon_scheduler_allocation_count(
 pub unsafe extern "C" fn tenon_scheduler_allocation_at(
     scheduler: *const tenon_scheduler,
     index: usize,
-    out_info: *mut tenon_allocation,
+    out_info: *mut tenon_allocation_info,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
@@ -231,10 +231,10 @@ pub unsafe extern "C" fn tenon_scheduler_allocation_at(
             unsafe { (ffi::borrow(scheduler, "scheduler")?, sized::out(out_info, "out_info")?) };
         let allocations = handle.listings.allocations(&handle.scheduler)?;
         let Allocation { name, bytes, times } = ffi::at(allocations, index, "allocations")?;
-        out.set(tenon_allocation {
+        out.set(tenon_allocation_info {
             name: handle.listings.string(name),
             offset: bytes.start,
-            size: bytes.len(),
+            size_bytes: bytes.len(),
             start: times.start,
             end: times.end,
             ..Default::default()
@@ -246,7 +246,7 @@ pub unsafe extern "C" fn tenon_scheduler_allocation_at(
 /// When and where a kernel call ran.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_timing {
+pub struct tenon_timing_info {
     pub struct_size: usize,
     /// Its position among the planned steps.
     pub planned_step: usize,
@@ -258,12 +258,12 @@ pub struct tenon_timing {
 }
 
 // SAFETY: it holds only numbers and pointers, without padding.
-unsafe impl Growable for tenon_timing {}
+unsafe impl Growable for tenon_timing_info {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_timing_init(timing: *mut tenon_timing, struct_size: usize) {
+pub unsafe extern "C" fn tenon_timing_info_init(info: *mut tenon_timing_info, struct_size: usize) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(timing, struct_size) }
+    unsafe { sized::init(info, struct_size) }
 }
 
 /// Counts the timings of the last forward and of the backward after it. There are none unless the
@@ -287,14 +287,14 @@ pub unsafe extern "C" fn tenon_scheduler_timing_count(
 pub unsafe extern "C" fn tenon_scheduler_timing_at(
     scheduler: *const tenon_scheduler,
     index: usize,
-    out_info: *mut tenon_timing,
+    out_info: *mut tenon_timing_info,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (handle, out) =
             unsafe { (ffi::borrow(scheduler, "scheduler")?, sized::out(out_info, "out_info")?) };
         let timing = ffi::at(handle.scheduler.timings(), index, "timings")?;
-        out.set(tenon_timing {
+        out.set(tenon_timing_info {
             planned_step: timing.step,
             thread: timing.thread,
             start_seconds: timing.span.start.as_secs_f64(),

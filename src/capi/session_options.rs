@@ -70,7 +70,7 @@ pub struct tenon_session_options {
     /// Those layers round their running sums to float16. It needs `half_storage`.
     pub half_partial_sums: i32,
     /// On a GPU, runs of steps are captured as CUDA graphs, and then queued with one call. This and
-    /// the rest are errors on the CPU.
+    /// the next three options are errors on the CPU.
     pub cuda_graphs: i32,
     /// Operator types, or the names of nodes, that run unfused on the CPU. They are copied.
     pub excluded_operators: *const *const c_char,

@@ -13,7 +13,7 @@ use crate::{Context, session::SessionStatistics};
 /// Counts of a session's work.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct tenon_session_counts {
+pub struct tenon_run_statistics {
     pub struct_size: usize,
     /// The runs that have succeeded.
     pub runs: u64,
@@ -27,30 +27,31 @@ pub struct tenon_session_counts {
 }
 
 // SAFETY: it holds only integers, without padding.
-unsafe impl Growable for tenon_session_counts {}
+unsafe impl Growable for tenon_run_statistics {}
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_session_counts_init(
-    counts: *mut tenon_session_counts,
+pub unsafe extern "C" fn tenon_run_statistics_init(
+    statistics: *mut tenon_run_statistics,
     struct_size: usize,
 ) {
     // SAFETY: the caller keeps the header's rules.
-    unsafe { sized::init(counts, struct_size) }
+    unsafe { sized::init(statistics, struct_size) }
 }
 
 /// Counts a session's runs and plans.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_session_statistics(
+pub unsafe extern "C" fn tenon_session_run_statistics(
     session: *const tenon_session,
-    out_counts: *mut tenon_session_counts,
+    out_statistics: *mut tenon_run_statistics,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (session, out) =
-            unsafe { (ffi::borrow(session, "session")?, sized::out(out_counts, "out_counts")?) };
+        let (session, out) = unsafe {
+            (ffi::borrow(session, "session")?, sized::out(out_statistics, "out_statistics")?)
+        };
         let SessionStatistics { runs, plans_made, plans_kept, graphs_captured, graphs_replayed } =
             session.session.statistics();
-        out.set(tenon_session_counts {
+        out.set(tenon_run_statistics {
             runs,
             plans_made,
             plans_kept,

@@ -115,20 +115,22 @@ mod tests {
     use crate::capi::host::{tenon_allocator, tenon_thread_pool};
     use crate::capi::inducer::tenon_hetero_hop;
     use crate::capi::loader::tenon_loader_options;
-    use crate::capi::negative::tenon_negative_options;
+    use crate::capi::negative::{tenon_negative_pair_options, tenon_negative_sampler_options};
     use crate::capi::optimizer::{tenon_adam_options, tenon_sgd_options};
-    use crate::capi::packed::tenon_packed_info;
+    use crate::capi::packed::tenon_packed_message_info;
     use crate::capi::packer::tenon_packer_options;
     use crate::capi::policy::tenon_buffer_policy;
     use crate::capi::profile::tenon_step_info;
     use crate::capi::queue::tenon_sample_queue_info;
     use crate::capi::sampler::tenon_neighbor_sampler_options;
-    use crate::capi::schedule::{tenon_allocation, tenon_entry, tenon_planned_step, tenon_timing};
+    use crate::capi::schedule::{
+        tenon_allocation_info, tenon_entry_info, tenon_planned_step_info, tenon_timing_info,
+    };
     use crate::capi::scheduler_options::{tenon_forward_options, tenon_scheduler_options};
     use crate::capi::session::{tenon_memory_plan, tenon_value_info};
     use crate::capi::session_options::tenon_session_options;
     use crate::capi::session_run::tenon_run_options;
-    use crate::capi::session_usage::tenon_session_counts;
+    use crate::capi::session_usage::tenon_run_statistics;
     use crate::capi::statistics::tenon_memory_statistics;
     use crate::capi::tensor::tenon_tensor_info;
 
@@ -158,7 +160,8 @@ mod tests {
         pin!(tenon_memory_statistics, 48: live_bytes 8, peak_bytes 16, live_allocations 24,
             peak_allocations 32, total_allocations 40);
         pin!(tenon_buffer_options, 24: buffer_policy 8, delay_shrinking 16, reserved 20);
-        pin!(tenon_buffer_info, 40: data 8, size 16, capacity 24, is_borrowed 32, reserved 36);
+        pin!(tenon_buffer_info, 40: data 8, size_bytes 16, capacity_bytes 24, is_borrowed 32,
+            reserved 36);
         pin!(tenon_context_info, 40: device_type 8, device_index 12, threads 16, isa 24,
             reserved 28, stream 32);
         pin!(tenon_tensor_info, 56: data 8, shape 16, strides 24, rank 32, dtype 40, read_only 44,
@@ -171,12 +174,12 @@ mod tests {
             half_partial_sums 136, cuda_graphs 140, excluded_operators 144,
             excluded_operator_count 152, device_reserve_bytes 160, allow_tf32 168, reserved 172);
         pin!(tenon_run_options, 24: outputs 8, cancel_token 16);
-        pin!(tenon_session_counts, 48: runs 8, plans_made 16, plans_kept 24, graphs_captured 32,
+        pin!(tenon_run_statistics, 48: runs 8, plans_made 16, plans_kept 24, graphs_captured 32,
             graphs_replayed 40);
         pin!(tenon_sample_queue_info, 64: id 8, capacity 16, buffer_bytes 24, sending 32, ready 40,
             held 48, used_bytes 56);
         pin!(tenon_packer_options, 24: alignment 8, search_steps 16);
-        pin!(tenon_packed_info, 40: layouts 8, layout_count 16, names 24, names_size 32);
+        pin!(tenon_packed_message_info, 40: layouts 8, layout_count 16, names 24, names_bytes 32);
         pin!(tenon_value_info, 40: name 8, shape 16, rank 24, dtype 32, has_shape 36);
         pin!(tenon_memory_plan, 40: peak_bytes 8, lower_bound_bytes 16, workspace_bytes 24,
             weight_bytes 32);
@@ -188,8 +191,8 @@ mod tests {
             output_height 136, output_width 144, mode 152, reserved 156);
         pin!(tenon_conv_options, 88: op 8, algorithm 12, stride_support 16, split_k 20,
             split_k_slices 24, layout 32, dtype 36, output_dtype 40, input_zero_point 44,
-            output_zero_point 48, allow_winograd 52, changing_weights 56, reserved 60,
-            allow_tf32 64, autotune 68, tile_rows 72, tile_columns 80);
+            output_zero_point 48, allow_winograd 52, changing_weights 56, allow_tf32 60,
+            autotune 64, reserved 68, tile_rows 72, tile_columns 80);
         pin!(tenon_conv_plan_info, 96: kernel 8, flops 16, workspace_bytes 24,
             packed_workspace_bytes 32, a_shape 40, b_shape 48, c_shape 56, split_k_slices 64,
             split_k 72, algorithm 76, a_dtype 80, b_dtype 84, c_dtype 88, reserved 92);
@@ -205,11 +208,11 @@ mod tests {
             seed 48, winograd_budget_bytes 56, losses 64, loss_count 72, variables 80,
             variable_count 88);
         pin!(tenon_forward_options, 16: keep_shapes 8, inference 12);
-        pin!(tenon_entry, 56: name 8, op_type 16, node 24, run 32, early 40, late 48);
-        pin!(tenon_planned_step, 64: name 8, op_type 16, kernel 24, node 32, flops 40, time 48,
+        pin!(tenon_entry_info, 56: name 8, op_type 16, node 24, run 32, early 40, late 48);
+        pin!(tenon_planned_step_info, 64: name 8, op_type 16, kernel 24, node 32, flops 40, time 48,
             is_backward 56, reserved 60);
-        pin!(tenon_allocation, 48: name 8, offset 16, size 24, start 32, end 40);
-        pin!(tenon_timing, 40: planned_step 8, thread 16, start_seconds 24, end_seconds 32);
+        pin!(tenon_allocation_info, 48: name 8, offset 16, size_bytes 24, start 32, end 40);
+        pin!(tenon_timing_info, 40: planned_step 8, thread 16, start_seconds 24, end_seconds 32);
     }
 
     #[test]
@@ -234,7 +237,8 @@ mod tests {
             has_sorted_rows 40, mode 44, device_type 48, device_index 52);
         pin!(tenon_neighbor_sampler_options, 48: seed 8, weighted 16, replace 20,
             keep_short_rows 24, temporal 28, latest 32, disjoint 36, edge_ids 40, reserved 44);
-        pin!(tenon_negative_options, 24: trials 8, padding 16, exclude_self_loops 20);
+        pin!(tenon_negative_sampler_options, 16: seed 8);
+        pin!(tenon_negative_pair_options, 24: trials 8, padding 16, exclude_self_loops 20);
         pin!(tenon_hetero_hop, 48: source_type 8, target_type 16, sources 24, neighbors 32,
             counts 40);
         pin!(tenon_loader_options, 56: node_type 8, times 16, batch_size 24, workers 32,

@@ -22,16 +22,16 @@ pub const TENON_IO_ERROR: tenon_status = 4;
 /// A file or byte string is truncated, damaged or of another format.
 pub const TENON_INVALID_DATA: tenon_status = 5;
 /// A device is absent, or it or its driver failed.
-pub const TENON_DEVICE_ERROR: tenon_status = 6;
+pub const TENON_HARDWARE_ERROR: tenon_status = 6;
 /// A bug in Tenon.
 pub const TENON_INTERNAL_ERROR: tenon_status = 7;
 /// The time allowed for a wait has passed.
 pub const TENON_TIMED_OUT: tenon_status = 8;
-/// A signal's handler ran during a wait, or a callback asked to stop.
+/// A signal's handler ran during a wait. You may call again.
 pub const TENON_INTERRUPTED: tenon_status = 9;
 /// A callback of yours failed, for a reason that no other status fits.
 pub const TENON_CALLBACK_ERROR: tenon_status = 10;
-/// The work was stopped through its cancel token.
+/// The work was stopped through its cancel token, or by its progress callback.
 pub const TENON_CANCELLED: tenon_status = 11;
 
 const FAILURES: [(ErrorKind, tenon_status); 11] = [
@@ -40,7 +40,7 @@ const FAILURES: [(ErrorKind, tenon_status); 11] = [
     (ErrorKind::OutOfMemory, TENON_OUT_OF_MEMORY),
     (ErrorKind::Io, TENON_IO_ERROR),
     (ErrorKind::InvalidData, TENON_INVALID_DATA),
-    (ErrorKind::Device, TENON_DEVICE_ERROR),
+    (ErrorKind::Device, TENON_HARDWARE_ERROR),
     (ErrorKind::Internal, TENON_INTERNAL_ERROR),
     (ErrorKind::TimedOut, TENON_TIMED_OUT),
     (ErrorKind::Interrupted, TENON_INTERRUPTED),
@@ -107,7 +107,7 @@ pub extern "C" fn tenon_status_name(status: tenon_status) -> *const c_char {
             TENON_OUT_OF_MEMORY => c"TENON_OUT_OF_MEMORY".as_ptr(),
             TENON_IO_ERROR => c"TENON_IO_ERROR".as_ptr(),
             TENON_INVALID_DATA => c"TENON_INVALID_DATA".as_ptr(),
-            TENON_DEVICE_ERROR => c"TENON_DEVICE_ERROR".as_ptr(),
+            TENON_HARDWARE_ERROR => c"TENON_HARDWARE_ERROR".as_ptr(),
             TENON_INTERNAL_ERROR => c"TENON_INTERNAL_ERROR".as_ptr(),
             TENON_TIMED_OUT => c"TENON_TIMED_OUT".as_ptr(),
             TENON_INTERRUPTED => c"TENON_INTERRUPTED".as_ptr(),

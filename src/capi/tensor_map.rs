@@ -202,20 +202,24 @@ pub unsafe extern "C" fn tenon_tensor_map_metadata_count(
     })
 }
 
-/// Gives the metadata's key at a position.
+/// Gives the key and the value of the metadata's pair at a position.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_tensor_map_metadata_key_at(
+pub unsafe extern "C" fn tenon_tensor_map_metadata_at(
     map: *const tenon_tensor_map,
     index: usize,
     out_key: *mut *const c_char,
+    out_value: *mut *const c_char,
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (map, out) =
-            unsafe { (ffi::borrow_anywhere(map, "map")?, ffi::out(out_key, "out_key")?) };
+        let (map, out_key, out_value) = unsafe {
+            let map = ffi::borrow_anywhere(map, "map")?;
+            (map, ffi::out(out_key, "out_key")?, ffi::out(out_value, "out_value")?)
+        };
         let pair = map.metadata.get_index(index);
-        let (key, _) = pair.ok_or_else(|| ffi::past_end(index, map.metadata.len(), "keys"))?;
-        out.set(key.as_ptr());
+        let (key, value) = pair.ok_or_else(|| ffi::past_end(index, map.metadata.len(), "keys"))?;
+        out_key.set(key.as_ptr());
+        out_value.set(value.as_ptr());
         Ok(())
     })
 }

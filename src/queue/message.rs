@@ -209,7 +209,7 @@ fn description_size([words, names, metadata]: Counts) -> usize {
 pub struct Incoming {
     layouts: Vec<i64>,
     text: Vec<u8>,
-    names_size: usize,
+    names_bytes: usize,
     owner: Owner,
 }
 
@@ -228,18 +228,18 @@ impl Incoming {
     fn parse(bytes: &[u8], start: *mut u8, owner: Owner) -> Result<Self> {
         let counts = bytes.get(..size_of::<Counts>()).map(bytemuck::pod_read_unaligned::<Counts>);
         let counts = counts.filter(|&counts| description_size(counts) <= bytes.len());
-        let Some(counts @ [words, names_size, metadata_size]) = counts else {
+        let Some(counts @ [words, names_bytes, metadata_size]) = counts else {
             bail!(InvalidData, "its description runs past its {} bytes", bytes.len());
         };
         let (layouts, text) = bytes[size_of::<Counts>()..].split_at(words * WORD);
         let stored: Vec<i64> = copy_of(bytemuck::cast_slice(layouts))?;
-        let text = copy_of(&text[..names_size + metadata_size])?;
-        let count = strings(&text[names_size..], "metadata")?.count();
+        let text = copy_of(&text[..names_bytes + metadata_size])?;
+        let count = strings(&text[names_bytes..], "metadata")?.count();
         ensure!(count.is_multiple_of(2), InvalidData, "a metadata key has no value");
 
         let (data_offset, mut layouts) = (description_size(counts), copy_of(&stored)?);
         let (mut word, mut end) = (0, 0);
-        Packed { layouts: &stored, names: &text[..names_size] }.for_each(|_, entry| {
+        Packed { layouts: &stored, names: &text[..names_bytes] }.for_each(|_, entry| {
             ensure!(entry.position == end, InvalidData, "it is not where the one before it ends");
             end += entry.size.next_multiple_of(ALIGNMENT);
             ensure!(end <= bytes.len() - data_offset, InvalidData, "it runs past the end");
@@ -247,12 +247,12 @@ impl Incoming {
             word += 3 + entry.shape.len();
             Ok(())
         })?;
-        Ok(Self { layouts, text, names_size, owner })
+        Ok(Self { layouts, text, names_bytes, owner })
     }
 
     /// The tensors, whose addresses ascend and are valid while this lives.
     pub fn packed(&self) -> Packed<'_> {
-        Packed { layouts: &self.layouts, names: &self.text[..self.names_size] }
+        Packed { layouts: &self.layouts, names: &self.text[..self.names_bytes] }
     }
 
     pub fn to_map(&self) -> Result<TensorMap> {
@@ -264,7 +264,7 @@ impl Incoming {
             tensors.insert(name, unsafe { Tensor::from_raw_parts(parts, self.owner.clone()) }?);
             Ok(())
         })?;
-        let mut metadata = strings(&self.text[self.names_size..], "metadata")?;
+        let mut metadata = strings(&self.text[self.names_bytes..], "metadata")?;
         while let (Some(key), Some(value)) = (metadata.next(), metadata.next()) {
             tensors.metadata_mut().insert(key.to_owned(), value.to_owned());
         }

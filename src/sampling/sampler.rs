@@ -128,7 +128,11 @@ impl NeighborSampler {
 
     /// Samples a graph with several types, from seeds and times that are named by their node types.
     /// Each array's name has its type and a dot in front, as in `paper.nodes`.
-    pub fn sample_hetero(&self, seeds: &TensorMap, times: Option<&TensorMap>) -> Result<TensorMap> {
+    pub fn sample_by_type(
+        &self,
+        seeds: &TensorMap,
+        times: Option<&TensorMap>,
+    ) -> Result<TensorMap> {
         let setup = &*self.0;
         setup.ensure_hetero()?;
         let mut timed = times.iter().flat_map(|times| times.iter());

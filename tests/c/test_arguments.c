@@ -13,8 +13,8 @@ static void constants_have_names(void) {
     CHECK(is(tenon_status_name(TENON_IO_ERROR), "TENON_IO_ERROR"));
     CHECK(tenon_status_name(-1) == NULL);
     CHECK(is(tenon_dtype_name(TENON_DTYPE_BF16), "bfloat16"));
-    CHECK(tenon_dtype_size(TENON_DTYPE_BF16) == 2);
-    CHECK(tenon_dtype_name(8) == NULL && tenon_dtype_size(8) == 0);
+    CHECK(tenon_dtype_bytes(TENON_DTYPE_BF16) == 2);
+    CHECK(tenon_dtype_name(8) == NULL && tenon_dtype_bytes(8) == 0);
     CHECK(is(tenon_isa_name(TENON_ISA_AVX2), "avx2") && tenon_isa_name(99) == NULL);
     CHECK(tenon_isa_is_available(TENON_ISA_PORTABLE) && !tenon_isa_is_available(99));
 }
@@ -45,7 +45,7 @@ static void devices_are_counted_and_named(void) {
     OK(tenon_device_count(TENON_DEVICE_CPU, &count));
     OK(tenon_device_name(TENON_DEVICE_CPU, 0, &name));
     CHECK(count == 1 && strlen(name) > 0);
-    FAILS(tenon_device_name(TENON_DEVICE_CPU, 1, &name), TENON_DEVICE_ERROR, "cpu:1");
+    FAILS(tenon_device_name(TENON_DEVICE_CPU, 1, &name), TENON_HARDWARE_ERROR, "cpu:1");
     INVALID(tenon_device_name(TENON_DEVICE_CPU, -1, &name), "device_index is -1");
     INVALID(tenon_device_count(7, &count), "device_type is 7");
 }
@@ -58,7 +58,7 @@ static void context_options_are_checked(void) {
     (options = defaults, options.field = value, tenon_context_create(&options, &context))
     INVALID(WITH(device_type, 0), "device_type is 0");
     INVALID(WITH(device_index, -2), "device_index is -2");
-    FAILS(WITH(device_index, 3), TENON_DEVICE_ERROR, "cpu:3");
+    FAILS(WITH(device_index, 3), TENON_HARDWARE_ERROR, "cpu:3");
     INVALID(WITH(threads, SIZE_MAX), "threads is 18446744073709551615");
     INVALID(WITH(isa, 99), "isa is 99");
     INVALID(WITH(reserved, 1), "reserved is 1");

@@ -26,11 +26,11 @@ static void progress_is_told_and_may_stop_the_read() {
     int64_t told = 0;
     tenon::CsrReadOptions options;
     options.user_data = &told;
-    options.progress = [](void *user_data, int64_t bytes_read, int64_t total_bytes) -> int32_t {
-        *static_cast<int64_t *>(user_data) = bytes_read + total_bytes;
+    options.progress = [](void *user_data, int64_t read_bytes, int64_t total_bytes) -> int32_t {
+        *static_cast<int64_t *>(user_data) = read_bytes + total_bytes;
         return 1;
     };
-    FAILS(tenon_csr_read_edges(nullptr, "edges.txt", &options, &csr), TENON_INTERRUPTED, "stopped");
+    FAILS(tenon_csr_read_edges(nullptr, "edges.txt", &options, &csr), TENON_CANCELLED, "stopped");
     CHECK(told == 16 && csr == nullptr);
     options.header = 2;
     INVALID(tenon_csr_read_edges(nullptr, "edges.txt", &options, &csr), "options->header is 2");

@@ -102,7 +102,7 @@ void only_applying_a_default_reaches_an_existing_context() {
 
 void the_current_device_exists_if_any_does() {
     const bool has_gpu = tenon::device_count(TENON_DEVICE_CUDA) > 0;
-    const tenon_status expected = has_gpu ? TENON_OK : TENON_DEVICE_ERROR;
+    const tenon_status expected = has_gpu ? TENON_OK : TENON_HARDWARE_ERROR;
     CHECK(status_of([] { tenon::cuda_set_current_device(0); }) == expected);
     CHECK(status_of([] { CHECK(tenon::cuda_current_device() == 0); }) == expected);
     CHECK(status_of([] { CHECK(tenon::cuda_stream_device(nullptr) == 0); }) == expected);

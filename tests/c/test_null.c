@@ -115,8 +115,9 @@ static void maps_refuse_null(void) {
     REFUSES(tenon_tensor_map_get_metadata(map, "k", NULL), "out_value");
     REFUSES(tenon_tensor_map_metadata_count(NULL, &count), "map");
     REFUSES(tenon_tensor_map_metadata_count(map, NULL), "out_count");
-    REFUSES(tenon_tensor_map_metadata_key_at(NULL, 0, &text), "map");
-    REFUSES(tenon_tensor_map_metadata_key_at(map, 0, NULL), "out_key");
+    REFUSES(tenon_tensor_map_metadata_at(NULL, 0, &text, &text), "map");
+    REFUSES(tenon_tensor_map_metadata_at(map, 0, NULL, &text), "out_key");
+    REFUSES(tenon_tensor_map_metadata_at(map, 0, &text, NULL), "out_value");
 }
 
 static void files_refuse_null(void) {
@@ -169,13 +170,13 @@ static void graphs_refuse_null(void) {
     REFUSES(tenon_graph_create(17, NULL), "out_graph");
     CLEARS(new_graph, tenon_graph_load_onnx(NULL, NULL, &new_graph), "path");
     REFUSES(tenon_graph_load_onnx(NULL, "file", NULL), "out_graph");
-    CLEARS(new_graph, tenon_graph_load_onnx_bytes(NULL, NULL, 1, &new_graph), "bytes");
+    CLEARS(new_graph, tenon_graph_load_onnx_bytes(NULL, NULL, 1, &new_graph), "model");
     REFUSES(tenon_graph_load_onnx_bytes(NULL, "x", 1, NULL), "out_graph");
     CLEARS(new_graph, tenon_graph_load(NULL, NULL, &new_graph), "path");
     REFUSES(tenon_graph_load(NULL, "file", NULL), "out_graph");
     CLEARS(new_graph, tenon_graph_load_paddle(NULL, NULL, "file", &new_graph), "path");
     REFUSES(tenon_graph_load_paddle(NULL, "file", NULL, NULL), "out_graph");
-    CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, NULL, 1, "x", 1, &new_graph), "bytes");
+    CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, NULL, 1, "x", 1, &new_graph), "model");
     CLEARS(new_graph, tenon_graph_load_paddle_bytes(NULL, "x", 1, NULL, 1, &new_graph),
            "parameters");
     REFUSES(tenon_graph_load_paddle_bytes(NULL, "x", 1, "x", 1, NULL), "out_graph");

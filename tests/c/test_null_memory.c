@@ -65,7 +65,7 @@ static void buffers_refuse_null(void) {
     INVALID(tenon_buffer_tensor(buffer, NULL), "out_tensor is NULL");
     FAILS(tenon_buffer_resize(buffer, SIZE_MAX), TENON_OUT_OF_MEMORY, "cannot allocate");
     OK(tenon_buffer_describe(buffer, &info));
-    CHECK(none == NULL && info.data == NULL && info.size == 0 && info.capacity == 0);
+    CHECK(none == NULL && info.data == NULL && info.size_bytes == 0 && info.capacity_bytes == 0);
 
     tenon_tensor_destroy(tensor);
     tenon_buffer_destroy(buffer);

@@ -10,7 +10,7 @@ static void null_is_refused_except_for_options_and_empty_arrays(void) {
     tenon_packer_options_init(NULL, sizeof(tenon_packer_options));
     INVALID(tenon_plan_memory(NULL, upper, size, 3, NULL, offsets, &bytes), "lower is NULL");
     INVALID(tenon_plan_memory(lower, NULL, size, 3, NULL, offsets, &bytes), "upper is NULL");
-    INVALID(tenon_plan_memory(lower, upper, NULL, 3, NULL, offsets, &bytes), "size is NULL");
+    INVALID(tenon_plan_memory(lower, upper, NULL, 3, NULL, offsets, &bytes), "size_bytes is NULL");
     INVALID(tenon_plan_memory(lower, upper, size, 3, NULL, NULL, &bytes), "out_offsets is NULL");
     INVALID(tenon_plan_memory(lower, upper, size, 3, NULL, offsets, NULL), "out_arena_bytes is");
     OK(tenon_plan_memory(NULL, NULL, NULL, 0, NULL, NULL, &bytes));

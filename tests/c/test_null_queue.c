@@ -12,7 +12,7 @@ static void destroy_and_init_accept_null(void) {
     tenon_packed_message_destroy(NULL);
     CHECK(strcmp(tenon_last_error(), "") == 0);
     tenon_sample_queue_info_init(NULL, sizeof(tenon_sample_queue_info));
-    tenon_packed_info_init(NULL, sizeof(tenon_packed_info));
+    tenon_packed_message_info_init(NULL, sizeof(tenon_packed_message_info));
 }
 
 static void queues_refuse_null(void) {
@@ -31,7 +31,7 @@ static void queues_refuse_null(void) {
 }
 
 static void packed_calls_refuse_null_and_lose_no_message(void) {
-    DEFAULTS(tenon_packed_info, info);
+    DEFAULTS(tenon_packed_message_info, info);
     tenon_packed_message *message;
     REFUSES(tenon_sample_queue_send_packed(NULL, NULL, 0, NULL, 0, 0), "queue");
     REFUSES(tenon_sample_queue_send_packed(queue, NULL, 1, NULL, 0, 0), "layouts");

@@ -34,7 +34,8 @@ static void destroy_and_init_accept_null(void) {
     tenon_csr_build_options_init(NULL, sizeof(tenon_csr_build_options));
     tenon_csr_info_init(NULL, sizeof(tenon_csr_info));
     tenon_neighbor_sampler_options_init(NULL, sizeof(tenon_neighbor_sampler_options));
-    tenon_negative_options_init(NULL, sizeof(tenon_negative_options));
+    tenon_negative_sampler_options_init(NULL, sizeof(tenon_negative_sampler_options));
+    tenon_negative_pair_options_init(NULL, sizeof(tenon_negative_pair_options));
     tenon_hetero_hop_init(NULL, sizeof(tenon_hetero_hop));
     tenon_loader_options_init(NULL, sizeof(tenon_loader_options));
     CHECK(strstr(tenon_last_error(), "is NULL"));
@@ -108,24 +109,24 @@ static void graphs_with_types_refuse_null(void) {
     REFUSES(tenon_hetero_csr_add(graph, "r", "a", NULL, csr), "target_type");
     REFUSES(tenon_hetero_csr_add(graph, "r", "a", "b", NULL), "csr");
     CLEARS(new_sampler,
-           tenon_neighbor_sampler_create_hetero(NULL, NULL, fanouts, 1, NULL, &new_sampler),
+           tenon_neighbor_sampler_from_hetero_csr(NULL, NULL, fanouts, 1, NULL, &new_sampler),
            "hetero_csr");
     CLEARS(new_sampler,
-           tenon_neighbor_sampler_create_hetero(NULL, graph, NULL, 1, NULL, &new_sampler),
+           tenon_neighbor_sampler_from_hetero_csr(NULL, graph, NULL, 1, NULL, &new_sampler),
            "fanouts");
-    REFUSES(tenon_neighbor_sampler_create_hetero(NULL, graph, fanouts, 1, NULL, NULL),
+    REFUSES(tenon_neighbor_sampler_from_hetero_csr(NULL, graph, fanouts, 1, NULL, NULL),
             "out_sampler");
-    CLEARS(new_map, tenon_neighbor_sampler_sample_hetero(NULL, map, NULL, &new_map), "sampler");
-    CLEARS(new_map, tenon_neighbor_sampler_sample_hetero(sampler, NULL, NULL, &new_map), "seeds");
-    REFUSES(tenon_neighbor_sampler_sample_hetero(sampler, map, NULL, NULL), "out_batch");
+    CLEARS(new_map, tenon_neighbor_sampler_sample_by_type(NULL, map, NULL, &new_map), "sampler");
+    CLEARS(new_map, tenon_neighbor_sampler_sample_by_type(sampler, NULL, NULL, &new_map), "seeds");
+    REFUSES(tenon_neighbor_sampler_sample_by_type(sampler, map, NULL, NULL), "out_batch");
     tenon_hetero_csr_destroy(graph);
 }
 
 static void negative_samplers_refuse_null(void) {
     tenon_negative_sampler *negative, *new_negative;
-    OK(tenon_negative_sampler_create(NULL, csr, 0, &negative));
-    CLEARS(new_negative, tenon_negative_sampler_create(NULL, NULL, 0, &new_negative), "csr");
-    REFUSES(tenon_negative_sampler_create(NULL, csr, 0, NULL), "out_sampler");
+    OK(tenon_negative_sampler_create(NULL, csr, NULL, &negative));
+    CLEARS(new_negative, tenon_negative_sampler_create(NULL, NULL, NULL, &new_negative), "csr");
+    REFUSES(tenon_negative_sampler_create(NULL, csr, NULL, NULL), "out_sampler");
     REFUSES(tenon_negative_sampler_set_seed(NULL, 1), "sampler");
     CLEARS(new_map, tenon_negative_sampler_sample(NULL, 1, NULL, &new_map), "sampler");
     REFUSES(tenon_negative_sampler_sample(negative, 1, NULL, NULL), "out_pairs");

@@ -23,10 +23,10 @@ static void destroy_and_init_accept_null(void) {
     tenon_custom_operator_init(NULL, sizeof(tenon_custom_operator));
     tenon_scheduler_options_init(NULL, sizeof(tenon_scheduler_options));
     tenon_forward_options_init(NULL, sizeof(tenon_forward_options));
-    tenon_entry_init(NULL, sizeof(tenon_entry));
-    tenon_planned_step_init(NULL, sizeof(tenon_planned_step));
-    tenon_allocation_init(NULL, sizeof(tenon_allocation));
-    tenon_timing_init(NULL, sizeof(tenon_timing));
+    tenon_entry_info_init(NULL, sizeof(tenon_entry_info));
+    tenon_planned_step_info_init(NULL, sizeof(tenon_planned_step_info));
+    tenon_allocation_info_init(NULL, sizeof(tenon_allocation_info));
+    tenon_timing_info_init(NULL, sizeof(tenon_timing_info));
     tenon_set_last_error(NULL);
     CHECK(strstr(tenon_last_error(), "message is NULL"));
 }
@@ -103,10 +103,10 @@ static void making_and_running_refuse_null(void) {
 
 static void lists_refuse_null(void) {
     DEFAULTS(tenon_value_info, value);
-    DEFAULTS(tenon_entry, entry);
-    DEFAULTS(tenon_planned_step, step);
-    DEFAULTS(tenon_allocation, allocation);
-    DEFAULTS(tenon_timing, timing);
+    DEFAULTS(tenon_entry_info, entry);
+    DEFAULTS(tenon_planned_step_info, step);
+    DEFAULTS(tenon_allocation_info, allocation);
+    DEFAULTS(tenon_timing_info, timing);
     REFUSES(tenon_scheduler_step_count(NULL, &count), "scheduler");
     REFUSES(tenon_scheduler_step_count(scheduler, NULL), "out_count");
     REFUSES(tenon_scheduler_input_count(NULL, &count), "scheduler");

@@ -32,11 +32,11 @@ static void tokens_refuse_null(void) {
 }
 
 static void statistics_refuse_null(void) {
-    DEFAULTS(tenon_session_counts, counts);
+    DEFAULTS(tenon_run_statistics, counts);
     DEFAULTS(tenon_memory_statistics, memory);
-    tenon_session_counts_init(NULL, sizeof counts);
-    REFUSES(tenon_session_statistics(NULL, &counts), "session");
-    REFUSES(tenon_session_statistics(session, NULL), "out_counts");
+    tenon_run_statistics_init(NULL, sizeof counts);
+    REFUSES(tenon_session_run_statistics(NULL, &counts), "session");
+    REFUSES(tenon_session_run_statistics(session, NULL), "out_statistics");
     REFUSES(tenon_session_memory_statistics(NULL, TENON_MEMORY_HOST, &memory), "session");
     REFUSES(tenon_session_memory_statistics(session, TENON_MEMORY_HOST, NULL), "out_statistics");
     REFUSES(tenon_session_reset_memory_peaks(NULL), "session");

@@ -67,10 +67,10 @@ static void a_map_travels_with_its_metadata_and_can_be_received_packed(void) {
     OK(tenon_tensor_map_get_metadata(received, "epoch", &epoch));
     CHECK(strcmp(epoch, "3") == 0);
 
-    DEFAULTS(tenon_packed_info, info);
+    DEFAULTS(tenon_packed_message_info, info);
     tenon_packed_message *packed;
     OK(tenon_sample_queue_receive_packed(queue, 0, &info, &packed));
-    CHECK(info.names_size == 3 && strcmp(info.names, "ab") == 0 && info.layout_count == 5);
+    CHECK(info.names_bytes == 3 && strcmp(info.names, "ab") == 0 && info.layout_count == 5);
     CHECK(info.layouts[1] == TENON_DTYPE_F32 && info.layouts[2] == 2 && info.layouts[4] == 3);
     CHECK(((float *)(intptr_t)info.layouts[0])[5] == 7 && describe().held == 2);
 

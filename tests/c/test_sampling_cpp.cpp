@@ -91,7 +91,7 @@ void a_graph_with_types() {
     CHECK(fails([&] { graph.add("cites", "a", "b", small_graph()); }, "is there already"));
     CHECK(fails([&] { NeighborSampler(graph, {1, 2, 3}); }, "there are 3 fanouts"));
     const NeighborSampler sampler(graph, {9, 0, 0, 9});
-    const TensorMap batch = sampler.sample_hetero({{"author", ids({1})}});
+    const TensorMap batch = sampler.sample_by_type({{"author", ids({1})}});
     CHECK(has(batch, "paper.nodes", {2, 0, 3}) && has(batch, "cites.cols", {1, 2}));
     CHECK(fails([&] { sampler.sample(ids({1})); }, "expected seeds by type"));
 }

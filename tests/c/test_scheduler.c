@@ -35,7 +35,7 @@ static void forward_works(tenon_scheduler *scheduler) {
 
 static void steps_are_generated_read_and_reset(void) {
     tenon_scheduler *scheduler = make("z", false);
-    DEFAULTS(tenon_entry, entry);
+    DEFAULTS(tenon_entry_info, entry);
     OK(tenon_scheduler_generate(scheduler));
     OK(tenon_scheduler_entry_count(scheduler, 0, &count));
     OK(tenon_scheduler_entry_at(scheduler, 0, 0, &entry));
@@ -58,13 +58,14 @@ static void a_plan_runs_in_an_arena_of_its_size(void) {
     tenon_scheduler *scheduler = make("z", false);
     tenon_tensor *arena;
     DEFAULTS(tenon_memory_plan, plan);
-    DEFAULTS(tenon_allocation, y);
+    DEFAULTS(tenon_allocation_info, y);
     DEFAULTS(tenon_tensor_info, info);
     INVALID(tenon_scheduler_allocation_count(scheduler, &count), "no plan yet");
     INVALID(tenon_scheduler_plan(scheduler, NULL, NULL, &plan), "\"x\" is missing");
     OK(tenon_scheduler_plan(scheduler, x, NULL, &plan));
     OK(tenon_scheduler_allocation_at(scheduler, 0, &y));
-    CHECK(strcmp(y.name, "y") == 0 && y.start == 0 && y.end == 2 && y.size == plan.peak_bytes);
+    CHECK(strcmp(y.name, "y") == 0 && y.start == 0 && y.end == 2);
+    CHECK(y.size_bytes == plan.peak_bytes);
     const int64_t size = (int64_t)plan.peak_bytes;
     info.data = memory + 64 - (uintptr_t)memory % 64;
     info.dtype = TENON_DTYPE_U8;
@@ -76,8 +77,8 @@ static void a_plan_runs_in_an_arena_of_its_size(void) {
     forward_works(scheduler);
     CHECK(((char *)info.data)[size - 1] != 0 && ((char *)info.data)[size] == 0);
 
-    DEFAULTS(tenon_timing, timing);
-    DEFAULTS(tenon_planned_step, step);
+    DEFAULTS(tenon_timing_info, timing);
+    DEFAULTS(tenon_planned_step_info, step);
     OK(tenon_scheduler_timing_at(scheduler, 1, &timing));
     OK(tenon_scheduler_planned_step_at(scheduler, timing.planned_step, &step));
     CHECK(strcmp(step.op_type, "MyCopy") == 0 && timing.start_seconds <= timing.end_seconds);
@@ -125,9 +126,9 @@ static void bad_graphs_and_shapes_name_their_node(void) {
 static void a_failing_callback_gives_its_own_reason(void) {
     tenon_scheduler *scheduler = make("y", true);
     forward_works(scheduler);
-    set.status = TENON_DEVICE_ERROR;
+    set.status = TENON_HARDWARE_ERROR;
     set.reason = "it is too hot";
-    FAILS(tenon_scheduler_backward(scheduler, dy, &results), TENON_DEVICE_ERROR,
+    FAILS(tenon_scheduler_backward(scheduler, dy, &results), TENON_HARDWARE_ERROR,
           "node \"y\": its backward failed: it is too hot");
     set.status = -5;
     set.reason = NULL;

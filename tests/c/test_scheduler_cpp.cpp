@@ -97,7 +97,7 @@ void a_plan_is_listed_and_drawn() {
     const tenon::Tensor arena(TENON_DTYPE_U8, {int64_t(scheduler.plan().peak_bytes)});
     scheduler.set_arena(&arena);
     CHECK(holds(scheduler.forward(inputs()), "state", 30, 144));
-    CHECK(scheduler.allocations()[0].size <= scheduler.memory_plan().peak_bytes);
+    CHECK(scheduler.allocations()[0].size_bytes <= scheduler.memory_plan().peak_bytes);
     scheduler.save_diagram(TENON_DIAGRAM_STATIC_GANTT, "slots.mmd");
     std::string first_word;
     std::ifstream("slots.mmd") >> first_word;

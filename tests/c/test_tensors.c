@@ -87,7 +87,7 @@ static void a_refused_wrap_releases_nothing(void) {
     info = transposed_view();
     info.device_type = TENON_DEVICE_CUDA;
     info.device_index = 99;
-    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_DEVICE_ERROR,
+    FAILS(tenon_tensor_wrap(&info, &releases, count_release, &tensor), TENON_HARDWARE_ERROR,
           "cuda:99");
     CHECK(releases == 0);
 }
@@ -126,7 +126,7 @@ static void a_map_keeps_its_order_and_replaces_in_place(void) {
     INVALID(tenon_tensor_map_get_at(map, 2, &got), "index is 2");
     INVALID(tenon_tensor_map_name_at(map, SIZE_MAX, &name), "less than 2");
     INVALID(tenon_tensor_map_get_metadata(map, "key", &name), "no metadata key \"key\"");
-    INVALID(tenon_tensor_map_metadata_key_at(map, 0, &name), "index is 0");
+    INVALID(tenon_tensor_map_metadata_at(map, 0, &name, &name), "index is 0");
     tenon_tensor_destroy(second);
     tenon_tensor_map_destroy(map);
 }
@@ -160,9 +160,10 @@ static void safetensors_files_come_back(void) {
 
     OK(tenon_tensor_map_load_safetensors(NULL, "w.safetensors", TENON_ACCESS_MAP, &map));
     OK(tenon_tensor_map_metadata_count(map, &count));
-    OK(tenon_tensor_map_metadata_key_at(map, 0, &key));
-    OK(tenon_tensor_map_get_metadata(map, key, &value));
+    OK(tenon_tensor_map_metadata_at(map, 0, &key, &value));
     CHECK(count == 1 && strcmp(key, "note") == 0 && strcmp(value, "\"new\"") == 0);
+    OK(tenon_tensor_map_get_metadata(map, "note", &key));
+    CHECK(strcmp(key, value) == 0);
     OK(tenon_tensor_map_get(map, "w", &tensor));
     tenon_tensor_map_destroy(map);
     CHECK(memcmp(floats(tensor, 6), transposed, sizeof transposed) == 0);

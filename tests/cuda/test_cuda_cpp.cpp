@@ -58,7 +58,7 @@ static void a_shareable_tensor_is_not_for_its_own_process() {
         tenon::Tensor::open_ipc(tensor.ipc_handle(), TENON_DTYPE_U8, {8}, context);
         CHECK(false);
     } catch (const tenon::Error &error) {
-        CHECK(error.status() == TENON_DEVICE_ERROR);
+        CHECK(error.status() == TENON_HARDWARE_ERROR);
     }
 }
 

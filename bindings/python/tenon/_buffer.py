@@ -41,12 +41,12 @@ class Buffer:
     @property
     def size(self) -> int:
         """The bytes in use."""
-        return int(self._describe().size)
+        return int(self._describe().size_bytes)
 
     @property
     def capacity(self) -> int:
         """The bytes that it has room for."""
-        return int(self._describe().capacity)
+        return int(self._describe().capacity_bytes)
 
     @property
     def is_borrowed(self) -> bool:
@@ -101,7 +101,7 @@ class Buffer:
 
     def __repr__(self) -> str:
         info = self._describe()
-        return f"<tenon.Buffer of {info.size} bytes, with room for {info.capacity}>"
+        return f"<tenon.Buffer of {info.size_bytes} bytes, with room for {info.capacity_bytes}>"
 
     def _describe(self) -> _types.BufferInfo:
         info = _types.BufferInfo()

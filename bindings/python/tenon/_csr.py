@@ -313,7 +313,7 @@ def edge_ids_code(wanted: bool | None) -> int:
 
 def optional_count(count: int | None, what: str) -> int:
     if count is None:
-        return _types.TENON_ANY_SIZE
+        return _types.TENON_AUTO
     number = _arguments.integer(count, c_int64, what)
     if number < 0:
         raise InvalidArgumentError(f"{what} is {number}; expected 0 or more, or None")
@@ -333,7 +333,7 @@ def _column(column: str | int | None, what: str) -> bytes | None:
 def _choice(value: bool | None, what: str) -> int:
     """To pandas, `header=0` means that there is one, so a number is refused and not misread."""
     if value is None:
-        return _types.TENON_DETECT
+        return _types.TENON_AUTO
     if not isinstance(value, (bool, np.bool_)):
         raise _arguments.wrong_type(value, what, "True, False or None")
     return int(value)

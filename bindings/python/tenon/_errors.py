@@ -48,7 +48,7 @@ class TimedOutError(Error, TimeoutError):
 
 
 class InterruptedCallError(Error, InterruptedError):
-    """A signal or a callback cut a call short. The package deals with this itself."""
+    """A signal cut a call short. The package deals with this itself."""
 
 
 class CancelledError(Error, RuntimeError):

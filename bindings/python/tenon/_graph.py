@@ -7,7 +7,7 @@ import numbers
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import c_char_p, c_int64
+from ctypes import c_int64
 from typing import TYPE_CHECKING, Union
 
 from . import _arguments, _dtypes, _library, _tensor_map
@@ -77,12 +77,9 @@ class Graph:
     @property
     def metadata(self) -> dict[str, str]:
         """What the model's file says about itself, such as a text recogniser's alphabet."""
-        entries, key, value = {}, c_char_p(), c_char_p()
+        count, at = _library.graph_metadata_count, _library.graph_metadata_at
         with self._lock:
-            for index in range(_library.get_count(_library.graph_metadata_count, self._handle)):
-                _library.graph_metadata_at(self._handle, index, key, value)
-                entries[(key.value or b"").decode()] = (value.value or b"").decode()
-        return entries
+            return _library.get_pairs(count, at, self._handle)
 
     def add_input(self, name: str, dtype: DTypeLike, shape: Sequence[int | None]) -> None:
         """Declares a value that each run supplies. A size of None may change from run to run."""

@@ -57,7 +57,7 @@ _ERRORS: dict[int, type[_errors.Error]] = {
     _types.TENON_OUT_OF_MEMORY: _errors.OutOfMemoryError,
     _types.TENON_IO_ERROR: _errors.FileError,
     _types.TENON_INVALID_DATA: _errors.InvalidDataError,
-    _types.TENON_DEVICE_ERROR: _errors.DeviceError,
+    _types.TENON_HARDWARE_ERROR: _errors.DeviceError,
     _types.TENON_INTERNAL_ERROR: _errors.InternalError,
     _types.TENON_TIMED_OUT: _errors.TimedOutError,
     _types.TENON_INTERRUPTED: _errors.InterruptedCallError,
@@ -157,20 +157,20 @@ for _name, _struct in (
     ("buffer_info", _types.BufferInfo),
     ("tensor_info", TensorInfo),
     ("sample_queue_info", _types.SampleQueueInfo),
-    ("packed_info", _types.PackedInfo),
+    ("packed_message_info", _types.PackedMessageInfo),
     ("session_options", SessionOptions),
     ("run_options", _types.RunOptions),
-    ("session_counts", _types.SessionCounts),
+    ("run_statistics", _types.RunStatistics),
     ("value_info", ValueInfo),
     ("memory_plan", MemoryPlan),
     ("step_info", StepInfo),
     ("custom_operator", _types.CustomOperator),
     ("scheduler_options", _types.SchedulerOptions),
     ("forward_options", _types.ForwardOptions),
-    ("entry", _types.Entry),
-    ("planned_step", _types.PlannedStep),
-    ("allocation", _types.Allocation),
-    ("timing", _types.Timing),
+    ("entry_info", _types.EntryInfo),
+    ("planned_step_info", _types.PlannedStepInfo),
+    ("allocation_info", _types.AllocationInfo),
+    ("timing_info", _types.TimingInfo),
     ("sgd_options", _types.SgdOptions),
     ("adam_options", _types.AdamOptions),
     ("conv_problem", ConvProblem),
@@ -182,7 +182,8 @@ for _name, _struct in (
     ("csr_read_options", _types.CsrReadOptions),
     ("csr_info", CsrInfo),
     ("neighbor_sampler_options", _types.NeighborSamplerOptions),
-    ("negative_options", _types.NegativeOptions),
+    ("negative_sampler_options", _types.NegativeSamplerOptions),
+    ("negative_pair_options", _types.NegativePairOptions),
     ("packer_options", _types.PackerOptions),
     ("hetero_hop", _types.HeteroHop),
     ("loader_options", _types.LoaderOptions),
@@ -262,9 +263,8 @@ tensor_map_count = _quick("tensor_map_count", _Map, Ptr(c_size_t))
 tensor_map_name_at = _quick("tensor_map_name_at", _Map, c_size_t, Ptr(c_char_p))
 tensor_map_get_at = _quick("tensor_map_get_at", _Map, c_size_t, _OutTensor)
 tensor_map_set_metadata = _quick("tensor_map_set_metadata", _Map, c_char_p, c_char_p)
-tensor_map_get_metadata = _quick("tensor_map_get_metadata", _Map, c_char_p, Ptr(c_char_p))
 tensor_map_metadata_count = _quick("tensor_map_metadata_count", _Map, Ptr(c_size_t))
-tensor_map_metadata_key_at = _quick("tensor_map_metadata_key_at", _Map, c_size_t, Ptr(c_char_p))
+tensor_map_metadata_at = _quick("tensor_map_metadata_at", _Map, c_size_t, *[Ptr(c_char_p)] * 2)
 tensor_map_load_safetensors = _work(
     "tensor_map_load_safetensors", ContextHandle, c_char_p, c_int32, Ptr(_Map)
 )
@@ -283,7 +283,7 @@ sample_queue_receive_packed = _work(
     "sample_queue_receive_packed",
     _Queue,
     c_int64,
-    Ptr(_types.PackedInfo),
+    Ptr(_types.PackedMessageInfo),
     Ptr(_types.PackedMessageHandle),
 )
 
@@ -330,7 +330,7 @@ session_run = _work("session_run", SessionHandle, _Map, Ptr(_Map))
 session_run_with = _work("session_run_with", SessionHandle, _Map, Ptr(_types.RunOptions), Ptr(_Map))
 session_allocate_outputs = _work("session_allocate_outputs", SessionHandle, _Map, Ptr(_Map))
 session_intermediates = _work("session_intermediates", SessionHandle, _Map, Ptr(_Map))
-session_statistics = _work("session_statistics", SessionHandle, Ptr(_types.SessionCounts))
+session_run_statistics = _work("session_run_statistics", SessionHandle, Ptr(_types.RunStatistics))
 session_memory_statistics = _quick(
     "session_memory_statistics", SessionHandle, c_int32, Ptr(_types.MemoryStatistics)
 )
@@ -377,17 +377,19 @@ scheduler_load_weights = _work("scheduler_load_weights", _Scheduler, _Map)
 scheduler_save_diagram = _work("scheduler_save_diagram", _Scheduler, c_int32, c_char_p)
 scheduler_step_count = _quick("scheduler_step_count", _Scheduler, _Count)
 scheduler_entry_count = _quick("scheduler_entry_count", _Scheduler, c_size_t, _Count)
-scheduler_entry_at = _quick("scheduler_entry_at", _Scheduler, c_size_t, c_size_t, Ptr(_types.Entry))
+scheduler_entry_at = _quick(
+    "scheduler_entry_at", _Scheduler, c_size_t, c_size_t, Ptr(_types.EntryInfo)
+)
 scheduler_planned_step_count = _quick("scheduler_planned_step_count", _Scheduler, _Count)
 scheduler_planned_step_at = _quick(
-    "scheduler_planned_step_at", _Scheduler, c_size_t, Ptr(_types.PlannedStep)
+    "scheduler_planned_step_at", _Scheduler, c_size_t, Ptr(_types.PlannedStepInfo)
 )
 scheduler_allocation_count = _quick("scheduler_allocation_count", _Scheduler, _Count)
 scheduler_allocation_at = _quick(
-    "scheduler_allocation_at", _Scheduler, c_size_t, Ptr(_types.Allocation)
+    "scheduler_allocation_at", _Scheduler, c_size_t, Ptr(_types.AllocationInfo)
 )
 scheduler_timing_count = _quick("scheduler_timing_count", _Scheduler, _Count)
-scheduler_timing_at = _quick("scheduler_timing_at", _Scheduler, c_size_t, Ptr(_types.Timing))
+scheduler_timing_at = _quick("scheduler_timing_at", _Scheduler, c_size_t, Ptr(_types.TimingInfo))
 
 _Problem, _Plan, _Sizes = Ptr(ConvProblem), ConvPlanHandle, Ptr(c_int64)
 conv_problem_output_size = _quick("conv_problem_output_size", _Problem, _Sizes)
@@ -455,22 +457,26 @@ _SamplerSetup = (*_Fanouts, Ptr(_types.NeighborSamplerOptions), Ptr(_Sampler))
 hetero_csr_create = _quick("hetero_csr_create", Ptr(_Hetero))
 hetero_csr_add = _quick("hetero_csr_add", _Hetero, c_char_p, c_char_p, c_char_p, CsrHandle)
 neighbor_sampler_create = _work("neighbor_sampler_create", _Context, CsrHandle, *_SamplerSetup)
-neighbor_sampler_create_hetero = _work(
-    "neighbor_sampler_create_hetero", _Context, _Hetero, *_SamplerSetup
+neighbor_sampler_from_hetero_csr = _work(
+    "neighbor_sampler_from_hetero_csr", _Context, _Hetero, *_SamplerSetup
 )
 neighbor_sampler_set_seed = _quick("neighbor_sampler_set_seed", _Sampler, c_uint64)
 neighbor_sampler_sample = _work("neighbor_sampler_sample", _Sampler, _Tensor, _Tensor, _OutMap)
-neighbor_sampler_sample_hetero = _work(
-    "neighbor_sampler_sample_hetero", _Sampler, _Map, _Map, _OutMap
+neighbor_sampler_sample_by_type = _work(
+    "neighbor_sampler_sample_by_type", _Sampler, _Map, _Map, _OutMap
 )
 neighbor_sampler_draw = _work("neighbor_sampler_draw", _Sampler, _Tensor, _Tensor, c_int64, _OutMap)
 
 _Negative, _NegativeCall = (
     _types.NegativeSamplerHandle,
-    (c_size_t, Ptr(_types.NegativeOptions), _OutMap),
+    (c_size_t, Ptr(_types.NegativePairOptions), _OutMap),
 )
 negative_sampler_create = _work(
-    "negative_sampler_create", _Context, CsrHandle, c_uint64, Ptr(_Negative)
+    "negative_sampler_create",
+    _Context,
+    CsrHandle,
+    Ptr(_types.NegativeSamplerOptions),
+    Ptr(_Negative),
 )
 negative_sampler_set_seed = _quick("negative_sampler_set_seed", _Negative, c_uint64)
 negative_sampler_sample = _work("negative_sampler_sample", _Negative, *_NegativeCall)
@@ -536,3 +542,12 @@ def get_string(function: Function, *arguments: object) -> str:
     string = c_char_p()
     function(*arguments, string)
     return (string.value or b"").decode()
+
+
+def get_pairs(count: Function, at: Function, handle: _types.Handle) -> dict[str, str]:
+    """Reads metadata through the functions that count its pairs and give each."""
+    key, value, pairs = c_char_p(), c_char_p(), {}
+    for index in range(get_count(count, handle)):
+        at(handle, index, key, value)
+        pairs[(key.value or b"").decode()] = (value.value or b"").decode()
+    return pairs

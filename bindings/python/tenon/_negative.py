@@ -31,8 +31,9 @@ class NegativeSampler:
         self._handle = _types.NegativeSamplerHandle()
         self._handle.keeps = csr = csr_handle(graph)
         c_context = context_handle(choose_context(threads, context, graph))
-        c_seed = _arguments.integer(seed, c_uint64, "seed")
-        _library.negative_sampler_create(c_context, csr, c_seed, self._handle)
+        options = _types.NegativeSamplerOptions()
+        options.seed = _arguments.integer(seed, c_uint64, "seed")
+        _library.negative_sampler_create(c_context, csr, options, self._handle)
 
     def set_seed(self, seed: int) -> None:
         """Starts the sequence of samples that a new sampler with this seed would give."""
@@ -75,8 +76,8 @@ class NegativeSampler:
         return pairs["rows"], pairs["cols"]
 
 
-def _options(trials: int, padding: bool, exclude_self_loops: bool) -> _types.NegativeOptions:
-    options = _types.NegativeOptions()
+def _options(trials: int, padding: bool, exclude_self_loops: bool) -> _types.NegativePairOptions:
+    options = _types.NegativePairOptions()
     options.trials = _arguments.integer(trials, c_size_t, "trials")
     options.padding, options.exclude_self_loops = bool(padding), bool(exclude_self_loops)
     return options

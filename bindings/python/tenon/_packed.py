@@ -22,7 +22,7 @@ Convert = Callable[[Any], Any]
 _LONGEST_CALL_MS = 250
 
 _CODES = {dtype: code for code, dtype in _dtypes.NUMPY.items()}
-_BLANK_INFO = bytes(_types.PackedInfo())
+_BLANK_INFO = bytes(_types.PackedMessageInfo())
 
 
 class _Block(ctypes.Array):  # type: ignore[type-arg]
@@ -92,7 +92,10 @@ def receive(
     convert: Convert | None = None,
 ) -> dict[str, Any]:
     """`as_bfloat16` gets each such tensor as an int16 array, and `convert` the other arrays."""
-    info, message = _types.PackedInfo.from_buffer_copy(_BLANK_INFO), _types.PackedMessageHandle()
+    info, message = (
+        _types.PackedMessageInfo.from_buffer_copy(_BLANK_INFO),
+        _types.PackedMessageHandle(),
+    )
     wait(_library.sample_queue_receive_packed, timeout_ms, (queue,), (info, message))
     layouts = info.layouts[: info.layout_count]
     tensors: dict[str, Any] = {}
@@ -101,7 +104,7 @@ def receive(
     start, end = layouts[0], 0
     block: Any = _Block.from_address(start)
     block.message = message
-    for name in info.names[: info.names_size - 1].decode().split("\0"):
+    for name in info.names[: info.names_bytes - 1].decode().split("\0"):
         address, code, rank = layouts[end : end + 3]
         end += 3 + rank
         shape, dtype = layouts[end - rank : end], _dtypes.NUMPY.get(code)

@@ -21,10 +21,11 @@ def run(call: Callable[[Any], None], progress: Progress | None) -> None:
     errors: list[BaseException] = []
     has_ended = threading.Event()
 
-    def report(_user_data: object, bytes_read: int, total_bytes: int) -> int:
+    def report(_user_data: object, read_bytes: int, total_bytes: int) -> int:
         try:
             if progress is not None:
-                progress(bytes_read, None if total_bytes == _types.TENON_ANY_SIZE else total_bytes)
+                is_known = total_bytes != _types.TENON_UNKNOWN_BYTES
+                progress(read_bytes, total_bytes if is_known else None)
         except BaseException as error:
             errors.append(error)
         return len(errors)

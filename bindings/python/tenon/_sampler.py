@@ -125,7 +125,7 @@ class HeteroNeighborSampler(Sampler[Mapping[EdgeType, Csr], HeteroFanouts, Heter
             _tensor_map.from_dict(seeds, "seeds"),
             None if times is None else _tensor_map.from_dict(times, "times"),
         )
-        sample = _library.neighbor_sampler_sample_hetero
+        sample = _library.neighbor_sampler_sample_by_type
         return self._batch(_tensor_map.result(sample, self._handle, *inputs), {})
 
     def _create(
@@ -140,7 +140,7 @@ class HeteroNeighborSampler(Sampler[Mapping[EdgeType, Csr], HeteroFanouts, Heter
             _library.hetero_csr_add(typed, name.encode(), *ends, self._handle.keeps[-1])
             self._edge_types[name] = edge_type
         counts = _arguments.int64s(_joined(fanouts, list(graph)), "fanouts")
-        _library.neighbor_sampler_create_hetero(
+        _library.neighbor_sampler_from_hetero_csr(
             context_handle(self.context), typed, counts, len(counts), options, self._handle
         )
 

@@ -66,23 +66,23 @@ class Timing:
 Record = TypeVar("Record", Entry, PlannedStep, Allocation, Timing)
 
 _SOURCES: dict[type, tuple[type[_types.Struct], _library.Function, _library.Function]] = {
-    Entry: (_types.Entry, _library.scheduler_entry_count, _library.scheduler_entry_at),
+    Entry: (_types.EntryInfo, _library.scheduler_entry_count, _library.scheduler_entry_at),
     PlannedStep: (
-        _types.PlannedStep,
+        _types.PlannedStepInfo,
         _library.scheduler_planned_step_count,
         _library.scheduler_planned_step_at,
     ),
     Allocation: (
-        _types.Allocation,
+        _types.AllocationInfo,
         _library.scheduler_allocation_count,
         _library.scheduler_allocation_at,
     ),
-    Timing: (_types.Timing, _library.scheduler_timing_count, _library.scheduler_timing_at),
+    Timing: (_types.TimingInfo, _library.scheduler_timing_count, _library.scheduler_timing_at),
 }
 
 
 def records(kind: type[Record], *arguments: object) -> list[Record]:
-    """Reads one of a scheduler's lists, whose structs have the same fields as `kind`."""
+    """Reads one of a scheduler's lists, whose structs have the fields of `kind`."""
     struct, count, at = _SOURCES[kind]
     info, names, found = struct(), [field.name for field in fields(kind)], []
     for index in range(_library.get_count(count, *arguments)):
@@ -92,7 +92,7 @@ def records(kind: type[Record], *arguments: object) -> list[Record]:
 
 
 def _field(info: _types.Struct, name: str) -> Any:
-    value = getattr(info, name)
+    value = getattr(info, "size_bytes" if name == "size" else name)
     if name == "node" and value == _types.TENON_NO_NODE:
         return None
     if name == "is_backward":

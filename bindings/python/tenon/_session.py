@@ -204,8 +204,8 @@ class Session:
 
     def statistics(self) -> SessionStatistics:
         """Counts its runs and plans."""
-        counts = _types.SessionCounts()
-        _library.session_statistics(self._handle, counts)
+        counts = _types.RunStatistics()
+        _library.session_run_statistics(self._handle, counts)
         return SessionStatistics(*(getattr(counts, it.name) for it in fields(SessionStatistics)))
 
     def memory_statistics(self, kind: str = "host") -> MemoryStatistics:

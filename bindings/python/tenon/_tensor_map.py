@@ -49,11 +49,8 @@ def result(function: _library.Function, *arguments: object) -> dict[str, Any]:
 
 
 def metadata(handle: TensorMapHandle) -> dict[str, str]:
-    pairs = {}
-    for index in range(_library.get_count(_library.tensor_map_metadata_count, handle)):
-        key = _library.get_string(_library.tensor_map_metadata_key_at, handle, index)
-        pairs[key] = _library.get_string(_library.tensor_map_get_metadata, handle, key.encode())
-    return pairs
+    count, at = _library.tensor_map_metadata_count, _library.tensor_map_metadata_at
+    return _library.get_pairs(count, at, handle)
 
 
 def set_metadata(handle: TensorMapHandle, pairs: Mapping[str, str]) -> None:

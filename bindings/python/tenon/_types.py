@@ -24,7 +24,7 @@ TENON_UNSUPPORTED = 2
 TENON_OUT_OF_MEMORY = 3
 TENON_IO_ERROR = 4
 TENON_INVALID_DATA = 5
-TENON_DEVICE_ERROR = 6
+TENON_HARDWARE_ERROR = 6
 TENON_INTERNAL_ERROR = 7
 TENON_TIMED_OUT = 8
 TENON_INTERRUPTED = 9
@@ -35,7 +35,7 @@ TENON_LOG_INFO = 2
 TENON_LOG_WARNING = 3
 TENON_DEVICE_CPU = 1
 TENON_DEVICE_CUDA = 2
-TENON_ISA_DEFAULT = 0
+TENON_ISA_AUTO = 0
 TENON_MEMORY_HOST = 0
 TENON_MEMORY_PINNED = 1
 TENON_MEMORY_DEVICE = 2
@@ -57,7 +57,8 @@ TENON_DIAGRAM_SVG = 0
 TENON_DIAGRAM_GANTT = 1
 TENON_DIAGRAM_STATIC_GANTT = 2
 TENON_DIAGRAM_CHROME_TRACE = 3
-TENON_DETECT = -1
+TENON_AUTO = -1
+TENON_UNKNOWN_BYTES = -1
 TENON_CSR_MODE_DMA = 0
 TENON_CSR_MODE_ZERO_COPY = 1
 
@@ -208,8 +209,8 @@ class BufferInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("data", c_void_p),
-        ("size", c_size_t),
-        ("capacity", c_size_t),
+        ("size_bytes", c_size_t),
+        ("capacity_bytes", c_size_t),
         ("is_borrowed", c_int32),
         ("reserved", c_int32),
     )
@@ -270,13 +271,13 @@ class SampleQueueInfo(Struct):
     )
 
 
-class PackedInfo(Struct):
+class PackedMessageInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("layouts", POINTER(c_int64)),
         ("layout_count", c_size_t),
         ("names", POINTER(ctypes.c_char)),  # As a c_char_p, it would end at the first NUL.
-        ("names_size", c_size_t),
+        ("names_bytes", c_size_t),
     )
 
 
@@ -320,7 +321,7 @@ class RunOptions(Struct):
     )
 
 
-class SessionCounts(Struct):
+class RunStatistics(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("runs", c_uint64),
@@ -408,7 +409,7 @@ class ForwardOptions(Struct):
     )
 
 
-class Entry(Struct):
+class EntryInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("name", c_char_p),
@@ -420,7 +421,7 @@ class Entry(Struct):
     )
 
 
-class PlannedStep(Struct):
+class PlannedStepInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("name", c_char_p),
@@ -434,18 +435,18 @@ class PlannedStep(Struct):
     )
 
 
-class Allocation(Struct):
+class AllocationInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("name", c_char_p),
         ("offset", c_size_t),
-        ("size", c_size_t),
+        ("size_bytes", c_size_t),
         ("start", c_size_t),
         ("end", c_size_t),
     )
 
 
-class Timing(Struct):
+class TimingInfo(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("planned_step", c_size_t),
@@ -496,9 +497,9 @@ class ConvOptions(Struct):
         ("output_zero_point", c_int32),
         ("allow_winograd", c_int32),
         ("changing_weights", c_int32),
-        ("reserved", c_int32),
         ("allow_tf32", c_int32),
         ("autotune", c_int32),
+        ("reserved", c_int32),
         ("tile_rows", c_size_t),
         ("tile_columns", c_size_t),
     )
@@ -614,7 +615,11 @@ class PackerOptions(Struct):
     _fields_ = (("struct_size", c_size_t), ("alignment", c_size_t), ("search_steps", c_size_t))
 
 
-class NegativeOptions(Struct):
+class NegativeSamplerOptions(Struct):
+    _fields_ = (("struct_size", c_size_t), ("seed", c_uint64))
+
+
+class NegativePairOptions(Struct):
     _fields_ = (
         ("struct_size", c_size_t),
         ("trials", c_size_t),

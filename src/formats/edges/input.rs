@@ -57,7 +57,7 @@ impl Meter<'_> {
                 Progress { bytes_read: bytes_read.min(most), total_bytes }
             }
         };
-        ensure!((self.watcher)(progress).is_continue(), Interrupted, "the caller stopped the read");
+        ensure!((self.watcher)(progress).is_continue(), Cancelled, "the caller stopped the read");
         Ok(())
     }
 }

@@ -1,7 +1,8 @@
 """The names of GraphLearn-for-PyTorch's native module, `py_graphlearn_torch`.
 
-They take and give torch tensors. PyTorch is imported when one of them first needs it. The CUDA
-names always exist, and raise on use where there is no GPU.
+`install()` has the `graphlearn_torch` package use them. They take and give torch tensors, and
+PyTorch is imported when one of them first needs it. The CUDA names always exist, and raise on use
+where there is no GPU.
 """
 
 from ._graph import CPUSubGraphOp, CUDASubGraphOp, Graph, GraphMode, SubGraph
@@ -13,6 +14,7 @@ from ._inducers import (
     cpu_stitch_sample_results,
     cuda_stitch_sample_results,
 )
+from ._install import install
 from ._queue import QueueTimeoutError, SampleQueue
 from ._samplers import (
     CPURandomNegativeSampler,
@@ -46,4 +48,5 @@ __all__ = [
     "UnifiedTensor",
     "cpu_stitch_sample_results",
     "cuda_stitch_sample_results",
+    "install",
 ]

@@ -5,6 +5,10 @@
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-frameworks  the real frameworks on Tenon; ARGS='-m quick' runs the part that takes seconds
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
+# make test-languages  the Go, Node and Java examples, each if its toolchain is there
+# make toolchains    install Go, a JDK and clang-format from conda-forge in build/, for those tests
+# make test-pythons  install the wheel for the oldest and the newest Python, from conda-forge
+# make test-from-source  pip install from git and from the sdist; each compiles Tenon anew
 # make test-cuda     the CUDA tests, on the emulator; with GPU=1, on this machine's GPUs
 # make gpu-bundle    a folder that runs those tests and the GPU benchmarks with no cargo or network
 # make ptx           compile kernels/*.cu to the committed PTX
@@ -19,6 +23,7 @@
 # make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
 # make bench-gpu-sampling  time sampling and gather on a GPU; takes ARGS=...
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
+# make wheel sdist   the Python packages, in DIST (dist)
 # make clean         remove all that was built; the demo's downloads stay
 
 CARGO ?= cargo
@@ -41,6 +46,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
 .PHONY: test-frameworks bench-graphlearn
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
+.PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
 # Cargo uses every core by itself.
 .NOTPARALLEL:
@@ -60,6 +66,10 @@ $(COMMAND): $(SOURCES)
 
 install: $(COMMAND)
 	@packaging/install.sh "$(RELEASE)" $(VERSION)
+
+DIST ?= dist
+wheel sdist: build/package-venv/ready
+	build/package-venv/bin/python -m hatchling build --target $@ --directory "$(DIST)"
 
 # The path travels in the environment, where neither make nor the shell interprets it.
 unexport IMAGE
@@ -82,11 +92,31 @@ test-rust:
 test-c: all
 	tests/c/run.sh "$(RELEASE)"
 
-test-python: all $(DEMO_PROGRAMS) build/test-venv/ready
+test-python: all $(DEMO_PROGRAMS) build/test-venv/ready build/package-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
 
 test-frameworks: all build/frameworks-venv/ready
 	$(USE_CHECKOUT) build/frameworks-venv/bin/python -m pytest tests/frameworks $(ARGS)
+
+test-languages: all build/test-venv/ready
+	PATH="$(CURDIR)/build/toolchains/bin:$$PATH" \
+	    build/test-venv/bin/python -m pytest -rfEs tests/make/languages.py
+
+toolchains: build/toolchains/bin/go
+build/toolchains/bin/go:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/toolchains" --channel conda-forge \
+	    go-nocgo openjdk=25 clang-format=21
+
+PYTHONS ?= build/python-3.9/bin/python build/python-3.15/bin/python
+test-pythons: all build/test-venv/ready $(PYTHONS)
+	TENON_PYTHONS="$$(realpath $(PYTHONS) | paste -sd:)" \
+	    build/test-venv/bin/python -m pytest tests/make/test_wheel.py
+
+build/python-%/bin/python:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/python-$*" --channel conda-forge python=$*
+
+test-from-source: build/test-venv/ready
+	build/test-venv/bin/python -m pytest tests/make/from_source.py $(ARGS)
 
 # A virtual environment with NVIDIA's compiler.
 CUDA_TOOLS ?= build/cuda-venv
@@ -192,12 +222,14 @@ build/pyg-env/bin/python:
 build/sampling-venv/ready: benches/sampling/requirements.txt
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
+build/package-venv/ready: packaging/requirements.txt
 build/queue-venv/ready: benches/queue-requirements.txt
 build/frameworks-venv/ready: tests/frameworks/requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
 $(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/frameworks-venv/ready \
+build/package-venv/ready \
 build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^

@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("as_a_user")
+
+import as_a_user  # noqa: E402
+
 
 @pytest.fixture(scope="session")
 def root():
@@ -22,3 +26,17 @@ def make(root):
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def prefix(make, tmp_path_factory):
+    """Where `make install` has put Tenon."""
+    prefix = tmp_path_factory.mktemp("install") / "my prefix"
+    result = make("install", f"PREFIX={prefix}")
+    assert result.returncode == 0, result.stderr
+    return prefix
+
+
+@pytest.fixture
+def user(tmp_path):
+    return as_a_user.User(tmp_path)

@@ -1,75 +1,73 @@
 """Programs build against an installed Tenon, shared and static, with pkg-config and CMake."""
 
-import os
 import shlex
 import shutil
-import subprocess
 
 import pytest
+from as_a_user import needs
 
 CMAKE_PROJECT = """
 cmake_minimum_required(VERSION 3.13)
 project(user C)
-find_package(tenon 0.1 REQUIRED)
 find_package(tenon 99 QUIET)
 if(tenon_FOUND)
   message(FATAL_ERROR "another major version was accepted")
 endif()
-add_executable(shared stripes.c)
-target_link_libraries(shared tenon::tenon)
-add_executable(static stripes.c)
-target_link_libraries(static tenon::tenon_static)
+find_package(tenon 0.1 REQUIRED)
+foreach(example run_onnx sample_graph)
+  add_executable(${example}_shared ${example}.c)
+  target_link_libraries(${example}_shared tenon::tenon)
+  add_executable(${example}_static ${example}.c)
+  target_link_libraries(${example}_static tenon::tenon_static)
+endforeach()
 """
+EXAMPLES = ["run_onnx", "sample_graph"]
 
 
-def needs(program):
-    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+def check_examples(user, folder, linkage):
+    run_onnx, sample_graph = (folder / f"{example}_{linkage}" for example in EXAMPLES)
+    user.check_run_onnx(run_onnx)
+    user.check_sample_graph(sample_graph)
+    assert ("libtenon.so.0" in user.run("readelf", "--dynamic", run_onnx)) == (linkage == "shared")
 
 
-def run(*command, **variables):
-    environment = {**os.environ, **variables}
-    return subprocess.check_output(command, env=environment, text=True)
+def test_the_command_runs(user, prefix):
+    user.check_command(prefix / "bin/tenon")
 
 
-def assert_runs(program, is_shared):
-    assert run(program).count("right") == 4
-    assert ("libtenon.so.0" in run("readelf", "--dynamic", program)) == is_shared
-
-
-@pytest.fixture(scope="module")
-def prefix(make, tmp_path_factory):
-    prefix = tmp_path_factory.mktemp("install") / "my prefix"
-    result = make("install", f"PREFIX={prefix}")
-    assert result.returncode == 0, result.stderr
-    return prefix
-
-
-def test_the_command_and_every_header_are_installed(root, prefix):
-    assert "operators" in run(prefix / "bin/tenon", "info")
-    assert sorted(os.listdir(prefix / "include")) == sorted(os.listdir(root / "include"))
+def test_every_header_is_installed(root, prefix):
+    installed, ours = (
+        {path.relative_to(top) for path in top.glob("include/**/*")} for top in [prefix, root]
+    )
+    assert installed == ours
 
 
 @needs("pkg-config")
-@pytest.mark.parametrize("is_shared", [True, False])
-def test_pkg_config(root, prefix, tmp_path, is_shared):
-    query = ["pkg-config", "--cflags", "--libs", "tenon", *([] if is_shared else ["--static"])]
-    flags = shlex.split(run(*query, PKG_CONFIG_PATH=str(prefix / "lib/pkgconfig")))
-    if is_shared:
+@pytest.mark.parametrize("linkage", ["shared", "static"])
+def test_pkg_config(root, prefix, user, linkage):
+    user.variables["PKG_CONFIG_PATH"] = str(prefix / "lib/pkgconfig")
+    flags = shlex.split(user.run("pkg-config", f"--{linkage}", "--cflags", "--libs", "tenon"))
+    if linkage == "shared":
         flags.append(f"-Wl,-rpath,{prefix}/lib")
     else:
         flags[flags.index("-ltenon")] = "-l:libtenon.a"
-    run("cc", root / "examples-c/stripes.c", "-o", tmp_path / "program", *flags)
-    assert_runs(tmp_path / "program", is_shared)
+    for example in EXAMPLES:
+        user.run("cc", root / f"examples-c/{example}.c", "-o", f"{example}_{linkage}", *flags)
+    check_examples(user, user.folder, linkage)
 
 
 @needs("cmake")
-def test_cmake(root, prefix, tmp_path):
-    (tmp_path / "CMakeLists.txt").write_text(CMAKE_PROJECT)
-    shutil.copy(root / "examples-c/stripes.c", tmp_path)
-    run("cmake", "-S", tmp_path, "-B", tmp_path / "out", f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path / "out")
-    assert_runs(tmp_path / "out/shared", is_shared=True)
-    assert_runs(tmp_path / "out/static", is_shared=False)
+def test_cmake_finds_a_tree_that_was_moved(root, make, user):
+    result = make("install", f"PREFIX={user.folder}/first")
+    assert result.returncode == 0, result.stderr
+    prefix = (user.folder / "first").rename(user.folder / "my prefix")
+    (user.folder / "CMakeLists.txt").write_text(CMAKE_PROJECT)
+    for example in EXAMPLES:
+        shutil.copy(root / f"examples-c/{example}.c", user.folder)
+    user.run("cmake", "-S", ".", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}")
+    user.run("cmake", "--build", "out")
+    for linkage in ["shared", "static"]:
+        check_examples(user, user.folder / "out", linkage)
 
 
 def test_a_staged_install_names_only_its_final_place(make, tmp_path):

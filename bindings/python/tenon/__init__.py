@@ -1,4 +1,4 @@
-"""Fast neural-network inference on numpy arrays and DLPack tensors.
+"""Fast neural networks and graph sampling on numpy arrays and DLPack tensors.
 
 session = tenon.Session("model.onnx")
 outputs = session.run({"input": array})

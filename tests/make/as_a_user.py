@@ -35,9 +35,8 @@ print(json.dumps([tenon.get_library(), outputs["y"].tolist(), edges.tolist()]))
 """
 
 
-def needs(*programs):
-    absent = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(absent), reason=f"{' and '.join(absent)} is not installed")
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
 
 
 def model():

@@ -18,12 +18,12 @@ PYTHONS = (os.environ.get("TENON_PYTHONS") or sys.executable).split(os.pathsep)
 # Only a framework's absence excuses a module; syntax or a name that this Python lacks does not.
 IMPORT_EVERYTHING = """
 import importlib, pkgutil, tenon
+from tenon.compat._frameworks import FrameworkError
 for module in pkgutil.walk_packages(tenon.__path__, "tenon."):
     try:
         importlib.import_module(module.name)
-    except ImportError as error:
-        if not isinstance(error.__cause__ or error.__context__ or error, ModuleNotFoundError):
-            raise
+    except (FrameworkError, ModuleNotFoundError) as error:
+        assert not (error.name or "").startswith("tenon"), error
 """
 
 

@@ -12,6 +12,8 @@ from ._network import SchedulerError
 
 
 class OptimizeStrategy(enum.Enum):
+    """Aidge's orders for packing. Each gives the plan that Tenon's packer found."""
+
     OptimizeMaxLifetimeMinSizeFirst = enum.auto()
     OptimizeMaxLifetimeMaxSizeFirst = enum.auto()
     OptimizeMaxHoleMaxLifetimeFirst = enum.auto()
@@ -40,12 +42,15 @@ class MemoryPlane:
     count: int = 1
 
     def get_size(self) -> int:
+        """The output's size in bytes."""
         return self.size
 
     def get_contiguous_offset(self) -> int:
+        """Where the output starts in the arena."""
         return self.mem_space.offset
 
     def get_wrapped_size(self) -> int:
+        """Always 0, since no output wraps around its space."""
         return 0
 
     get_useful_size = get_contiguous_size = get_limit = get_size
@@ -60,9 +65,11 @@ class MemoryManager:
         self._planes = {node: list(map(_plane, outputs)) for node, outputs in places.items()}
 
     def get_peak_usage(self) -> int:
+        """The size of the arena."""
         return self._peak_bytes
 
     def get_max_lifetime(self) -> int:
+        """The last tick at which any output is in use."""
         planes = [plane for planes in self._planes.values() for plane in planes]
         return max((plane.mem_space.released for plane in planes), default=0)
 
@@ -75,9 +82,11 @@ class MemoryManager:
         return list(self._planes[node])
 
     def get_nb_planes(self, node: Any) -> int:
+        """How many of a node's outputs are in the arena."""
         return len(self._planes.get(node, ()))
 
     def get_offset(self, node: Any, plane: int = 0) -> int:
+        """Where one of a node's outputs starts in the arena."""
         return self._plane(node, plane).get_contiguous_offset()
 
     def get_size(self, node: Any, plane: int | None = None) -> int:

@@ -25,9 +25,11 @@ class Node:
     op_type: str
 
     def name(self) -> str:
+        """The node's name in its graph."""
         return self.label
 
     def type(self) -> str:
+        """The operator's type, which is "Producer" for an input or a constant."""
         return "Producer" if self.op_type in ("Input", "Constant") else self.op_type
 
 

@@ -20,6 +20,8 @@ _ALIGNMENT = 64
 
 
 class SchedulingPolicy(enum.Enum):
+    """The order in which a `SequentialScheduler` runs its nodes."""
+
     Default = enum.auto()
     AsSoonAsPossible = enum.auto()
     AsLateAsPossible = enum.auto()
@@ -60,6 +62,7 @@ class Scheduler:
         self._inputs: dict[str, Any] = {}
 
     def graph_view(self) -> Any:
+        """The graph that this was made for."""
         return self._graph
 
     def generate_scheduling(self) -> None:
@@ -146,6 +149,7 @@ class SequentialScheduler(_Runner):
     """Runs one node at a time, each on all threads."""
 
     def set_scheduling_policy(self, policy: Any) -> None:
+        """Chooses the order, by a `SchedulingPolicy` of this module or of Aidge."""
         name = getattr(policy, "name", None)
         if name not in SchedulingPolicy.__members__:
             known = list(SchedulingPolicy.__members__)

@@ -68,9 +68,11 @@ class MatrixCoord(_Coord):
         super().__init__(row=row, column=column)
 
     def row(self) -> int:
+        """The vertical number."""
         return self._values[0]
 
     def column(self) -> int:
+        """The horizontal number."""
         return self._values[1]
 
 
@@ -81,19 +83,25 @@ class GemmCoord(_Coord):
         super().__init__(m=m, n=n, k=k)
 
     def m(self) -> int:
+        """How many rows the product has."""
         return self._values[0]
 
     def n(self) -> int:
+        """How many columns the product has."""
         return self._values[1]
 
     def k(self) -> int:
+        """How many terms each of its sums has."""
         return self._values[2]
 
     def mk(self) -> MatrixCoord:
+        """The extent of A."""
         return MatrixCoord(self.m(), self.k())
 
     def kn(self) -> MatrixCoord:
+        """The extent of B."""
         return MatrixCoord(self.k(), self.n())
 
     def mn(self) -> MatrixCoord:
+        """The extent of the product."""
         return MatrixCoord(self.m(), self.n())

@@ -28,6 +28,7 @@ class Layout(abc.ABC):
         return cls(*cls._packed_strides(*instance(extent, Tensor4DCoord, "extent")))
 
     def stride(self) -> Tensor3DCoord:
+        """The three strides, in elements."""
         return self._stride
 
     def __repr__(self) -> str:

@@ -30,9 +30,11 @@ class TensorRef:
         self._layout = layout
 
     def data(self) -> int:
+        """The address of the first element."""
         return self._address
 
     def layout(self) -> Layout:
+        """Where the other elements lie."""
         return self._layout
 
     def __repr__(self) -> str:
@@ -40,34 +42,50 @@ class TensorRef:
 
 
 class TensorRefF16NHWC(TensorRef):
+    """Refers to float16, channels last."""
+
     _dtype, _layout_class = "float16", TensorNHWC
 
 
 class TensorRefBF16NHWC(TensorRef):
+    """Refers to bfloat16, channels last."""
+
     _dtype, _layout_class = "bfloat16", TensorNHWC
 
 
 class TensorRefF32NHWC(TensorRef):
+    """Refers to float32, channels last."""
+
     _dtype, _layout_class = "float32", TensorNHWC
 
 
 class TensorRefF64NHWC(TensorRef):
+    """Refers to float64, channels last."""
+
     _dtype, _layout_class = "float64", TensorNHWC
 
 
 class TensorRefS32NHWC(TensorRef):
+    """Refers to int32, channels last."""
+
     _dtype, _layout_class = "int32", TensorNHWC
 
 
 class TensorRefS8NHWC(TensorRef):
+    """Refers to int8, channels last."""
+
     _dtype, _layout_class = "int8", TensorNHWC
 
 
 class TensorRefS8NC32HW32(TensorRef):
+    """Refers to an int8 image or output, in blocks of 32 channels."""
+
     _dtype, _layout_class = "int8", TensorNC32HW32
 
 
 class TensorRefS8C32RSK32(TensorRef):
+    """Refers to int8 filters, in blocks of 32 channels."""
+
     _dtype, _layout_class = "int8", TensorC32RSK32
 
 

@@ -23,6 +23,7 @@ class Scalar:
             self.storage = self._store(value)
 
     def value(self) -> float:
+        """The number, after its conversion to this type."""
         return self.storage
 
     def __float__(self) -> float:
@@ -37,22 +38,32 @@ class Scalar:
 
 
 class int8(Scalar):
+    """A signed 8-bit integer."""
+
     dtype = "int8"
 
 
 class int32(Scalar):
+    """A signed 32-bit integer."""
+
     dtype = "int32"
 
 
 class float32(Scalar):
+    """An IEEE single-precision number."""
+
     dtype = "float32"
 
 
 class float64(Scalar):
+    """An IEEE double-precision number."""
+
     dtype = "float64"
 
 
 class float16(Scalar):
+    """An IEEE half-precision number, stored as its bits."""
+
     dtype = "float16"
 
     def value(self) -> float:
@@ -63,6 +74,8 @@ class float16(Scalar):
 
 
 class bfloat16(Scalar):
+    """The upper half of a float32, rounded, and stored as its bits."""
+
     dtype = "bfloat16"
 
     def value(self) -> float:

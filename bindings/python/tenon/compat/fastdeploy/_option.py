@@ -110,31 +110,40 @@ class RuntimeOption(Fields):
     # The rest are the deprecated ways to reach `paddle_infer_option` and `trt_option`.
 
     def set_paddle_mkldnn(self, use_mkldnn: bool = True) -> None:
+        """Sets `paddle_infer_option.enable_mkldnn`."""
         self.paddle_infer_option.enable_mkldnn = use_mkldnn
 
     def set_paddle_mkldnn_cache_size(self, cache_size: int) -> None:
+        """Sets `paddle_infer_option.mkldnn_cache_size`."""
         self.paddle_infer_option.mkldnn_cache_size = cache_size
 
     def enable_paddle_log_info(self) -> None:
+        """Turns `paddle_infer_option.enable_log_info` on."""
         self.paddle_infer_option.enable_log_info = True
 
     def disable_paddle_log_info(self) -> None:
+        """Turns `paddle_infer_option.enable_log_info` off."""
         self.paddle_infer_option.enable_log_info = False
 
     def enable_paddle_to_trt(self) -> None:
+        """Chooses the Paddle backend, and turns `paddle_infer_option.enable_trt` on."""
         self.backend = Backend.PDINFER
         self.paddle_infer_option.enable_trt = True
 
     def enable_paddle_trt_collect_shape(self) -> None:
+        """Turns `paddle_infer_option.collect_trt_shape` on."""
         self.paddle_infer_option.collect_trt_shape = True
 
     def disable_paddle_trt_collect_shape(self) -> None:
+        """Turns `paddle_infer_option.collect_trt_shape` off."""
         self.paddle_infer_option.collect_trt_shape = False
 
     def delete_paddle_backend_pass(self, pass_name: str) -> None:
+        """Calls `paddle_infer_option.delete_pass`."""
         self.paddle_infer_option.delete_pass(pass_name)
 
     def disable_paddle_trt_ops(self, ops: Sequence[str]) -> None:
+        """Calls `paddle_infer_option.disable_trt_ops`."""
         self.paddle_infer_option.disable_trt_ops(ops)
 
     def set_ipu_config(
@@ -144,6 +153,7 @@ class RuntimeOption(Fields):
         available_memory_proportion: float = 1.0,
         enable_half_partial: bool = False,
     ) -> None:
+        """Calls `paddle_infer_option.set_ipu_config`."""
         self.paddle_infer_option.set_ipu_config(
             enable_fp16, replica_num, available_memory_proportion, enable_half_partial
         )
@@ -155,6 +165,7 @@ class RuntimeOption(Fields):
         opt_shape: Sequence[int] | None = None,
         max_shape: Sequence[int] | None = None,
     ) -> None:
+        """Calls `trt_option.set_shape`."""
         self.trt_option.set_shape(tensor_name, min_shape, opt_shape, max_shape)
 
     def set_trt_input_data(
@@ -164,21 +175,27 @@ class RuntimeOption(Fields):
         opt_input_data: Sequence[float] | None = None,
         max_input_data: Sequence[float] | None = None,
     ) -> None:
+        """Calls `trt_option.set_input_data`."""
         self.trt_option.set_input_data(tensor_name, min_input_data, opt_input_data, max_input_data)
 
     def set_trt_cache_file(self, cache_file_path: str) -> None:
+        """Sets `trt_option.serialize_file`."""
         self.trt_option.serialize_file = cache_file_path
 
     def enable_trt_fp16(self) -> None:
+        """Turns `trt_option.enable_fp16` on."""
         self.trt_option.enable_fp16 = True
 
     def disable_trt_fp16(self) -> None:
+        """Turns `trt_option.enable_fp16` off."""
         self.trt_option.enable_fp16 = False
 
     def set_trt_max_workspace_size(self, trt_max_workspace_size: int) -> None:
+        """Sets `trt_option.max_workspace_size`."""
         self.trt_option.max_workspace_size = trt_max_workspace_size
 
     def set_trt_max_batch_size(self, trt_max_batch_size: int) -> None:
+        """Sets `trt_option.max_batch_size`."""
         self.trt_option.max_batch_size = trt_max_batch_size
 
 

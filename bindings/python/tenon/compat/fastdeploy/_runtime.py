@@ -38,17 +38,21 @@ class Runtime:
         return self._engine.ranges_path
 
     def num_inputs(self) -> int:
+        """How many inputs the model has."""
         return len(self.session.inputs)
 
     def num_outputs(self) -> int:
+        """How many outputs the model has."""
         return len(self.session.outputs)
 
     @as_assertions()
     def get_input_info(self, index: int) -> TensorInfo:
+        """The name, shape and dtype of the input at a position."""
         return _info_at(self.session.inputs, index)
 
     @as_assertions()
     def get_output_info(self, index: int) -> TensorInfo:
+        """The name, shape and dtype of the output at a position."""
         return _info_at(self.session.outputs, index)
 
     @as_assertions()

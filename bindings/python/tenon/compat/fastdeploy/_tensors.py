@@ -52,14 +52,17 @@ class FDTensor:
 
     @property
     def shape(self) -> list[int]:
+        """The size of each axis, or [0] while it holds nothing."""
         return [0] if self._array is None else list(self._array.shape)
 
     @property
     def dtype(self) -> FDDataType:
+        """The type of its elements."""
         return FDDataType(None if self._array is None else self._array.dtype.name)
 
     @property
     def device(self) -> Device:
+        """Always the CPU."""
         return Device.CPU
 
     def __repr__(self) -> str:

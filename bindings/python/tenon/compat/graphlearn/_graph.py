@@ -68,9 +68,11 @@ class Graph:
         cuda_set_current_device(device)
 
     def get_row_count(self) -> int:
+        """How many rows the graph has."""
         return self._csr.row_count
 
     def get_edge_count(self) -> int:
+        """How many edges the graph has."""
         return self._csr.edge_count
 
     def get_col_count(self) -> int:
@@ -80,6 +82,7 @@ class Graph:
         return self._distinct_columns
 
     def get_mode(self) -> GraphMode:
+        """DMA if the graph was copied to a GPU, and otherwise ZERO_COPY."""
         is_copied = self._placed is not None and not self._placed.zero_copy
         return GraphMode.DMA if is_copied else GraphMode.ZERO_COPY
 

@@ -28,9 +28,11 @@ class RandomSeedManager:
 
     @staticmethod
     def getInstance() -> RandomSeedManager:
+        """The process's one manager."""
         return _MANAGER
 
     def setSeed(self, seed: int) -> None:
+        """Sets the seed that the samplers draw from, an unsigned 32-bit integer."""
         try:
             self._seed = _arguments.integer(seed, c_uint32, "seed")
         except InvalidArgumentError as error:

@@ -29,11 +29,13 @@ class SharedTensor:
         self._ipc: CudaIpc | None = None
 
     def share_cuda_ipc(self) -> CudaIpc:
+        """What another process gives to `from_cuda_ipc`. It can be pickled."""
         if self._ipc is None:
             raise RefusedError("the SharedTensor is empty; expected a call of from_cuda_ipc first")
         return self._ipc
 
     def from_cuda_ipc(self, cuda_ipc: CudaIpc) -> None:
+        """Names the part that `share_cuda_ipc` described."""
         device, handle, shape = cuda_ipc
         self._ipc = device, bytes(handle), list(shape)
 
@@ -65,9 +67,11 @@ class UnifiedTensor:
         self._append([self._place(*pair) for pair in zip(tensors, tensor_devices)])
 
     def append_cpu_tensor(self, cpu_tensor: TorchTensor) -> None:
+        """Adds rows that stay in the host's memory."""
         self._append([self._place(cpu_tensor, _HOST)])
 
     def append_shared_tensor(self, shared_tensor: SharedTensor) -> None:
+        """Adds rows that are already on a GPU, without a copy."""
         device, handle, shape = shared_tensor.share_cuda_ipc()
         self._ensure_access(device)
         rows = _EXPORTED.get(handle)
@@ -90,20 +94,25 @@ class UnifiedTensor:
         return [_shared(part) for part in self._parts if part.device != _HOST]
 
     def shape(self) -> list[int]:
+        """That of all the parts together, or [] if there are none."""
         if not self._parts:
             return []
         return [sum(part.shape[0] for part in self._parts), *self._parts[0].shape[1:]]
 
     def device(self) -> int:
+        """The GPU that reads the rows."""
         return self._device
 
     def size(self, dim: int) -> int:
+        """The size of an axis."""
         return self.shape()[dim] if self._parts else 0
 
     def stride(self, dim: int) -> int:
+        """The step along an axis, in elements, as if the parts were one."""
         return math.prod(self.shape()[dim + 1 :])
 
     def numel(self) -> int:
+        """How many elements the parts hold."""
         return math.prod(self.shape())
 
     def _place(self, tensor: TorchTensor, device: int) -> _Part:

@@ -11,17 +11,23 @@ class _Enum(enum.Enum):
 
 
 class Operator(_Enum):
+    """What is computed: the output, the activation's gradient or the filters' gradient."""
+
     fprop = 0
     dgrad = 1
     wgrad = 2
 
 
 class Mode(_Enum):
+    """Whether the filters are applied as they lie, or flipped."""
+
     cross_correlation = 0
     convolution = 1
 
 
 class IteratorAlgorithm(_Enum):
+    """How a kernel walks the activation and the filters."""
+
     analytic = 0
     optimized = 1
     fixed_channels = 2
@@ -29,6 +35,8 @@ class IteratorAlgorithm(_Enum):
 
 
 class StrideSupport(_Enum):
+    """Whether a kernel takes any stride, or only 1."""
+
     strided = 0
     unity = 1
 

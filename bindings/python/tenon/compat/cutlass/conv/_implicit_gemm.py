@@ -23,30 +23,36 @@ def implicit_gemm_problem_size(
 def implicit_gemm_tensor_a_extent(
     conv_operator: Operator, problem_size: Conv2dProblemSize
 ) -> Tensor4DCoord:
+    """That of the activation for fprop, and of the output's gradient otherwise."""
     return extents(conv_operator, problem_size)[0]
 
 
 def implicit_gemm_tensor_b_extent(
     conv_operator: Operator, problem_size: Conv2dProblemSize
 ) -> Tensor4DCoord:
+    """That of the activation for wgrad, and of the filters otherwise."""
     return extents(conv_operator, problem_size)[1]
 
 
 def implicit_gemm_tensor_c_extent(
     conv_operator: Operator, problem_size: Conv2dProblemSize
 ) -> Tensor4DCoord:
+    """That of what the operator computes."""
     return extents(conv_operator, problem_size)[2]
 
 
 def implicit_gemm_tensor_a_size(conv_operator: Operator, problem_size: Conv2dProblemSize) -> int:
+    """How many elements A has."""
     return extents(conv_operator, problem_size)[0].size()
 
 
 def implicit_gemm_tensor_b_size(conv_operator: Operator, problem_size: Conv2dProblemSize) -> int:
+    """How many elements B has."""
     return extents(conv_operator, problem_size)[1].size()
 
 
 def implicit_gemm_tensor_c_size(conv_operator: Operator, problem_size: Conv2dProblemSize) -> int:
+    """How many elements C has."""
     return extents(conv_operator, problem_size)[2].size()
 
 

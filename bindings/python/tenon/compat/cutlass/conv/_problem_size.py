@@ -74,21 +74,27 @@ class Conv2dProblemSize:
         return changed
 
     def activation_extent(self) -> Tensor4DCoord:
+        """N, H, W and C."""
         return Tensor4DCoord(self.N, self.H, self.W, self.C)
 
     def filter_extent(self) -> Tensor4DCoord:
+        """K, R, S and the channels of one group."""
         return Tensor4DCoord(self.K, self.R, self.S, _divide(self.C, self.groups, "groups"))
 
     def output_extent(self) -> Tensor4DCoord:
+        """N, P, Q and K."""
         return Tensor4DCoord(self.N, self.P, self.Q, self.K)
 
     def activation_size(self) -> int:
+        """How many elements the activation has."""
         return self.activation_extent().size()
 
     def filter_size(self) -> int:
+        """How many elements the filters have."""
         return self.filter_extent().size()
 
     def output_size(self) -> int:
+        """How many elements the output has."""
         return self.output_extent().size()
 
     def __repr__(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -21,16 +22,11 @@ SYSTEM_LIBRARIES = re.compile(r"(lib(c|m|dl|rt|util|pthread|gcc_s)|ld-linux[\w-]
 
 def build_release(root: str) -> tuple[Path, Path]:
     """The library and the command. `make` does the same build, so each reuses the other."""
-    if shutil.which("cargo") is None:
+    cargo = shutil.which(os.environ.get("CARGO", "cargo"))
+    if cargo is None:
         raise RuntimeError("building Tenon needs cargo, which comes with Rust; it is not on PATH")
     # The messages say where the files are, wherever cargo has been told to put them.
-    command = [
-        "cargo",
-        "build",
-        "--release",
-        "--locked",
-        "--message-format=json-render-diagnostics",
-    ]
+    command = [cargo, "build", "--release", "--locked", "--message-format=json-render-diagnostics"]
     messages = subprocess.check_output(command, cwd=root, text=True)
     files = {
         Path(name).name: Path(name)

@@ -14,6 +14,7 @@ DTYPES = ["bool", "float16", "float32", "float64"]
 DTYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 BASE = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+MAY_IMPORT_BFLOAT16 = np.lib.NumpyVersion(np.__version__) >= "2.5.0"
 
 SHARED_VIEWS = {
     "contiguous": BASE,
@@ -99,6 +100,7 @@ def test_a_refused_capsule_is_left_to_free_its_tensor():
     assert alive() is None
 
 
+@pytest.mark.skipif(MAY_IMPORT_BFLOAT16, reason="numpy 2.5 takes bfloat16 once ml_dtypes is loaded")
 def test_a_consumer_that_refuses_a_tensor_gets_its_own_error():
     tensor = tenon.Tensor.zeros([2], "bfloat16")
     with pytest.raises((BufferError, RuntimeError), match="dtype"):

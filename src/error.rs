@@ -1,6 +1,6 @@
 //! The one error type of the library.
 
-use std::fmt::Display;
+use std::fmt::{Arguments, Display};
 
 /// What went wrong, in classes that a program can act on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,12 @@ pub enum ErrorKind {
 
 /// A failure: its kind, and a message that names the thing, its value and what was expected.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
+#[error("{}", .0.message)]
+pub struct Error(Box<Failure>);
+
+/// Behind a pointer, it leaves results small enough for registers.
+#[derive(Clone, Debug)]
+struct Failure {
     kind: ErrorKind,
     message: String,
 }
@@ -44,24 +48,31 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Makes an error.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self(Box::new(Failure { kind, message: message.into() }))
+    }
+
+    /// For `error!`. Being cold, it has the compiler keep the code that leads to it small.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn formatted(kind: ErrorKind, message: Arguments<'_>) -> Self {
+        Self::new(kind, message.to_string())
     }
 
     /// The class of the failure.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Puts the file, node or argument that the error is about in front of its message.
     pub fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format!("{subject}: {}", self.message))
+        Self::formatted(self.kind(), format_args!("{subject}: {self}"))
     }
 }
 
 /// Formats an [`Error`] of the named kind: `error!(Unsupported, "rank {rank}")`.
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+        $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+))
     };
 }
 

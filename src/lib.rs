@@ -10,6 +10,7 @@ mod error;
 
 mod fork;
 mod panic;
+mod sort;
 
 pub mod log;
 

@@ -12,6 +12,7 @@ use super::signature::Format;
 use super::{Access, output};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
+use crate::sort;
 use crate::tensor::{DType, Layout, Tensor, TensorMap};
 
 /// The entry of the header that holds text, and so cannot name a tensor.
@@ -25,7 +26,7 @@ pub fn load(context: &Context, path: &Path, access: Access) -> Result<TensorMap>
     parse_file(path, Format::Safetensors, access, |contents: &Contents| {
         let (header, data) = parse_header(contents.bytes())?;
         let mut entries = Vec::from_iter(header.tensors());
-        entries.sort_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
+        sort::by(&mut entries, |a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
         let mut tensors = TensorMap::new();
         for (name, info) in entries {
             let tensor = locate(info, data).and_then(|at| contents.tensor(context, at, access));
@@ -42,7 +43,7 @@ pub fn load(context: &Context, path: &Path, access: Access) -> Result<TensorMap>
 /// Tensors with wider elements come first, which leaves each one aligned when the file is mapped.
 pub fn save(path: &Path, tensors: &TensorMap) -> Result<()> {
     let mut entries = Vec::from_iter(tensors.iter());
-    entries.sort_by_key(|(_, tensor)| Reverse(tensor.dtype().size()));
+    sort::by_key(&mut entries, |(_, tensor)| Reverse(tensor.dtype().size()));
     let header = encode_header(tensors, &entries).map_err(|error| error.about(path.display()))?;
     output::save(path, &header, &Vec::from_iter(entries.iter().map(|&(_, tensor)| tensor)))
 }

@@ -13,6 +13,7 @@ use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType};
 use crate::device::cuda::kernels::{self, RowsParams};
 use crate::error::{Result, bail, ensure};
+use crate::sort;
 use crate::tensor::{DType, Layout};
 
 // `stash_type` asks for statistics in at least some precision, and they are never in less than `f32`.
@@ -188,7 +189,7 @@ impl Normalize {
     /// The input's order of axes, but with those of a row innermost.
     fn order(&self, inputs: &Inputs) -> Result<Vec<usize>> {
         let (mut order, axes) = (inputs[0].layout.order(), self.axes(inputs)?);
-        order.sort_by_key(|axis| axes.contains(axis));
+        sort::by_key(&mut order, |axis| axes.contains(axis));
         Ok(order)
     }
 

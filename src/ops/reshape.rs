@@ -6,6 +6,7 @@ use super::operator::{Operator, Placement, View};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, error};
+use crate::sort;
 use crate::tensor::{Layout, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
@@ -160,7 +161,7 @@ fn order_for_reshape(layout: &Layout, shape: &[usize]) -> Vec<usize> {
         count *= size;
     }
     let order = layout.order();
-    groups.sort_by_key(|group| {
+    sort::by_key(&mut groups, |group| {
         order.iter().rposition(|axis| group.contains(axis) && layout.shape[*axis] > 1)
     });
     groups.concat()

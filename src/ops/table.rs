@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::*;
 use crate::error::{Result, bail, ensure};
+use crate::sort;
 
 const FAMILIES: &[&[Definition]] = &[
     activation::DEFINITIONS,
@@ -200,7 +201,7 @@ fn find(op_type: &str) -> Option<&'static Definition> {
 /// The operator types that graphs may use, in alphabetical order.
 pub fn operators() -> impl Iterator<Item = &'static str> {
     let mut names = Vec::from_iter(definitions().map(|definition| definition.op_type));
-    names.sort_unstable();
+    sort::ascending(&mut names);
     names.into_iter()
 }
 

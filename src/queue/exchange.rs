@@ -8,6 +8,7 @@ use super::process::Process;
 use super::shared::{Claim, Locked, Shared};
 use super::sync::Time;
 use crate::error::{Error, Result, ensure, error};
+use crate::sort;
 
 /// No event tells of a death, so those who lack room look for one this often.
 const PATROL_INTERVAL: Duration = Duration::from_millis(100);
@@ -187,7 +188,7 @@ pub fn patrol(shared: &Shared, locked: Locked<'_>, deadline: Time) -> Result<()>
     let held = locked.ledger.held();
     drop(locked);
     let mut ended = Vec::from_iter(held.iter().map(|&(_, holder)| holder));
-    ended.sort_unstable();
+    sort::ascending(&mut ended);
     ended.dedup();
     ended.retain(|&holder| holder != Process::current() && holder.has_ended());
     if !ended.is_empty() {

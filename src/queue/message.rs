@@ -7,6 +7,7 @@ use std::{iter, slice};
 
 use crate::error::{ErrorKind, Result, bail, ensure, error};
 use crate::memory::ALIGNMENT;
+use crate::sort;
 use crate::tensor::{
     DType, Layout, MAX_RANK, Owner, RawParts, StridedCopy, Tensor, TensorMap, element_count,
 };
@@ -137,7 +138,7 @@ impl<'a> Outgoing<'a> {
             names.push(name);
             Ok(())
         })?;
-        names.sort_unstable();
+        sort::ascending(&mut names);
         if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
             bail!(InvalidArgument, "two tensors are named {:?}", pair[0]);
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::lifetimes::ArenaLayout;
 use super::lowering::{Block, BlockId, Lowered};
+use crate::sort;
 
 /// Gives each task the first time after those that it reads from, and sorts the tasks by that. The
 /// planner then keeps apart the memory of tasks that share a time.
@@ -23,7 +24,7 @@ pub fn share_times(lowered: &mut Lowered) {
         (lowered.tasks[index].time, end) = (time, end.max(time + 1));
     }
     delay_copies(lowered);
-    lowered.tasks.sort_by_key(|task| task.time);
+    sort::by_key(&mut lowered.tasks, |task| task.time);
 }
 
 /// A copy of a weight or an input waits for nothing, but should take no memory until it is needed.

@@ -8,6 +8,7 @@ use std::collections::BinaryHeap;
 
 use crate::graph::{Content, Operation, Program};
 use crate::ops::Placement;
+use crate::sort;
 
 pub fn keep_memory_low(program: &mut Program) {
     let flow = Flow::new(program);
@@ -103,7 +104,7 @@ impl Flow {
         let (mut needs, mut branches): (Vec<Bytes>, Vec<Vec<usize>>) = Default::default();
         for node in &self.nodes {
             let mut parents = node.parents.clone();
-            parents.sort_by_key(|&parent| self.nodes[parent].size - needs[parent]);
+            sort::by_key(&mut parents, |&parent| self.nodes[parent].size - needs[parent]);
             let (mut held, mut need) = (0, 0);
             for &parent in &parents {
                 need = need.max(held + needs[parent]);

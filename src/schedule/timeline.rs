@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::graph::{Origin, Program};
+use crate::sort;
 
 /// The order that a scheduler runs nodes in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,8 +59,8 @@ impl Timeline {
         }
         match order {
             Order::LowMemory => {}
-            Order::Earliest => entries.sort_by_key(|entry| entry.early),
-            Order::Latest => entries.sort_by_key(|entry| entry.late),
+            Order::Earliest => sort::by_key(&mut entries, |entry| entry.early),
+            Order::Latest => sort::by_key(&mut entries, |entry| entry.late),
         }
         Self { entries }
     }
@@ -68,7 +69,7 @@ impl Timeline {
     pub fn impose_on(&self, program: &mut Program) {
         let origin = |entry: &Entry| entry.node.map(|node| Origin { node, run: entry.run });
         let places: HashMap<_, _> = self.entries.iter().map(origin).zip(0_usize..).collect();
-        program.operations.sort_by_cached_key(|operation| places[&operation.origin]);
+        sort::by_key(&mut program.operations, |operation| places[&operation.origin]);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Result, ensure, error};
+use crate::sort;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 32;
@@ -128,7 +129,7 @@ impl Layout {
     pub fn order(&self) -> Vec<usize> {
         let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;
         let mut sorted: Vec<usize> = (0..self.rank()).filter(moves).collect();
-        sorted.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
+        sort::by_key(&mut sorted, |&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
         let mut order = Vec::from_iter(0..self.rank());
         for (place, axis) in (0..self.rank()).filter(moves).zip(sorted) {
             order[place] = axis;

@@ -7,6 +7,7 @@ use super::tiles::{self, Numbers, Tile};
 use crate::conv::{Operator, PlanOptions, SplitK};
 use crate::device::cuda::Gpu;
 use crate::error::{Result, ensure};
+use crate::sort;
 
 /// The cycles from a block's start to its first product, and those that its last stores take.
 const BLOCK_LATENCY: f32 = 2500.0;
@@ -46,7 +47,7 @@ impl Chooser<'_> {
             choices.extend(filling.map(|choice| (self.cycles(&choice), choice)));
         }
         choices.dedup_by_key(|(_, choice)| (choice.tile.size, choice.slices));
-        choices.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        sort::by(&mut choices, |(a, _), (b, _)| a.total_cmp(b));
         Ok(choices.into_iter().map(|(_, choice)| choice).collect())
     }
 

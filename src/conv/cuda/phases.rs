@@ -5,6 +5,7 @@
 
 use crate::conv::{Mode, Sweep};
 use crate::device::cuda::kernels::{CONV_PHASES, ConvAxis, ConvPhase, ConvSpan, Divisor};
+use crate::sort;
 
 const PHASES: usize = CONV_PHASES as usize;
 
@@ -88,7 +89,7 @@ impl Phases {
                 *reached = phase(outputs(*first), tap, taps, -landing.div_euclid(stride));
             }
         }
-        all.sort_by_key(|(_, phase)| std::cmp::Reverse(taps(phase)));
+        sort::by_key(&mut all, |(_, phase)| std::cmp::Reverse(taps(phase)));
         let axis = ConvAxis {
             input: line.output as u32,
             stride: 1,

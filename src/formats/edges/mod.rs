@@ -7,6 +7,7 @@ mod array;
 mod columns;
 mod declared;
 mod dialect;
+mod encoding;
 mod header;
 mod input;
 mod numbers;

@@ -3,13 +3,13 @@
 use std::mem;
 use std::ops::Range;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use memchr::{memchr, memrchr2};
 use parking_lot::Mutex;
 
 use super::Listing;
 use super::declared::Origin;
 use super::dialect::{Dialect, Kind, line_length};
+use super::encoding::as_utf8;
 use super::input::{BLOCK_BYTES, Input, Stream};
 use super::numbers::is_number;
 use super::options::ReadOptions;
@@ -27,9 +27,8 @@ pub fn read(context: &Context, input: Input<'_>, options: &ReadOptions) -> Resul
     if let Some(format) = Format::of(input.head()) {
         bail!(InvalidData, "it is {format}; expected an edge list as text or npy, gzipped or not");
     }
-    let (bytes, mut meter) = input.into_reader(0);
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    let mut source = Source { stream: Stream::new(decoded), block: Vec::new(), has_ended: false };
+    let (stream, mut meter) = as_utf8(input);
+    let mut source = Source { stream, block: Vec::new(), has_ended: false };
     source.fetch(&[])?;
     let head = whole_lines(&source.block, source.has_ended);
     ensure!(

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Result, bail};
 use crate::formats::contents::unreadable;
+use crate::sort;
 
 pub const PARAMETERS: &str = "pdiparams";
 
@@ -25,7 +26,9 @@ pub fn find_model(path: &Path) -> Result<PathBuf> {
         models.push(entry.map_err(unreadable)?.path());
     }
     models.retain(|path| is_program(path));
-    models.sort_by_key(|path| (path.with_extension(""), !has_extension(path, &PROGRAMS[..1])));
+    sort::by_key(&mut models, |path| {
+        (path.with_extension(""), !has_extension(path, &PROGRAMS[..1]))
+    });
     models.dedup_by_key(|path| path.with_extension(""));
     match &models[..] {
         [model] => Ok(model.clone()),

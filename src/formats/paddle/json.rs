@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::program::{self, Dialect, Operation, Output, Program, Setting, Slot, damaged};
 use crate::error::{Result, ensure};
 use crate::graph::ValueInfo;
+use crate::sort;
 use crate::tensor::Scalar;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
@@ -24,7 +25,7 @@ pub fn read(bytes: &[u8]) -> Result<Program> {
     for operation in operations.ok_or_else(|| damaged("it has no operations"))? {
         reader.read(operation)?;
     }
-    reader.fetched.sort_by_key(|&(column, _)| column);
+    sort::by_key(&mut reader.fetched, |&(column, _)| column);
     let outputs = reader.fetched.into_iter().map(|(_, output)| output).collect();
     Ok(Program { outputs, ..reader.program })
 }

@@ -7,11 +7,12 @@ use super::proto;
 use crate::error::{Result, ensure, error};
 use crate::formats::contents::{Contents, Stored};
 use crate::graph::{Graph, ValueInfo};
+use crate::sort;
 use crate::tensor::{Layout, checked_shape};
 
 pub fn add_to(graph: &mut Graph, program: &Program, file: &Contents) -> Result<()> {
     let mut names = Vec::from_iter(&program.parameters);
-    names.sort();
+    sort::ascending(&mut names);
     names.dedup();
     let (mut records, count) = (Records(file.bytes()), names.len());
     for (index, name) in names.into_iter().enumerate() {

@@ -6,6 +6,7 @@ use super::program::{self, Dialect, Operation, Output, Program, Setting, Slot, d
 use super::proto;
 use crate::error::Result;
 use crate::graph::ValueInfo;
+use crate::sort;
 use crate::tensor::Scalar;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
@@ -45,7 +46,7 @@ fn by_column(
         let variable = variable.ok_or_else(|| damaged(format!("a {kind} names no variable")))?;
         columns.push((column.map(|column| &column.int), variable));
     }
-    columns.sort_by_key(|&(column, _)| column);
+    sort::by_key(&mut columns, |&(column, _)| column);
     Ok(columns.into_iter().map(|(_, variable)| variable.clone()).collect())
 }
 

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
 use crate::ops::{Arithmetic, Conv, MatMul, Pad, TrainingNorm};
+use crate::sort;
 use crate::tensor::DType;
 
 /// Has a convolution add the zeros that a `Pad` before it did.
@@ -98,7 +99,7 @@ fn with_addend(
     add.operator_as::<Arithmetic>().filter(|&&arithmetic| arithmetic == Arithmetic::Add)?;
     // The later operand is tried first: its producer then stays next to its own input's.
     let mut operands = [add.input(0)?, add.input(1)?];
-    operands.sort_by_key(|&value| matcher.time_of(value));
+    sort::by_key(&mut operands, |&value| matcher.time_of(value));
     let [earlier, later] = operands;
     [(later, earlier), (earlier, later)].into_iter().find_map(|(result, addend)| {
         let producer = open_producer(matcher, result, add)?;

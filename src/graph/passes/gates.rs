@@ -11,6 +11,7 @@ use crate::gemm::Activation;
 use crate::graph::program::Content;
 use crate::graph::{Operation, Program, ValueId};
 use crate::ops::{Arithmetic, Resize};
+use crate::sort;
 use crate::tensor::Tensor;
 
 /// Turns `x + x * gate` into `x * (gate + 1)`, which passes over `x` only once.
@@ -52,7 +53,7 @@ pub fn fuse_into_resize(_: &Context, program: &mut Program) -> Result<()> {
             matcher.sole_producer(addend).filter(|p| p.activation == Activation::Identity)?;
         let mut factors = operands_of(product, Arithmetic::Mul)?;
         // The output can take the place of the addend, so that should be the larger.
-        factors.sort_by_key(|&factor| matcher.program.operand(factor).layout.count());
+        sort::by_key(&mut factors, |&factor| matcher.program.operand(factor).layout.count());
         let mut fused =
             Operation { op_type: format!("{}+Mul", operation.op_type).into(), ..operation.clone() };
         fused.set_input(Resize::ADDEND, Some(factors[1]));

@@ -4,6 +4,7 @@ use super::kernel::{AttentionKernel, Heads, Mask, Problem, Window, Zeroed};
 use super::{Effect, KEY, QUERY, VALUE, required_for_rows};
 use crate::error::Result;
 use crate::ops::{Inputs, Kernel, Operator, Placement, Site, TensorType};
+use crate::sort;
 use crate::tensor::{DType, Layout};
 
 const FIRST_MASK: usize = 3;
@@ -55,7 +56,7 @@ impl Operator for FusedAttention {
         let mut order = Vec::from_iter(0..=last);
         if queries.rank() == last + 1 && !queries.is_row_major() {
             order = queries.order();
-            order.sort_by_key(|&axis| axis == last);
+            sort::by_key(&mut order, |&axis| axis == last);
         } else if last == 3 {
             order.swap(1, 2);
         }

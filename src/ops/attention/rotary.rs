@@ -7,6 +7,7 @@ use crate::ops::inputs::ensure_fits;
 use crate::ops::normalize::GRAIN;
 use crate::ops::table::{Built, Definition, built};
 use crate::ops::{Inputs, Io, Kernel, NodeSpec, Operator, Placement, Site, TensorType};
+use crate::sort;
 use crate::tensor::Layout;
 
 pub const DEFINITION: Definition = Definition::new("RotaryEmbedding", 3..=4, rotary).attributes(&[
@@ -57,7 +58,7 @@ impl Rotary {
     /// The input's layout, but with its last axis innermost and no gaps.
     fn layout(inputs: &Inputs) -> Layout {
         let (input, mut order) = (inputs[0].layout, inputs[0].layout.order());
-        order.sort_by_key(|&axis| axis + 1 == input.rank());
+        sort::by_key(&mut order, |&axis| axis + 1 == input.rank());
         Layout::dense(&input.shape, &order)
     }
 }

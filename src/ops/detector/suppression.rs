@@ -6,6 +6,7 @@ use crate::ops::Halves;
 use crate::ops::TensorType;
 use crate::ops::eager::{Eager, built_eager};
 use crate::ops::table::{Built, NodeSpec};
+use crate::sort;
 use crate::tensor::Tensor;
 
 /// Left, top, right and bottom.
@@ -185,7 +186,7 @@ impl Suppression {
     fn cap_image(&self, found: &mut Vec<Detection>, start: usize) {
         keep_best(found, start, self.most_per_image);
         if let Method::Greedy { .. } = self.method {
-            found[start..].sort_by_key(|detection| detection.class);
+            sort::by_key(&mut found[start..], |detection| detection.class);
         }
     }
 

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use super::conflicts::Conflicts;
 use super::problem::Layout;
+use crate::sort;
 
 pub fn layout(conflicts: &Conflicts<'_>) -> Layout {
     let blocks = conflicts.blocks;
     let mut order = Vec::from_iter(blocks.iter().map(|block| Reverse(block.size)).zip(0..));
-    order.sort_unstable();
+    sort::ascending(&mut order);
     let mut offsets: Vec<Option<usize>> = vec![None; blocks.len()];
     let mut fitter = Fitter::default();
     for (_, block) in order {

@@ -1,6 +1,7 @@
 //! The caller's blocks in the form that the methods take, and their layout in the caller's form.
 
 use super::{Lifetime, Overlap, sections};
+use crate::sort;
 
 pub struct Problem {
     /// Sorted by their starts, with sections for times. None is empty.
@@ -20,7 +21,7 @@ impl Problem {
         let takes_room = |block: &Lifetime| block.size > 0 && !block.times.is_empty();
         let mut sources = Vec::from_iter(0..lifetimes.len());
         sources.retain(|&block| takes_room(&lifetimes[block]));
-        sources.sort_by_key(|&block| lifetimes[block].times.start);
+        sort::by_key(&mut sources, |&block| lifetimes[block].times.start);
 
         let mut may_overlap = vec![false; lifetimes.len()];
         overlaps.iter().flat_map(|pair| pair.blocks).for_each(|block| may_overlap[block] = true);

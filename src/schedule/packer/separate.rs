@@ -5,6 +5,7 @@ use super::first_fit::Fitter;
 use super::problem::Layout;
 use super::search::{Outcome, Search};
 use super::{Lifetime, Overlap, first_fit, sections};
+use crate::sort;
 
 /// Gives a layout that is no larger. It tries to forbid all the doubtful overlaps at once, and
 /// where that fails each half of them in turn, until the steps are spent.
@@ -66,7 +67,7 @@ fn doubtful(blocks: &[Lifetime], overlaps: &[Overlap], capacity: usize) -> Vec<u
     };
     let mut ranked = Vec::from_iter(overlaps.iter().map(load_without).zip(0..));
     ranked.retain(|&(load, _)| load <= capacity as isize);
-    ranked.sort_unstable();
+    sort::ascending(&mut ranked);
     ranked.into_iter().map(|(_, index)| index).collect()
 }
 

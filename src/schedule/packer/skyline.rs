@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::problem::Layout;
 use super::{Lifetime, sections};
+use crate::sort;
 
 /// Tries time running backwards too, which suits blocks that end together.
 pub fn layout(blocks: &[Lifetime]) -> Layout {
@@ -106,7 +107,7 @@ struct Unplaced {
 impl Unplaced {
     fn new(blocks: &[Lifetime]) -> Self {
         let mut order = Vec::from_iter(0..blocks.len());
-        order.sort_by_key(|&block| {
+        sort::by_key(&mut order, |&block| {
             let Lifetime { times, size } = &blocks[block];
             (times.start, Reverse((times.end, *size)))
         });

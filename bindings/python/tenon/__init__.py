@@ -140,7 +140,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    # It needs the onnx package, which nothing else does.
-    if name == "onnx_backend":
-        return importlib.import_module(".onnx_backend", __name__)
+    # Each needs a package that nothing else does.
+    if name in ("onnx_backend", "pyg"):
+        return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

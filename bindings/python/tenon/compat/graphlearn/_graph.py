@@ -12,7 +12,7 @@ from ..._arguments import wrong_type
 from ..._csr import Csr
 from ..._current_device import cuda_set_current_device
 from ..._tensor import Tensor
-from ._torch import RefusedError, TorchTensor, glt_errors, gpu_context, to_torch
+from ._torch import RefusedError, TorchTensor, context_for, glt_errors, gpu_context, to_torch
 
 # GLT sizes `indptr` by the last row that has an edge, and takes any larger id for a node with none.
 _ANY_ID = 2**63 - 1
@@ -103,7 +103,8 @@ class _SubGraphOp:
     @glt_errors()
     def node_subgraph(self, srcs: TorchTensor, with_edge: bool) -> SubGraph:
         """The distinct `srcs`, and every edge between two of them."""
-        return SubGraph(*map(to_torch, self._csr.subgraph(srcs, edge_ids=bool(with_edge))))
+        found = self._csr.subgraph(srcs, edge_ids=bool(with_edge), context=context_for(self._csr))
+        return SubGraph(*map(to_torch, found))
 
 
 class CPUSubGraphOp(_SubGraphOp):

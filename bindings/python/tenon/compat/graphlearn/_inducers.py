@@ -8,7 +8,7 @@ from typing import TypeVar
 from ..._context import Context
 from ..._inducer import HeteroInducer, Inducer, stitch
 from ..._samples import EdgeType, Ids
-from ._torch import RefusedError, TorchTensor, glt_errors, gpu_context, to_torch
+from ._torch import RefusedError, TorchTensor, cpu_context, glt_errors, gpu_context, to_torch
 
 _Key = TypeVar("_Key")
 
@@ -33,7 +33,7 @@ class CPUInducer(_Inducer):
     """Numbers a batch's nodes. Its table grows as needed, so `num_nodes` may be anything."""
 
     def __init__(self, num_nodes: int, /) -> None:
-        self._inducer = Inducer()
+        self._inducer = Inducer(context=cpu_context())
 
 
 class CUDAInducer(_Inducer):
@@ -64,7 +64,7 @@ class CPUHeteroInducer(_HeteroInducer):
     """A `CPUInducer` for each type of node, whether or not `num_nodes` lists it."""
 
     def __init__(self, num_nodes: Mapping[str, int], /) -> None:
-        self._inducer = HeteroInducer()
+        self._inducer = HeteroInducer(context=cpu_context())
 
 
 class CUDAHeteroInducer(_HeteroInducer):
@@ -83,7 +83,7 @@ def cpu_stitch_sample_results(
     /,
 ) -> tuple[TorchTensor, ...]:
     """Gives `(nbrs, nbrs_num, eids)` in the order of `ids`, with None if `eids_list` is empty."""
-    return _stitch(None, len(ids), [idx_list, nbrs_list, nbrs_num_list, eids_list])
+    return _stitch(cpu_context(), len(ids), [idx_list, nbrs_list, nbrs_num_list, eids_list])
 
 
 def cuda_stitch_sample_results(
@@ -101,7 +101,7 @@ def cuda_stitch_sample_results(
 
 @glt_errors()
 def _stitch(
-    context: Context | None, count: int, lists: list[Sequence[TorchTensor]]
+    context: Context, count: int, lists: list[Sequence[TorchTensor]]
 ) -> tuple[TorchTensor, ...]:
     lists = lists if len(lists[-1]) else lists[:-1]
     lengths = [len(tensors) for tensors in lists]

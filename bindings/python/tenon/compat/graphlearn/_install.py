@@ -27,8 +27,8 @@ def install() -> None:
     need no call of their own, and a second call does nothing.
     """
     native = sys.modules[__name__.rpartition(".")[0]]
-    if _GLT.module in sys.modules:
-        if getattr(sys.modules[_GLT.module], _NATIVE, None) is native:
+    if imported := sys.modules.get(_GLT.module):
+        if getattr(imported, _NATIVE, None) is native:
             return
         raise FrameworkError(
             f"{_GLT.module} is already imported, with its own native module; "
@@ -46,6 +46,8 @@ def _import_glt(native: ModuleType) -> ModuleType:
     sys.modules[f"{_GLT.module}.{_NATIVE}"] = native
     with _torch_sparse(), _patches.default_devices():
         glt = importlib.import_module(_GLT.module)
+        # GLT leaves this one for its user to import, when its default device would be missed.
+        importlib.import_module(f"{_GLT.module}.loader.subgraph_loader")
     setattr(glt, _NATIVE, native)
     return glt
 

@@ -16,7 +16,7 @@ from ..._negative import NegativeSampler
 from ..._sampler import NeighborSampler
 from ..._tensor import Tensor
 from ._graph import Graph, column_end, csr_of, placed_csr_of
-from ._torch import TorchTensor, glt_errors, to_torch
+from ._torch import TorchTensor, context_for, glt_errors, to_torch
 
 
 class RandomSeedManager:
@@ -54,10 +54,9 @@ _MANAGER = RandomSeedManager()
 class _Sampler:
     @glt_errors()
     def __init__(self, csr: Csr, *, replace: bool, weighted: bool = False) -> None:
+        law = {"weighted": weighted, "replace": replace, "keep_short_rows": True}
         self._plain, self._with_ids = (
-            NeighborSampler(
-                csr, [], weighted=weighted, replace=replace, keep_short_rows=True, edge_ids=edge_ids
-            )
+            NeighborSampler(csr, [], 0, None, edge_ids=edge_ids, context=context_for(csr), **law)
             for edge_ids in (False, True)
         )
 
@@ -117,7 +116,8 @@ class _NegativeSampler:
     @glt_errors()
     def __init__(self, csr: Csr) -> None:
         bounded = Csr(csr.indptr, csr.indices, column_count=column_end(csr))
-        self._sampler = NegativeSampler(bounded.to(csr.device, zero_copy=csr.zero_copy))
+        placed = bounded.to(csr.device, zero_copy=csr.zero_copy)
+        self._sampler = NegativeSampler(placed, context=context_for(csr))
 
     @glt_errors()
     def sample(

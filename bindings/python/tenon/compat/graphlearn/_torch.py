@@ -1,16 +1,19 @@
-"""What the classes share: torch's tensors, and GLT's exceptions."""
+"""What the classes share: torch's tensors and threads, and GLT's exceptions."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from numpy.typing import NDArray
+
 from ..._context import Context
+from ..._csr import Csr
 from ..._current_device import cuda_current_device
 from ..._errors import InvalidArgumentError
-from ..._samples import Ids
 from ..._tensor import Tensor
 
 TorchTensor = Any
@@ -31,11 +34,26 @@ def glt_errors() -> Iterator[None]:
         raise RefusedError(*error.args) from None
 
 
-def to_torch(array: Ids | Tensor | None) -> TorchTensor:
+def to_torch(array: NDArray[Any] | Tensor | None) -> TorchTensor:
     if array is None:
         return None
     torch = importlib.import_module("torch")
     return torch.from_dlpack(array) if isinstance(array, Tensor) else torch.from_numpy(array)
+
+
+def cpu_context() -> Context:
+    """As many threads as PyTorch has now, which GLT and PyTorch lower in their workers."""
+    return _context_of(importlib.import_module("torch").get_num_threads())
+
+
+@functools.cache
+def _context_of(threads: int) -> Context:
+    shared = Context.shared()
+    return shared if shared.threads <= threads else Context(threads)
+
+
+def context_for(csr: Csr) -> Context:
+    return cpu_context() if csr.device == "cpu:0" else Context.shared(csr.device)
 
 
 @glt_errors()

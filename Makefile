@@ -18,7 +18,7 @@
 # make operators     bring the table of docs/operators.md up to date
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
-#                    sampling, queue, edges and serving; all but scheduler take ARGS=...
+#                    sampling, graphlearn, queue, edges and serving; all but scheduler take ARGS=...
 # make bench-gpu-network  time ResNet-50 on a GPU beside PyTorch; takes ARGS=...
 # make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
 # make bench-gpu-sampling  time sampling and gather on a GPU; takes ARGS=...
@@ -194,8 +194,8 @@ bench-training: all build/bench-venv/ready
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
 
-bench-queue: all build/queue-venv/ready
-	$(USE_CHECKOUT) build/queue-venv/bin/python benches/queues.py $(ARGS)
+bench-queue: all build/graphlearn-venv/ready
+	$(USE_CHECKOUT) build/graphlearn-venv/bin/python benches/queues.py $(ARGS)
 
 bench-edges: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
@@ -215,6 +215,10 @@ bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
 	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/race.py \
 	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
 
+bench-graphlearn: all build/frameworks-venv/ready build/graphlearn-venv/ready
+	$(USE_CHECKOUT) build/frameworks-venv/bin/python benches/sampling/graphlearn.py \
+	    --native build/graphlearn-venv/bin/python $(ARGS)
+
 build/pyg-env/bin/python:
 	micromamba create --yes --prefix "$(CURDIR)/build/pyg-env" --channel conda-forge \
 	    python=3.11 'pyg-lib=0.4.0=cpu*' 'pytorch=2.7.1=cpu*' numpy
@@ -223,14 +227,14 @@ build/sampling-venv/ready: benches/sampling/requirements.txt
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
 build/package-venv/ready: packaging/requirements.txt
-build/queue-venv/ready: benches/queue-requirements.txt
+build/graphlearn-venv/ready: benches/graphlearn-requirements.txt
 build/frameworks-venv/ready: tests/frameworks/requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
 $(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/frameworks-venv/ready \
 build/package-venv/ready \
-build/test-venv/ready build/bench-venv/ready build/queue-venv/ready build/sampling-venv/ready:
+build/test-venv/ready build/bench-venv/ready build/graphlearn-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
 	@touch $@

@@ -44,7 +44,7 @@ def glt_queue_class() -> Any:
     """The native module alone, since the package around it needs torch_sparse."""
     package = importlib.util.find_spec("graphlearn_torch")
     if package is None or package.origin is None:
-        raise SystemExit("install benches/queue-requirements.txt first")
+        raise SystemExit("install benches/graphlearn-requirements.txt first")
     path = next(Path(package.origin).parent.glob("py_graphlearn_torch.*.so"))
     spec = importlib.util.spec_from_file_location("py_graphlearn_torch", path)
     assert spec is not None

@@ -58,9 +58,11 @@ def timed(work: Callable[[], int]) -> Contender:
 
 
 @cache
-def server(python: str, folder: Path, number: int) -> subprocess.Popen[str]:
-    """A process that runs samplers.py. It ends when this one closes its input."""
-    command = [python, str(Path(__file__).with_name("samplers.py")), str(folder)]
+def server(
+    python: str, folder: Path, number: int, program: str = "samplers.py"
+) -> subprocess.Popen[str]:
+    """A process that runs the program. It ends when this one closes its input."""
+    command = [python, str(Path(__file__).with_name(program)), str(folder)]
     environment = {**os.environ, **KEEP_FREED_MEMORY, "DGLBACKEND": "pytorch"}
     pipe = subprocess.PIPE
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -122,12 +122,12 @@ def random_seeds(rng: np.random.Generator, node_count: int, batches: int) -> np.
     return rng.choice(node_count, (batches, BATCH), replace=False)
 
 
-def serve(folder: Path) -> None:
+def serve(folder: Path, samplers: Mapping[str, Callable[..., Run]]) -> None:
     """Answers each request with the edges that it sampled and the seconds that this took."""
     rng, answers, sys.stdout = np.random.default_rng(), sys.stdout, sys.stderr
     for line in sys.stdin:
-        name, threads, weighted, batches = json.loads(line)
-        run = SAMPLERS[name](folder, threads, weighted)
+        name, *settings, batches = json.loads(line)
+        run = samplers[name](folder, *settings)
         seeds = random_seeds(rng, len(array(folder, "indptr")) - 1, batches)
         start = time.perf_counter()
         edges = run(seeds)
@@ -135,4 +135,4 @@ def serve(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    serve(Path(sys.argv[1]))
+    serve(Path(sys.argv[1]), SAMPLERS)

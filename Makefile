@@ -133,7 +133,6 @@ emulator: $(CUDA_TOOLS)/ready
 USE_DRIVER = $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}")
 ifneq ($(GPU)$(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),)
 test-cuda: all build/test-venv/ready $(if $(GPU),,emulator)
-	$(USE_DRIVER) $(CARGO) test --locked --lib -- --ignored cuda::
 	$(USE_DRIVER) $(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/cuda
 else
 test-cuda:
@@ -141,8 +140,7 @@ test-cuda:
 endif
 
 gpu-bundle: all
-	CARGO="$(CARGO)" PYTHON="$(PYTHON)" packaging/gpu-bundle.sh "$(RELEASE)/libtenon.so" \
-	    libtenon.so.$(MAJOR) build/gpu-bundle
+	packaging/gpu-bundle.sh "$(RELEASE)/libtenon.so" libtenon.so.$(MAJOR) build/gpu-bundle
 
 # Needs qemu-user, an aarch64 gcc and Rust's standard library for the target: either add that with
 # rustup, or set NEON_RUST to the prefix of a toolchain that has it.

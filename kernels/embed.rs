@@ -1,7 +1,7 @@
 //! The part of the build script that writes `kernels.rs`: the compressed PTX, a constant for each
 //! kernel, and a Rust twin of each declaration in `kernels/params`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::fs;
 use std::io::Write as _;
@@ -65,23 +65,21 @@ fn entries_of(ptx: &str, module: usize) -> Result<Vec<Entry>> {
 
 fn kernels(entries: &[Entry]) -> Result<String> {
     let (mut code, mut table) = (String::new(), String::new());
-    let mut by_params = BTreeMap::<&str, Vec<String>>::new();
     for (index, Entry { name, params, params_bytes, module }) in entries.iter().enumerate() {
         let constant = name.to_uppercase();
         writeln!(table, "Entry {{ name: c{name:?}, module: {module} }},")?;
         writeln!(code, "pub const {constant}: Kernel<{params}> = Kernel::at({index});")?;
         let stale = format!("\"the PTX of {name} is stale; run `make ptx`\"");
         writeln!(code, "const _: () = assert!(size_of::<{params}>() == {params_bytes}, {stale});")?;
-        by_params.entry(params).or_default().push(constant);
     }
-    for (params, constants) in by_params {
-        let list = format!("const KERNELS: &[Kernel<Self>] = &[{}];", constants.join(", "));
-        writeln!(code, "impl Params for {params} {{ {list} }}")?;
+    for params in BTreeSet::from_iter(entries.iter().map(|entry| &entry.params)) {
+        writeln!(code, "impl Params for {params} {{}}")?;
     }
     Ok(format!("{code}pub(super) static ENTRIES: &[Entry] = &[\n{table}];\n"))
 }
 
 /// Translates a header that has only constants and plain structs, with one declaration a line.
+/// Some of those are only for the kernels, so none counts as dead.
 fn declarations(header: &str) -> Result<String> {
     let mut code = String::new();
     for line in header.lines().map(|line| line.split("//").next().unwrap_or_default().trim()) {
@@ -102,14 +100,15 @@ fn declaration(line: &str) -> Option<String> {
             "impl Default for {name} {{
                 fn default() -> Self {{ unsafe {{ std::mem::zeroed() }} }}
             }}
-            #[derive(Clone, Copy, Debug)] #[repr(C)] pub struct {name} {{"
+            #[allow(dead_code)] #[derive(Clone, Copy, Debug)] #[repr(C)] pub struct {name} {{"
         ));
     }
     let line = line.strip_suffix(';')?;
     if let Some(constant) = line.strip_prefix("constexpr ") {
         let (left, value) = constant.split_once(" = ")?;
         let (c_type, name) = left.rsplit_once(' ')?;
-        return Some(format!("pub const {name}: {} = {value};", rust_type(c_type)?));
+        let rust_type = rust_type(c_type)?;
+        return Some(format!("#[allow(dead_code)] pub const {name}: {rust_type} = {value};"));
     }
     let (field, lengths) = line.split_at(line.find('[').unwrap_or(line.len()));
     let (c_type, name) = field.split_at(field.rfind([' ', '*'])? + 1);

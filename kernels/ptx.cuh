@@ -54,20 +54,4 @@ __device__ __forceinline__ BFloat16 to_bfloat16(float value) {
     return narrow;
 }
 
-// Reads a flag in global memory, and sees all that came before the store_release that set it.
-__device__ __forceinline__ uint32_t load_acquire(const uint32_t* flag) {
-    uint32_t value;
-    asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
-    return value;
-}
-
-__device__ __forceinline__ void store_release(uint32_t* flag, uint32_t value) {
-    asm volatile("st.release.gpu.u32 [%0], %1;" : : "l"(flag), "r"(value) : "memory");
-}
-
-// Belongs in every loop that waits for another thread.
-__device__ __forceinline__ void nap() {
-    asm volatile("nanosleep.u32 40;");
-}
-
 #endif

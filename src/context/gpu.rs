@@ -8,7 +8,7 @@ use crate::device::cuda::{Gpu, Stream};
 use crate::device::{CudaStream, Device, DeviceType};
 use crate::error::{Result, ensure, error};
 use crate::fork::Lock;
-use crate::memory::{DeviceBuffer, DeviceElastic, DevicePool, Heap, PinnedPool};
+use crate::memory::{DeviceBuffer, DevicePool, Heap, PinnedPool};
 
 #[derive(Clone)]
 pub(super) struct GpuPools {
@@ -83,12 +83,6 @@ impl Context {
         Self(self.0.clone(), self.1.clone(), None)
     }
 
-    /// A context of the same GPU with the same threads and heap, and a stream and pools of its own.
-    pub(crate) fn with_own_stream(&self) -> Result<Self> {
-        let options = ContextOptions { device: self.device(), ..Default::default() };
-        Ok(Self(self.0.clone(), self.1.clone(), options.gpu_pools(self.heap())?))
-    }
-
     /// This context or its host's if either is of `device`, and else the process's own for that.
     pub(crate) fn on(&self, device: Device) -> Result<Self> {
         match device {
@@ -119,19 +113,12 @@ impl Context {
         DeviceBuffer::new(&self.gpu_pools()?.device, &self.heap().account, size)
     }
 
-    /// An arena or a workspace on its GPU, for work on its stream.
-    #[allow(dead_code)]
-    pub(crate) fn new_device_elastic(&self) -> Result<DeviceElastic> {
-        let (pool, heap) = (self.gpu_pools()?.device.clone(), self.heap());
-        Ok(DeviceElastic::new(pool, heap.account.clone(), heap.policy()))
-    }
-
     /// Has its GPU's pool hold at least this much, until a release.
     pub(crate) fn reserve_on_gpu(&self, size: usize) -> Result<()> {
         self.gpu_pools()?.device.reserve(size)
     }
 
-    /// A context with the same threads and heap, and a stream and pools of its own on another GPU.
+    /// A context with the same threads and heap, and a stream and pools of its own on some GPU.
     pub(crate) fn beside(&self, device: Device) -> Result<Self> {
         let gpu_pools = ContextOptions { device, ..Default::default() }.gpu_pools(self.heap())?;
         Ok(Self(self.0.clone(), self.1.clone(), gpu_pools))

@@ -23,7 +23,7 @@ pub use account::{release_unused, reset_peaks, statistics};
 pub(crate) use allocator::SystemAllocator;
 pub use allocator::{ALIGNMENT, Allocator};
 pub(crate) use buffer::Buffer;
-pub(crate) use cuda::{DeviceBuffer, DeviceElastic, DevicePool, PinnedPool};
+pub(crate) use cuda::{DeviceBuffer, DevicePool, PinnedPool};
 pub(crate) use elastic::Elastic;
 pub(crate) use heap::Heap;
 pub(crate) use idle::Idle;

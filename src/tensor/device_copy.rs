@@ -46,7 +46,9 @@ impl DeviceCopy {
         let mut params = CopyParams { target, source, ..self.params };
         let kernel = match self.element_size {
             None => kernels::COPY_CAST,
-            Some(size) if params.rank == 1 && has_unbroken_rows(&params) => {
+            Some(size)
+                if params.rank == 1 && has_unbroken_rows(&params) && !stream.is_capturing() =>
+            {
                 // SAFETY: the caller vouches for both, which are plain runs of bytes.
                 return unsafe { stream.copy(target, source, params.count as usize * size) };
             }

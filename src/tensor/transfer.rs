@@ -6,7 +6,6 @@ use super::{DType, DeviceCopy, Element, Layout, Scalar, StridedCopy, Tensor, Wal
 use crate::context::Context;
 use crate::device::Device;
 use crate::device::cpu::Shared;
-use crate::device::cuda::DevicePtr;
 use crate::error::{Result, ensure};
 
 /// Larger uploads go straight from the host's memory, rather than keep so much of it pinned.
@@ -134,9 +133,8 @@ impl Tensor {
             };
         }
         let source = source.to_contiguous(&context.host())?;
-        // SAFETY: the source outlives the wait, which it needs if the host has pinned it.
-        unsafe { stream.copy(target, DevicePtr::of_host(source.data), size) }?;
-        stream.synchronize()
+        // SAFETY: both tensors are `size` bytes without gaps.
+        unsafe { stream.upload(target, slice::from_raw_parts(source.data, size)) }
     }
 }
 

@@ -25,7 +25,6 @@ PLANTED = [
     ("overwrite_while_read", "0, out.address", "race"),
     ("divergent_barriers", "", "different barriers"),
     ("divergent_shuffle", "0, out.address", "deadlock"),
-    ("wait_for_earlier_blocks", "0, out.address, blocks=(9, 1, 1)", "a block that has not started"),
 ]
 
 

@@ -1,15 +1,32 @@
 """Holds the PTX wrappers and built-in functions, or on the emulator their twins, to numpy."""
 
+import re
+from pathlib import Path
+
 import driver
 import ml_dtypes
 import numpy as np
 
 import tenon
 
-WORDS = (
-    np.random.default_rng(0).integers(0, 1 << 32, 64, np.uint32) >> np.arange(64, dtype="u4") % 32
-)
-WORDS[7] = 0
+HERE = Path(__file__).parent
+WORDS = np.random.default_rng(0).integers(0, 1 << 64, 64, np.uint64) >> np.arange(64, dtype="u8")
+
+
+def text(*patterns):
+    return "".join(path.read_text() for pattern in patterns for path in HERE.glob(pattern))
+
+
+def test_every_wrapper_and_built_in_function_has_a_twin_and_is_run_here():
+    headers = text("../../kernels/ptx.cuh", "../../kernels/tensor_core.cuh")
+    sources, twins = text("../../kernels/**/*.cu*"), text("emulator/twins/*.cuh")
+    assert sources.count("asm") == headers.count("asm")
+    wrappers = re.findall(r"(?:__forceinline__ \S+ |^TENON_MMA\()(?!name)(\w+)", headers, re.M)
+    built_in = set(re.findall(r"\b(__[a-z]\w*[a-z]|atomic[A-Z]\w+)\(", sources))
+    assert len(wrappers) >= 15 and len(built_in) >= 10
+    probes = text("kernels/wrappers.cu", "kernels/tensor_cores.cu")
+    for name in {*wrappers, *built_in} - {"__cvta_generic_to_shared"}:
+        assert re.search(rf"\b{name}\b", twins) and re.search(rf"\b{name}\b", probes), name
 
 
 def run(name, values, out, **launch):
@@ -41,45 +58,33 @@ def test_floats_round_to_the_nearest_even_half():
 
 def test_warp_operations():
     thread = np.arange(64)
-    lane, warps = thread % 32, WORDS.reshape(2, 32)[thread // 32]
-
-    def mask(votes):
-        return (votes.astype(np.int64) << np.arange(32)).sum(axis=1)
-
     expected = [
-        lane,
+        thread.astype("u8") % 32,
         WORDS[thread // 8 * 8 + 3],
-        WORDS[np.where(lane % 16 < 3, thread, thread - 3)],
-        WORDS[np.where(lane % 16 > 12, thread, thread + 3)],
+        WORDS[np.where(thread % 16 < 3, thread, thread - 3)],
         WORDS[thread ^ 5],
-        mask(warps & 1),
-        thread >= 32,
-        thread < 32,
-        mask(warps & 3 == WORDS[:, None] & 3),
-        WORDS.reshape(4, 16).sum(axis=1, dtype=np.uint32)[thread // 16],
-        np.full(64, (WORDS & 1).sum()),
     ]
-    np.testing.assert_array_equal(run("warp_operations", WORDS, np.zeros((11, 64), "u4")), expected)
+    np.testing.assert_array_equal(run("warp_operations", WORDS, np.zeros((4, 64), "u8")), expected)
 
 
-def test_bit_operations():
-    words = WORDS.tolist()
-    scaled = (WORDS.view(np.int32).astype(np.float32) * np.float32(2.5)).astype(np.float64)
-    expected = [
-        [bin(word).count("1") for word in words],
-        [32 - word.bit_length() for word in words],
-        [(word & -word).bit_length() for word in words],
-        [word * 0x9E3779B9 >> 32 for word in words],
-        np.rint(scaled).clip(-(2**31), 2**31 - 1).astype(np.int32).view(np.uint32),
+def test_arithmetic():
+    words, lows = WORDS.tolist(), WORDS.astype(np.uint32).tolist()
+    assert run("arithmetic", WORDS, np.ones((6, 64), "u8")).tolist() == [
+        [low * 0x9E3779B9 >> 32 for low in lows],
+        [word * 0x9E3779B97F4A7C15 >> 64 for word in words],
+        [min(word, 1 << 40) for word in words],
+        [word * (word < 1 << 63) for word in words],
+        [low >> 2 | 1 << 31 for low in lows],
+        [0] * 64,
     ]
-    np.testing.assert_array_equal(run("bit_operations", WORDS, np.zeros((5, 64), "u4")), expected)
 
 
 def test_atomics():
-    words = WORDS | 1
-    found = run("atomics", words, np.uint32([0, 2**32 - 1, 0, 0, 0]), blocks=(2, 1, 1), threads=32)
-    total = words.sum(dtype=np.uint32)
-    assert found.tolist() == [total, words.min(), words.max(), np.bitwise_xor.reduce(words), total]
+    out = np.array([2**64 - 1] + [0] * 6, np.uint64)
+    found = run("atomics", WORDS, out, blocks=(2, 1, 1), threads=32)
+    assert found[:3].tolist() == [WORDS.min(), WORDS.max(), WORDS.sum()]
+    assert found[4] in WORDS and found[3:5].sum() == WORDS.sum()
+    assert found.view("f8")[5] == found.view("f4")[12] == (WORDS % 256).sum()
 
 
 def test_shared_memory_beyond_48_kb():
@@ -89,8 +94,3 @@ def test_shared_memory_beyond_48_kb():
         driver.call("cuFuncSetAttribute", function, driver.MAX_DYNAMIC_SHARED_BYTES, size)
     found = run("reverse_in_shared", words, np.zeros(16385, "u4"), threads=128, shared_bytes=size)
     np.testing.assert_array_equal(found, [*words[::-1], size - 4])
-
-
-def test_blocks_take_turns_through_a_flag():
-    found = run("take_turns", WORDS, np.zeros(3, np.uint32), blocks=(6, 1, 1), threads=1)
-    assert found.tolist() == [6, 6, sum(ticket * 31 ** (5 - ticket) for ticket in range(6))]

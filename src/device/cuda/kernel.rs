@@ -29,9 +29,7 @@ pub(super) struct Entry {
 }
 
 /// A struct of `kernels/params` that kernels take as their argument.
-pub trait Params: Copy + 'static {
-    const KERNELS: &[Kernel<Self>];
-}
+pub trait Params: Copy + 'static {}
 
 /// A kernel that takes a `P`.
 #[derive(Clone, Copy)]
@@ -44,20 +42,11 @@ impl<P: Params> Kernel<P> {
     pub(super) const fn at(entry: usize) -> Self {
         Self { entry, params: PhantomData }
     }
-
-    /// The kernel with this name in its source, if there is one and it takes a `P`.
-    pub fn named(name: &str) -> Option<Self> {
-        P::KERNELS.iter().copied().find(|kernel| kernel.name() == name)
-    }
-
-    pub fn name(self) -> &'static str {
-        ENTRIES[self.entry].name.to_str().unwrap_or_default()
-    }
 }
 
-impl<P: Params> fmt::Debug for Kernel<P> {
+impl<P> fmt::Debug for Kernel<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        ENTRIES[self.entry].name.fmt(f)
     }
 }
 
@@ -114,26 +103,34 @@ impl Stream {
             (launch.blocks.map(narrow), launch.threads.map(narrow));
         let (gpu, shared, mut arguments) =
             (self.gpu(), narrow(launch.shared_bytes), [params.cast_mut()]);
-        let (raw, arguments) = (self.raw(), arguments.as_mut_ptr());
+        let (arguments, none) = (arguments.as_mut_ptr(), null_mut());
+        // SAFETY: the driver only reads the argument, and the caller vouches for the rest.
+        let queue = |function| unsafe {
+            let Some(chain) = self.chain() else {
+                let raw = self.raw()?;
+                return driver!(cuLaunchKernel(
+                    function, x, y, z, width, height, depth, shared, raw, arguments, none
+                ));
+            };
+            chain.add_kernel(&sys::CUDA_KERNEL_NODE_PARAMS {
+                func: function,
+                gridDimX: x,
+                gridDimY: y,
+                gridDimZ: z,
+                blockDimX: width,
+                blockDimY: height,
+                blockDimZ: depth,
+                sharedMemBytes: shared,
+                kernelParams: arguments,
+                extra: none,
+                kern: null_mut(),
+                ctx: null_mut(),
+            })
+        };
+        let name = ENTRIES[entry].name;
         gpu.enter(|| {
-            let function = gpu.loaded.function(gpu, entry)?;
-            // SAFETY: the driver only reads the argument, and the caller vouches for the rest.
-            unsafe {
-                driver!(cuLaunchKernel(
-                    function,
-                    x,
-                    y,
-                    z,
-                    width,
-                    height,
-                    depth,
-                    shared,
-                    raw,
-                    arguments,
-                    null_mut()
-                ))
-            }
-            .map_err(|error| error.about(format_args!("{:?} with {launch:?}", ENTRIES[entry].name)))
+            queue(gpu.loaded.function(gpu, entry)?)
+                .map_err(|error| error.about(format_args!("{name:?} with {launch:?}")))
         })
     }
 }

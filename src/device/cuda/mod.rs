@@ -1,8 +1,5 @@
 //! NVIDIA GPUs, through a driver that is loaded only when one is asked for.
 
-// The operators that run on a GPU use the rest.
-#![allow(dead_code, unused_imports)]
-
 mod blocks;
 mod current;
 mod driver;

@@ -45,7 +45,7 @@ impl MemoryPool {
         let mut block = DevicePtr::NULL;
         // SAFETY: the driver writes only the one value.
         self.gpu.enter(|| unsafe {
-            driver!(cuMemAllocFromPoolAsync(&mut block.0, size, self.raw, stream.raw()))
+            driver!(cuMemAllocFromPoolAsync(&mut block.0, size, self.raw, stream.raw()?))
         })?;
         Ok(block)
     }
@@ -54,7 +54,7 @@ impl MemoryPool {
     /// The block must be of this pool, and unused once `stream` has done what is queued on it.
     pub unsafe fn free(&self, stream: &Stream, block: DevicePtr) -> Result<()> {
         // SAFETY: the caller vouches for that.
-        self.gpu.enter(|| unsafe { driver!(cuMemFreeAsync(block.0, stream.raw())) })
+        self.gpu.enter(|| unsafe { driver!(cuMemFreeAsync(block.0, stream.raw()?)) })
     }
 
     /// How much of the GPU's memory it holds, in use or not.

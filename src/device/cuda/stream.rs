@@ -6,12 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::CUevent_flags::{self, CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
-use cudarc::driver::sys::CUstream_flags::{self, CU_STREAM_DEFAULT, CU_STREAM_NON_BLOCKING};
+use cudarc::driver::sys::CUstream_flags::CU_STREAM_DEFAULT;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::driver::{self, driver};
+use super::graph::Chain;
 use super::{DevicePtr, Gpu};
 use crate::error::{Result, ensure};
+
+/// How much of the host's memory is copied at a time where the driver refuses the whole.
+const DETOUR_BYTES: usize = 4 << 20;
 
 /// A `CUstream` or `cudaStream_t` that belongs to the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,28 +51,25 @@ struct Queue {
     origin: Origin,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum Origin {
     Own,
     Borrowed,
-    Capture,
+    /// Its work goes into a graph, and its handle means nothing.
+    Capture(Arc<Chain>),
 }
 
 impl Stream {
     /// It takes turns with the legacy default stream, so a host that uses only that need not wait.
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
-        Self::create(gpu, CU_STREAM_DEFAULT, Origin::Own)
-    }
-
-    pub(super) fn for_capture(gpu: &'static Gpu) -> Result<Self> {
-        Self::create(gpu, CU_STREAM_NON_BLOCKING, Origin::Capture)
-    }
-
-    fn create(gpu: &'static Gpu, flags: CUstream_flags, origin: Origin) -> Result<Self> {
         let mut raw = null_mut();
         // SAFETY: the driver writes only the one value.
-        gpu.enter(|| unsafe { driver!(cuStreamCreate(&mut raw, flags as u32)) })?;
-        Ok(Self(Arc::new(Queue { gpu, handle: CudaStream(raw.expose_provenance()), origin })))
+        gpu.enter(|| unsafe { driver!(cuStreamCreate(&mut raw, CU_STREAM_DEFAULT as u32)) })?;
+        let handle = CudaStream(raw.expose_provenance());
+        Ok(Self(Arc::new(Queue { gpu, handle, origin: Origin::Own })))
+    }
+
+    pub(super) fn capturing(gpu: &'static Gpu, chain: Arc<Chain>) -> Self {
+        Self(Arc::new(Queue { gpu, handle: CudaStream(0), origin: Origin::Capture(chain) }))
     }
 
     /// The host's stream, if it is one of this GPU's.
@@ -76,7 +77,7 @@ impl Stream {
         let stream = Self(Arc::new(Queue { gpu, handle, origin: Origin::Borrowed }));
         let mut context = null_mut();
         // SAFETY: a `CudaStream` is valid.
-        gpu.enter(|| unsafe { driver!(cuStreamGetCtx(stream.raw(), &mut context)) })?;
+        gpu.enter(|| unsafe { driver!(cuStreamGetCtx(stream.raw()?, &mut context)) })?;
         ensure!(
             context == gpu.context(),
             InvalidArgument,
@@ -95,19 +96,24 @@ impl Stream {
         self.0.handle
     }
 
-    pub(super) fn raw(&self) -> sys::CUstream {
-        self.0.handle.as_raw().cast()
+    pub(super) fn raw(&self) -> Result<sys::CUstream> {
+        ensure!(!self.is_capturing(), Internal, "a CUDA graph takes only launches and fills");
+        Ok(self.0.handle.as_raw().cast())
     }
 
     /// Whether its work goes into a graph.
     pub fn is_capturing(&self) -> bool {
-        self.0.origin == Origin::Capture
+        self.chain().is_some()
+    }
+
+    pub(super) fn chain(&self) -> Option<&Chain> {
+        if let Origin::Capture(chain) = &self.0.origin { Some(chain) } else { None }
     }
 
     /// Waits until the work queued so far is done.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream is valid.
-        self.gpu().enter(|| unsafe { driver!(cuStreamSynchronize(self.raw())) })
+        self.gpu().enter(|| unsafe { driver!(cuStreamSynchronize(self.raw()?)) })
     }
 
     /// Marks the end of the work queued so far.
@@ -121,14 +127,14 @@ impl Stream {
         gpu.enter(|| unsafe {
             driver!(cuEventCreate(&mut raw, flags as u32))?;
             let event = Event { gpu, raw };
-            driver!(cuEventRecord(raw, self.raw())).map(|()| event)
+            driver!(cuEventRecord(raw, self.raw()?)).map(|()| event)
         })
     }
 
     /// Has later work wait for an event, which may be another GPU's. The host does not wait.
     pub fn wait(&self, event: &Event) -> Result<()> {
         // SAFETY: both handles are valid.
-        self.gpu().enter(|| unsafe { driver!(cuStreamWaitEvent(self.raw(), event.raw, 0)) })
+        self.gpu().enter(|| unsafe { driver!(cuStreamWaitEvent(self.raw()?, event.raw, 0)) })
     }
 
     /// Has later work wait for what has been queued on `other` so far.
@@ -157,7 +163,8 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: the caller vouches for the blocks.
-        self.gpu().enter(|| unsafe { driver!(cuMemcpyAsync(target.0, source.0, size, self.raw())) })
+        self.gpu()
+            .enter(|| unsafe { driver!(cuMemcpyAsync(target.0, source.0, size, self.raw()?)) })
     }
 
     /// Queues a copy to this GPU from the memory of `owner`. It needs no peer access.
@@ -173,18 +180,44 @@ impl Stream {
         let (to, from) = (self.gpu().context(), owner.context());
         // SAFETY: the caller vouches for the blocks.
         self.gpu().enter(|| unsafe {
-            driver!(cuMemcpyPeerAsync(target.0, to, source.0, from, size, self.raw()))
+            driver!(cuMemcpyPeerAsync(target.0, to, source.0, from, size, self.raw()?))
         })
     }
 
-    /// Copies out of this GPU once the work queued so far is done, and waits for that.
+    /// Copies to this GPU after the work queued so far, and waits for that.
+    ///
+    /// # Safety
+    /// `target` must hold as many bytes as `source`.
+    pub unsafe fn upload(&self, target: DevicePtr, source: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the target, and the bytes outlive the wait.
+        let send = |offset, bytes: &[u8]| unsafe {
+            self.copy(target.plus(offset), DevicePtr::of_host(bytes.as_ptr()), bytes.len())?;
+            self.synchronize()
+        };
+        // The driver refuses memory of which only a part is pinned, as a table's may be.
+        send(0, source).or_else(|_| {
+            let mut pieces = (0..).step_by(DETOUR_BYTES).zip(source.chunks(DETOUR_BYTES));
+            pieces.try_for_each(|(offset, piece)| send(offset, &Vec::from(piece)))
+        })
+    }
+
+    /// As [`Self::upload`], the other way.
     ///
     /// # Safety
     /// `source` must hold as many bytes as `target`.
     pub unsafe fn download(&self, target: &mut [u8], source: DevicePtr) -> Result<()> {
-        // SAFETY: the target is borrowed until the copy is done.
-        unsafe { self.copy(DevicePtr::of_host(target.as_mut_ptr()), source, target.len()) }?;
-        self.synchronize()
+        // SAFETY: the caller vouches for the source, and the bytes outlive the wait.
+        let fetch = |offset, bytes: &mut [u8]| unsafe {
+            self.copy(DevicePtr::of_host(bytes.as_mut_ptr()), source.plus(offset), bytes.len())?;
+            self.synchronize()
+        };
+        fetch(0, target).or_else(|_| {
+            let mut pieces = (0..).step_by(DETOUR_BYTES).zip(target.chunks_mut(DETOUR_BYTES));
+            pieces.try_for_each(|(offset, piece)| {
+                let mut own = vec![0; piece.len()];
+                fetch(offset, &mut own).map(|()| piece.copy_from_slice(&own))
+            })
+        })
     }
 
     /// Queues the setting of `size` bytes to `value`.
@@ -195,8 +228,11 @@ impl Stream {
         if size == 0 {
             return Ok(());
         }
+        if let Some(chain) = self.chain() {
+            return chain.add_fill(target, value, size);
+        }
         // SAFETY: the caller vouches for the block.
-        self.gpu().enter(|| unsafe { driver!(cuMemsetD8Async(target.0, value, size, self.raw())) })
+        self.gpu().enter(|| unsafe { driver!(cuMemsetD8Async(target.0, value, size, self.raw()?)) })
     }
 }
 
@@ -208,7 +244,7 @@ impl PartialEq for Stream {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.origin != Origin::Borrowed {
+        if matches!(self.origin, Origin::Own) {
             let raw = self.handle.as_raw().cast();
             // SAFETY: this is its only owner, and the driver lets queued work finish.
             let _ = self.gpu.enter(|| unsafe { driver!(cuStreamDestroy_v2(raw)) });

@@ -91,21 +91,13 @@ impl DeviceBuffer {
     }
 
     /// Has the work that is queued next on `stream` wait for the last write.
-    ///
-    /// A capture cannot wait, so call this and [`Self::write_on`] for the stream of each replay.
     pub fn read_on(&self, stream: &Stream) -> Result<DevicePtr> {
-        if !stream.is_capturing() {
-            self.uses.with(|uses| uses.read_on(stream))?;
-        }
-        Ok(self.start)
+        self.uses.with(|uses| uses.read_on(stream)).map(|()| self.start)
     }
 
     /// Has the work that is queued next on `stream` wait for every use so far.
     pub fn write_on(&self, stream: &Stream) -> Result<DevicePtr> {
-        if !stream.is_capturing() {
-            self.uses.with(|uses| uses.write_on(stream))?;
-        }
-        Ok(self.start)
+        self.uses.with(|uses| uses.write_on(stream)).map(|()| self.start)
     }
 
     /// Has later uses wait for what the host has queued on its stream so far.

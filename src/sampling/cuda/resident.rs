@@ -1,6 +1,7 @@
 //! Arrays of the host that are put within reach of a GPU's kernels, for as long as a handle lives.
 
 use std::collections::BTreeMap;
+use std::slice;
 use std::sync::{Arc, Weak};
 
 use crate::context::Context;
@@ -48,9 +49,12 @@ impl Resident {
             return Ok(Self { gpu, at: pin.memory.address_on(gpu)?, _memory: pin });
         }
         let buffer = context.allocate_on_gpu(bytes.size)?;
-        // SAFETY: both have that size, and outlive the wait.
-        unsafe { stream.copy(buffer.start(), DevicePtr::of_host(bytes.start), bytes.size) }?;
-        stream.synchronize()?;
+        if bytes.size > 0 {
+            // SAFETY: both have that size, and the caller vouches for the bytes.
+            unsafe {
+                stream.upload(buffer.start(), slice::from_raw_parts(bytes.start, bytes.size))
+            }?;
+        }
         Ok(Self { gpu, at: buffer.start(), _memory: Arc::new(buffer) })
     }
 }

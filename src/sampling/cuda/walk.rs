@@ -39,7 +39,7 @@ impl GpuSampler {
         context: &Context,
         body: impl FnOnce(&Context) -> Result<T>,
     ) -> Result<T> {
-        let new = || context.on_one_thread()?.with_own_stream();
+        let new = || context.on_one_thread()?.beside(context.device());
         let lane = self.lanes.take().map_or_else(new, Ok)?;
         let result = body(&lane).and_then(|result| lane.synchronize().map(|()| result));
         self.lanes.put(lane);

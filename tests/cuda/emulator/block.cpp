@@ -18,7 +18,6 @@ namespace {
 constexpr unsigned LANES = 32;
 // Not a power of two, so that the stacks' tops fall in different cache sets.
 constexpr size_t STACK_BYTES = (128 << 10) + 320;
-constexpr size_t MAX_POLLS = 2'000'000;
 
 // Where some lanes of a warp wait for one another.
 struct Meeting {
@@ -64,9 +63,7 @@ std::array<Thread, MAX_BLOCK_THREADS> threads;
 std::array<Warp, MAX_BLOCK_THREADS / LANES> warps;
 unsigned current, alive;
 std::vector<unsigned> ready, at_barrier;
-int barrier_line, barrier_votes;
-BarrierVotes last_votes;
-size_t polls;
+int barrier_line;
 bool has_failed;
 Fiber scheduler;
 
@@ -86,8 +83,6 @@ void park() { switch_fiber(&threads[current].fiber, scheduler); }
 
 void open_barrier_if_full() {
     if (at_barrier.empty() || at_barrier.size() < alive) return;
-    last_votes = {int(alive), barrier_votes};
-    barrier_votes = 0;
     checks::pass_block_barrier();
     ready.insert(ready.end(), at_barrier.begin(), at_barrier.end());
     at_barrier.clear();
@@ -148,8 +143,6 @@ void start_threads() {
     warps = {};
     ready.clear();
     at_barrier.clear();
-    barrier_votes = 0;
-    polls = 0;
     for (unsigned index = 0; index < alive; ++index) {
         const Fiber fiber = make_fiber(own.stacks[index], thread_main);
         threads[index] = {fiber, unflatten(index, grid->threads), nullptr, {}, 0};
@@ -216,16 +209,14 @@ void fault(const char* format, ...) {
     std::abort();
 }
 
-BarrierVotes block_barrier(bool vote, int line) {
+void block_barrier(int line) {
     if (!at_barrier.empty() && line != barrier_line) {
         fault("threads wait at different barriers, on lines %d and %d", barrier_line, line);
     }
     barrier_line = line;
-    barrier_votes += vote;
     at_barrier.push_back(current);
     open_barrier_if_full();
     park();
-    return last_votes;
 }
 
 const void* exchange_bytes(uint32_t mask, const void* value, size_t size) {
@@ -246,18 +237,11 @@ const void* exchange_bytes(uint32_t mask, const void* value, size_t size) {
     return meeting.values;
 }
 
-uint32_t exchange_members() { return threads[current].meeting->arrived; }
-
 void warp_barrier(uint32_t mask) { exchange_bytes(mask, nullptr, 0); }
 
 void yield() {
     ready.push_back(current);
     park();
-}
-
-void poll() {
-    if (++polls > MAX_POLLS) fault("deadlock: it waits, perhaps for a block that has not started");
-    yield();
 }
 
 void copy_async(void* target, const void* source, size_t size, size_t source_size) {

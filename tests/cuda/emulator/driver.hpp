@@ -50,9 +50,12 @@ void enable_peer(CUctx_st& context, int peer);
 // Work gives false after a fault.
 using Work = std::function<bool()>;
 
-// Queues work on a stream of the current context, or adds it to the graph being captured.
+// These check their arguments now, and give what a stream or a graph will run.
+Work launch_work(const CUDA_KERNEL_NODE_PARAMS& launch);
+Work fill_work(CUdeviceptr target, unsigned char value, size_t size);
+
+// Queues work on a stream of the current context.
 void enqueue(CUstream stream, Work work);
-bool is_capturing(CUstream stream);
 void finish_stream(CUstream stream);
 void finish_device(int device);
 

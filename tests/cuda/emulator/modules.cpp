@@ -77,6 +77,30 @@ bool is_within(Dim3 size, Dim3 limit) {
 
 }  // namespace
 
+Work emulator::launch_work(const CUDA_KERNEL_NODE_PARAMS& launch) {
+    const CUfunction function = launch.func;
+    require(function && function->context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
+    const Dim3 blocks = {launch.gridDimX, launch.gridDimY, launch.gridDimZ};
+    const Dim3 threads = {launch.blockDimX, launch.blockDimY, launch.blockDimZ};
+    require(is_within(blocks, {0x7fffffff, 65535, 65535}));
+    require(is_within(threads, {MAX_BLOCK_THREADS, MAX_BLOCK_THREADS, 64}));
+    require(threads.x * threads.y * threads.z <= function->max_threads);
+    require(launch.sharedMemBytes <= function->max_dynamic_shared_bytes);
+    require(launch.kernelParams && !launch.extra && function->params_bytes <= MAX_PARAMS_BYTES);
+    const auto* params = static_cast<const std::byte*>(launch.kernelParams[0]);
+    const Grid grid = {
+        .name = function->name,
+        .image = function->image,
+        .kernel = function->kernel,
+        .params = {params, params + function->params_bytes},
+        .blocks = blocks,
+        .threads = threads,
+        .dynamic_shared_bytes = launch.sharedMemBytes,
+        .device = function->context->device,
+    };
+    return [grid] { return run(grid); };
+}
+
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* text, unsigned, CUjit_option*, void**) {
     return call([&] {
         const std::string ptx = static_cast<const char*>(text);
@@ -113,24 +137,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void** arguments, void** extra) {
     return call([&] {
-        require(function && function->context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
-        const Dim3 blocks = {grid_x, grid_y, grid_z}, threads = {block_x, block_y, block_z};
-        require(is_within(blocks, {0x7fffffff, 65535, 65535}));
-        require(is_within(threads, {MAX_BLOCK_THREADS, MAX_BLOCK_THREADS, 64}));
-        require(block_x * block_y * block_z <= function->max_threads);
-        require(shared_bytes <= function->max_dynamic_shared_bytes);
-        require(arguments && !extra && function->params_bytes <= MAX_PARAMS_BYTES);
-        const auto* params = static_cast<const std::byte*>(arguments[0]);
-        const Grid grid = {
-            .name = function->name,
-            .image = function->image,
-            .kernel = function->kernel,
-            .params = {params, params + function->params_bytes},
-            .blocks = blocks,
-            .threads = threads,
-            .dynamic_shared_bytes = shared_bytes,
-            .device = function->context->device,
-        };
-        enqueue(stream, [grid] { return run(grid); });
+        enqueue(stream, launch_work({function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                     shared_bytes, arguments, extra, nullptr, nullptr}));
     });
 }

@@ -67,7 +67,6 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t size, CUmemoryPool
                                  CUstream stream) {
     return call([&] {
         CUmemPoolHandle_st& pool = resolve(handle);
-        require(!is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
         require(size > 0);
         const size_t growth = size - std::min(size, pool.reserved - pool.used);
         take_memory(pool.device, growth);
@@ -86,7 +85,6 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* pointer, size_t size, CUmemoryPool
 
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) {
     return call([&] {
-        require(!is_capturing(stream));
         Block& block = block_at(pointer, Kind::pooled);
         block.is_freed = true;
         block.pool->used -= block.range.size;

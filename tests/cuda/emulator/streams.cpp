@@ -1,7 +1,6 @@
-// Streams, events and graphs. Work runs as late as the rules allow: only when it is waited for.
+// Streams and events. Work runs as late as the rules allow: only when it is waited for.
 #include <deque>
 #include <map>
-#include <optional>
 #include <set>
 #include <utility>
 
@@ -24,13 +23,6 @@ struct Task {
 
 using namespace emulator;
 
-struct CUgraph_st {
-    CUcontext context;
-    std::vector<Work> nodes = {};
-};
-
-struct CUgraphExec_st : CUgraph_st {};
-
 struct CUstream_st : std::enable_shared_from_this<CUstream_st> {
     CUcontext context;
     // Whether it takes turns with the legacy default stream.
@@ -38,8 +30,6 @@ struct CUstream_st : std::enable_shared_from_this<CUstream_st> {
     bool is_destroyed = false;
     std::deque<Task> tasks;
     size_t done = 0;
-    std::unique_ptr<CUgraph_st> capture;
-    bool capture_has_failed = false;
 
     Point end() { return {shared_from_this(), done + tasks.size()}; }
 };
@@ -89,14 +79,6 @@ CUevent_st& resolve(CUevent event) {
     return *event;
 }
 
-// For what a capture cannot hold. That includes events here, so a graph is always a chain.
-CUstream_st& uncaptured(CUstream handle) {
-    CUstream_st& stream = resolve(handle);
-    if (stream.capture) stream.capture_has_failed = true;
-    require(!stream.capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-    return stream;
-}
-
 void reach(const Point& point) {
     while (point.stream && point.stream->done < point.count) {
         CUstream_st& stream = *point.stream;
@@ -140,13 +122,10 @@ Point mark(CUstream_st& stream) {
 void emulator::enqueue(CUstream handle, Work work) {
     CUstream_st& stream = resolve(handle);
     require(stream.context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
-    if (stream.capture) return stream.capture->nodes.push_back(std::move(work));
     push(stream, {{}, std::move(work)});
 }
 
-bool emulator::is_capturing(CUstream stream) { return resolve(stream).capture != nullptr; }
-
-void emulator::finish_stream(CUstream stream) { wait_for(mark(uncaptured(stream))); }
+void emulator::finish_stream(CUstream stream) { wait_for(mark(resolve(stream))); }
 
 void emulator::finish_device(int device) {
     for (const auto& [_, stream] : streams) {
@@ -178,7 +157,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-    return call([&] { push(uncaptured(stream), {{resolve(event).point}, {}}); });
+    return call([&] { push(resolve(stream), {{resolve(event).point}, {}}); });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned) {
@@ -194,7 +173,7 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream handle) {
     return call([&] {
-        CUstream_st& stream = uncaptured(handle);
+        CUstream_st& stream = resolve(handle);
         require(resolve(event).context == stream.context, CUDA_ERROR_INVALID_HANDLE);
         *event = {stream.context, mark(stream)};
     });
@@ -223,46 +202,4 @@ CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
         }
         *milliseconds = 0;
     });
-}
-
-CUresult cuStreamBeginCapture(CUstream handle, CUstreamCaptureMode) {
-    return call([&] {
-        CUstream_st& stream = resolve(handle);
-        require(&stream != &legacy_stream(*stream.context), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-        require(!stream.capture, CUDA_ERROR_ILLEGAL_STATE);
-        stream.capture = std::make_unique<CUgraph_st>(stream.context);
-        stream.capture_has_failed = false;
-    });
-}
-
-CUresult cuStreamEndCapture(CUstream handle, CUgraph* graph) {
-    return call([&] {
-        auto captured = std::move(resolve(handle).capture);
-        *graph = nullptr;
-        require(captured != nullptr, CUDA_ERROR_ILLEGAL_STATE);
-        require(!resolve(handle).capture_has_failed, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-        *graph = captured.release();
-    });
-}
-
-CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
-    return call([&] {
-        require(graph && graph->context == &current_context());
-        *executable = new CUgraphExec_st{*graph};
-    });
-}
-
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-    return call([&] {
-        require(executable && executable->context == uncaptured(stream).context);
-        for (const Work& node : executable->nodes) enqueue(stream, node);
-    });
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    return call([&] { delete graph; });
-}
-
-CUresult cuGraphExecDestroy(CUgraphExec executable) {
-    return call([&] { delete executable; });
 }

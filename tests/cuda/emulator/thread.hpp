@@ -25,19 +25,12 @@ struct Dim3 {
 // Prints the message with the kernel and thread, and fails the launch as a GPU would.
 [[noreturn, gnu::format(printf, 1, 2)]] void fault(const char* format, ...);
 
-struct BarrierVotes {
-    int threads;
-    int in_favour;
-};
-
 // Waits for every thread of the block that has not ended. All must come from the same `line`.
-BarrierVotes block_barrier(bool vote, int line);
+void block_barrier(int line);
 void warp_barrier(uint32_t mask);
 
 // Lets other threads run.
 void yield();
-// As `yield`, for a loop that waits. One that waits for too long is reported as a deadlock.
-void poll();
 
 constexpr size_t MAX_EXCHANGE_BYTES = 256;
 const void* exchange_bytes(uint32_t mask, const void* value, size_t size);
@@ -49,9 +42,6 @@ const T* exchange(uint32_t mask, const T& value) {
     static_assert(sizeof(T) <= MAX_EXCHANGE_BYTES && std::is_trivially_copyable_v<T>);
     return static_cast<const T*>(exchange_bytes(mask, &value, sizeof(T)));
 }
-
-// The lanes that took part in this thread's last exchange.
-uint32_t exchange_members();
 
 void* dynamic_shared_memory();
 uint32_t shared_address(const void* pointer);

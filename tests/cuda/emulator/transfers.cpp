@@ -28,8 +28,6 @@ bool is_still_usable(CUdeviceptr address) {
 void copy(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
     if (size == 0) return;
     const bool from_pageable = is_pageable(source, size), to_pageable = is_pageable(target, size);
-    const bool is_staged = from_pageable || to_pageable;
-    require(!is_staged || !is_capturing(stream), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     require(target + size <= source || source + size <= target);
     std::string staged;
     if (from_pageable) staged.assign(static_cast<const char*>(as_pointer(source)), size);
@@ -43,6 +41,11 @@ void copy(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) 
 }
 
 }  // namespace
+
+Work emulator::fill_work(CUdeviceptr target, unsigned char value, size_t size) {
+    require(!is_pageable(target, size));
+    return [=] { return is_still_usable(target) && std::memset(as_pointer(target), value, size); };
+}
 
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
     return call([&] {
@@ -64,10 +67,6 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr target, CUcontext to, CUdeviceptr source,
 
 CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t size, CUstream stream) {
     return call([&] {
-        if (size == 0) return;
-        require(!is_pageable(target, size));
-        enqueue(stream, [=] {
-            return is_still_usable(target) && std::memset(as_pointer(target), value, size);
-        });
+        if (size > 0) enqueue(stream, fill_work(target, value, size));
     });
 }

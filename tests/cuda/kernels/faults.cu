@@ -9,7 +9,7 @@ __device__ inline int* words(const Probe& p) {
 TENON_KERNEL(write_at, Probe, 64) { words(p)[p.count] = 1; }
 
 TENON_KERNEL(misaligned_vector, Probe, 64) {
-    *reinterpret_cast<int4*>(words(p) + 1) = make_int4(1, 2, 3, 4);
+    *reinterpret_cast<uint4*>(words(p) + 1) = {1, 2, 3, 4};
 }
 
 template <int SIZE>
@@ -41,13 +41,6 @@ TENON_KERNEL(divergent_barriers, Probe, 64) {
 TENON_KERNEL(divergent_shuffle, Probe, 64) {
     if (threadIdx.x == 0) words(p)[0] = __shfl_sync(FULL_WARP, 1, 0);
     __syncthreads();
-}
-
-TENON_KERNEL(wait_for_earlier_blocks, Probe, 64) {
-    auto* turn = static_cast<uint32_t*>(p.out);
-    if (threadIdx.x != 0) return;
-    while (load_acquire(turn) != blockIdx.x) nap();
-    store_release(turn, blockIdx.x + 1);
 }
 
 TENON_KERNEL(read_unwritten_shared, Probe, 64) {

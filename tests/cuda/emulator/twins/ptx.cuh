@@ -40,12 +40,3 @@ TENON_UNCHECKED inline BFloat16 to_bfloat16(float value) {
     const uint32_t bits = __float_as_uint(value);
     return {static_cast<uint16_t>((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
-
-inline uint32_t load_acquire(const uint32_t* flag) {
-    emulator::poll();
-    return *flag;
-}
-
-inline void store_release(uint32_t* flag, uint32_t value) { *flag = value; }
-
-inline void nap() { emulator::poll(); }

@@ -2,13 +2,12 @@
 
 import numpy as np
 from conv_reference import expected, integers, operands
+from gpu import GPU, IS_SMALL
 from numpy.testing import assert_array_equal
 
 import tenon
 from tenon import conv
 
-DEVICE = "cuda:0"
-IS_EMULATED = tenon.devices().get(DEVICE, "").startswith("Emulated")
 TILES = [(128, 128), (128, 64), (64, 128), (64, 64)]
 # What a plan is told, for each kind of number that a kernel multiplies.
 NUMBERS = {
@@ -49,7 +48,7 @@ FAMILIES = {
 def random_problem(rng, family):
     """On hardware, half of them are grown to take many tiles and stages."""
     sizes = {**SMALL, **FAMILIES[family]}
-    growth = 1 if IS_EMULATED else rng.choice([1, 5])
+    growth = 1 if IS_SMALL else rng.choice([1, 5])
 
     def draw(name, shape=None, growth=1):
         least, most = sizes[name]
@@ -81,7 +80,7 @@ class Case:
         self.sums = expected(problem, operator, self.a, self.b)
 
     def plan(self, numbers="f32", **options):
-        return conv.Plan(self.problem, self.operator, device=DEVICE, **NUMBERS[numbers], **options)
+        return conv.Plan(self.problem, self.operator, device=GPU, **NUMBERS[numbers], **options)
 
     def inputs(self, plan):
         return upload(self.a, plan.dtype("a")), upload(self.b, plan.dtype("b"))
@@ -97,7 +96,7 @@ class Case:
 
     def assert_equal(self, plan, result, exact):
         """The only rounding may be that of the result to its dtype."""
-        assert (result.device, result.dtype) == (DEVICE, plan.dtype("c"))
+        assert (result.device, result.dtype) == (GPU, plan.dtype("c"))
         rounded = tenon.Tensor(exact).to(dtype=result.dtype)
         assert_array_equal(download(result), download(rounded), err_msg=repr(plan))
 
@@ -105,12 +104,12 @@ class Case:
 def cases(operator, count, families=tuple(FAMILIES), seed=0):
     """`count` of them on the emulator, and more on hardware."""
     rng = np.random.default_rng([seed, *operator.encode(), *"".join(families).encode()])
-    for index in range(count if IS_EMULATED else 6 * count):
+    for index in range(count if IS_SMALL else 6 * count):
         yield Case(rng, random_problem(rng, families[(seed + index) % len(families)]), operator)
 
 
 def upload(array, dtype=None):
-    return tenon.Tensor(array).to(dtype=dtype).to(DEVICE)
+    return tenon.Tensor(array).to(dtype=dtype).to(GPU)
 
 
 def download(tensor):
@@ -125,6 +124,6 @@ def upload_view(array, view, dtype=None):
     whole.synchronize()
     strides = [stride // array.itemsize for stride in view.strides]
     part = tenon.Tensor.from_address(
-        whole.address + offset, view.shape, whole.dtype, device=DEVICE, strides=strides, owner=whole
+        whole.address + offset, view.shape, whole.dtype, device=GPU, strides=strides, owner=whole
     )
     return whole, part

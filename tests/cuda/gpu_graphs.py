@@ -1,25 +1,18 @@
 """Random graphs, and the comparison of a GPU's samples with the CPU's."""
 
 import dataclasses
-import os
 
 import numpy as np
 import pytest
+from gpu import IS_SMALL, on_host
 
 import tenon
 
-IS_SMALL = bool(os.environ.get("TENON_SMALL_TESTS")) or tenon.devices().get(
-    "cuda:0", "Emulated"
-).startswith("Emulated")
 SCALE = 1 if IS_SMALL else 100
 
 
 def on_gpu(array, device="cuda:0"):
     return tenon.Tensor(np.asarray(array)).to(device)
-
-
-def on_host(tensor):
-    return tenon.Tensor(tensor).to("cpu").numpy()
 
 
 def random_graph(rng, rows=300 * SCALE, columns=None, *, edge_ids=True):

@@ -3,21 +3,16 @@
 from collections import Counter
 
 import numpy as np
+from gpu import GPU, on_host
 from model_builder import Builder
 
 import tenon
 
-GPU = "cuda:0"
-IS_EMULATED = tenon.devices().get(GPU, "").startswith("Emulated")
 COPIES = ("Upload", "Download", "DeviceCopy")
 
 
 def on_gpu(feeds):
     return {name: tenon.Tensor(np.asarray(value)).to(GPU) for name, value in feeds.items()}
-
-
-def on_host(value):
-    return value.to("cpu").numpy() if isinstance(value, tenon.Tensor) else value
 
 
 def assert_close(found, expected, label="", tolerance=1e-4):
@@ -118,6 +113,37 @@ def squeezenet(b):
         x = b.apply("Relu", b.conv(x, 4))
         x = b.having(16, b.Concat(*(b.Relu(b.conv(x, 8, size)) for size in (1, 3)), axis=1))
     return b.Flatten(b.GlobalAveragePool(b.Relu(b.conv(x, 10))))
+
+
+def graph_sage(nodes=40, edges=200, sizes=(12, 16, 4), trains=True):
+    random, graph, x = np.random.default_rng(0), tenon.Graph(19), "x"
+    feeds = {"x": random.standard_normal((nodes, sizes[0]), np.float32)}
+    feeds |= {name: random.integers(0, nodes, edges) for name in ("rows", "cols")}
+    feeds["labels"] = feeds["x"][:, : sizes[-1]].argmax(1)
+    for name, value in feeds.items():
+        graph.add_input(name, value.dtype, value.shape)
+
+    def node(op_type, *inputs):
+        outputs = [f"{op_type}({', '.join(inputs)})"]
+        graph.add_node(op_type, inputs, outputs)
+        return outputs[0]
+
+    def linear(x, name, shape):
+        graph.add_constant(name, random.normal(0, 0.3, shape).astype("f"))
+        return node("MatMul", x, name)
+
+    graph.add_constant("count", np.array([nodes]))
+    graph.add_constant("ratio", np.array(0.2, "f"))
+    graph.add_constant("trains", np.array(trains))
+    for layer, shape in enumerate(zip(sizes, sizes[1:])):
+        if layer:
+            x = node("Dropout", node("Relu", x), "ratio", "trains")
+            mean = node("tenon.SegmentMean", x, "rows", "count", "cols")
+        else:
+            mean = node("tenon.SegmentMean", node("Gather", x, "cols"), "rows", "count")
+        x = node("Add", linear(x, f"own{layer}", shape), linear(mean, f"near{layer}", shape))
+    graph.add_output(node("SoftmaxCrossEntropyLoss", x, "labels"))
+    return graph, feeds
 
 
 NETWORKS = [resnet, mobilenet, efficientnet, squeezenet]

@@ -10,7 +10,9 @@ from pathlib import Path
 def run_python(code, **switches):
     """Each keyword sets one of the emulator's variables."""
     environment = {f"TENON_EMULATOR_{name.upper()}": str(value) for name, value in switches.items()}
-    environment["PYTHONPATH"] = f"{Path(__file__).parent}:{os.environ.get('PYTHONPATH', '')}"
+    here = Path(__file__).parent
+    paths = [str(here), str(here.parent / "python"), os.environ.get("PYTHONPATH", "")]
+    environment["PYTHONPATH"] = os.pathsep.join(paths)
     return subprocess.run(
         [sys.executable, "-c", "import numpy as np, tenon\n" + textwrap.dedent(code)],
         env={**os.environ, **environment},

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from conv_reference import OPERATORS, expected, integers, one_shot
-from gpu_conv import DEVICE, Case, cases, download, upload, upload_view
+from gpu import GPU
+from gpu_conv import Case, cases, download, upload, upload_view
 from numpy.testing import assert_array_equal
 from processes import output_of
 
@@ -25,7 +26,7 @@ def layer(operator="fprop"):
 def test_one_shot_calls_run_where_their_tensors_are(operator):
     for case in cases(operator, 3):
         result = one_shot(case.problem, operator, upload(case.a), upload(case.b))
-        assert (type(result), result.device) == (tenon.Tensor, DEVICE)
+        assert (type(result), result.device) == (tenon.Tensor, GPU)
         assert_array_equal(download(result), case.sums)
 
 
@@ -101,14 +102,14 @@ def test_packed_weights_serve_other_images(operator, numbers):
         larger = conv.Problem(
             (n + 1, *rest), w.shape, **{s: getattr(case.problem, s) for s in settings}
         )
-        packed = conv.Plan(larger, operator, dtype=a.dtype, device=DEVICE).pack_weights(w)
+        packed = conv.Plan(larger, operator, dtype=a.dtype, device=GPU).pack_weights(w)
         assert packed.nbytes >= case.b.size
         case.assert_equal(plan, plan.run(a, packed), case.sums)
 
 
 @each_operator
 def test_a_workspace_is_enough_wherever_it_starts(operator):
-    context = tenon.Context(device=DEVICE)
+    context = tenon.Context(device=GPU)
     case = Case(np.random.default_rng(1), conv.Problem((1, 9, 9, 11), (13, 3, 3, 11)), operator)
     plan = case.plan(context=context, split_k=2)
     (a, b), out = case.inputs(plan), upload(case.addend())
@@ -127,8 +128,8 @@ def test_a_workspace_is_enough_wherever_it_starts(operator):
 
 def test_threads_share_a_plan_and_contexts_pass_results_on():
     case, problem = layer(), conv.Problem((2, 6, 5, 24), (8, 1, 1, 24))
-    first = case.plan(split_k=3, context=tenon.Context(device=DEVICE))
-    second = conv.Plan(problem, context=tenon.Context(device=DEVICE))
+    first = case.plan(split_k=3, context=tenon.Context(device=GPU))
+    second = conv.Plan(problem, context=tenon.Context(device=GPU))
     (x, w), mix = case.inputs(first), integers(case.rng, problem.w_shape)
 
     def both(alpha):
@@ -196,9 +197,9 @@ def test_a_deep_product_with_few_tiles_is_split_to_fill_the_gpu():
 )
 def test_a_problem_beyond_the_kernels_is_refused(x, w, settings, options, reason):
     problem = conv.Problem(x, w, **settings)
-    assert not conv.can_implement(problem, device=DEVICE, **options)
+    assert not conv.can_implement(problem, device=GPU, **options)
     with pytest.raises(UnsupportedError, match=reason):
-        conv.Plan(problem, device=DEVICE, **options)
+        conv.Plan(problem, device=GPU, **options)
 
 
 def test_a_refused_run_writes_nothing_and_the_plan_lives():
@@ -247,7 +248,7 @@ def test_cutlass_takes_flat_arrays_or_refs_on_a_gpu(operator):
         cutlass.TensorNHWC.packed(cutlass.Tensor4DCoord(*t.shape)) for t in (case.a, case.b, c)
     ]
     a, b, d = (cutlass.TensorRefF16NHWC(t.address, layout) for t, layout in zip(flat, layouts))
-    cutlass.conv.run(kind, size, a, b, d, d, beta=-1, device=DEVICE)
+    cutlass.conv.run(kind, size, a, b, d, d, beta=-1, device=GPU)
     assert_array_equal(download(flat[2]), (case.sums - c).ravel())
 
 
@@ -257,7 +258,7 @@ def test_cutlass_takes_interleaved_bytes_on_a_gpu():
     x = conv.interleave(upload(case.a, "int8"), "activations")
     w = conv.reorder_filters(conv.interleave(upload(case.b, "int8"), "filters"))
     y, layout = (
-        tenon.Tensor.zeros([size.output_size()], "int8", device=DEVICE),
+        tenon.Tensor.zeros([size.output_size()], "int8", device=GPU),
         cutlass.TensorNC32HW32,
     )
     cutlass.conv.run(

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 from conv_reference import ACTIVATIONS, OPERATORS, expected, integers
-from gpu_conv import DEVICE, FAMILIES, IS_EMULATED, NUMBERS, TILES, Case, cases, download, upload
+from gpu import GPU, IS_SMALL
+from gpu_conv import FAMILIES, NUMBERS, TILES, Case, cases, download, upload
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tenon import conv
@@ -33,7 +34,7 @@ def test_every_tile_is_exact_past_its_edges_and_round_its_ring(operator, numbers
         x, w = (2, 9, 8, c), (k, 2, 2, c)
     padding = ((1, 0), (1, w[2] - 2))
     case = Case(np.random.default_rng(0), conv.Problem(x, w, padding=padding), operator)
-    options = {"device": DEVICE, **NUMBERS[numbers]}
+    options = {"device": GPU, **NUMBERS[numbers]}
     tiles = [t for t in TILES if conv.can_implement(case.problem, operator, tile=t, **options)]
     assert len(tiles) == (3 if numbers == "f16" else 2)
     for rows, columns in tiles:
@@ -55,9 +56,9 @@ def test_every_tile_is_exact_past_its_edges_and_round_its_ring(operator, numbers
 def test_each_algorithm_is_exact(algorithm, family, operator):
     accepted = 0
     for index, case in enumerate(cases(operator, 3, [family])):
-        if algorithm == "optimized" and case.problem.groups > 6 and IS_EMULATED:
+        if algorithm == "optimized" and case.problem.groups > 6 and IS_SMALL:
             case = Case(case.rng, conv.Problem((1, 5, 5, 3), (3, 3, 3, 1), groups=3), operator)
-        if conv.can_implement(case.problem, operator, algorithm=algorithm, device=DEVICE):
+        if conv.can_implement(case.problem, operator, algorithm=algorithm, device=GPU):
             plan = case.plan(["f16", "f32"][index % 2], algorithm=algorithm, split_k="none")
             assert plan.algorithm == algorithm
             case.check(plan)
@@ -116,7 +117,7 @@ def test_integers_are_exact_over_their_whole_range(dtype):
         zero = [0, limits.min + 128][index] if index < 2 else rng.integers(limits.min, limits.max)
         x = rng.choice([limits.min, limits.max, 1, 77], problem.x_shape).astype(dtype)
         w = rng.choice([-128, 127, -3], problem.w_shape).astype(np.int8)
-        plan = conv.Plan(problem, dtype=dtype, input_zero_point=zero, device=DEVICE)
+        plan = conv.Plan(problem, dtype=dtype, input_zero_point=zero, device=GPU)
         exact = expected(problem, "fprop", x.astype(int) - zero, w)
         case.assert_equal(plan, plan.run(upload(x), upload(w)), exact)
 
@@ -144,14 +145,14 @@ def test_float32_is_exact_unless_tf32_is_allowed(operator):
     a = upload(np.full(problem.extent(operator, "a"), 1 + 3 / 4096, np.float32))
     b = upload(np.ones(problem.extent(operator, "b"), np.float32))
     for allowed, value in [(False, 1 + 3 / 4096), (True, 1 + 4 / 4096)]:
-        plan = conv.Plan(problem, operator, device=DEVICE, allow_tf32=allowed)
+        plan = conv.Plan(problem, operator, device=GPU, allow_tf32=allowed)
         assert_array_equal(download(plan.run(a, b)), 8 * value)
 
 
 @each_operator
 @pytest.mark.parametrize("numbers", FLOATS)
 def test_real_numbers_are_close_and_repeat_bit_for_bit(operator, numbers):
-    rng, side = np.random.default_rng(3), 5 if IS_EMULATED else 40
+    rng, side = np.random.default_rng(3), 5 if IS_SMALL else 40
     case = Case(rng, conv.Problem((2, side, side, 24), (16, 3, 3, 24), padding=1), operator)
     plan = case.plan(numbers, output_dtype="float32")
     a, b = (upload(rng.normal(size=plan.shape(name)), plan.dtype(name)) for name in "ab")
@@ -168,9 +169,7 @@ def test_an_infinite_pixel_reaches_only_its_own_outputs(channels):
     problem = conv.Problem((1, 6, 9, channels), (4, 3, 3, channels), stride=(1, 2), padding=1)
     x, w = integers(np.random.default_rng(4), problem.x_shape), np.ones(problem.w_shape)
     x[0, 2, 4, 0] = np.inf
-    y = conv.Plan(problem, dtype="float16", device=DEVICE).run(
-        *(upload(t, "float16") for t in (x, w))
-    )
+    y = conv.Plan(problem, dtype="float16", device=GPU).run(*(upload(t, "float16") for t in (x, w)))
     assert_array_equal(download(y), expected(problem, "fprop", x, w))
 
 
@@ -181,7 +180,7 @@ def test_a_filter_may_be_wider_than_32(operator):
     case.check(case.plan())
 
 
-@pytest.mark.skipif(IS_EMULATED, reason="too large for the emulator")
+@pytest.mark.large
 @each_operator
 @pytest.mark.parametrize(
     ("side", "channels", "filters", "taps", "stride"),
@@ -193,6 +192,6 @@ def test_layers_of_resnet_agree_with_the_cpu(operator, side, channels, filters, 
     a, b = (integers(rng, problem.extent(operator, name)) for name in "ab")
     exact = conv.Plan(problem, operator, allow_winograd=False).run(a, b)
     for numbers in FLOATS:
-        plan = conv.Plan(problem, operator, device=DEVICE, **NUMBERS[numbers], autotune=True)
+        plan = conv.Plan(problem, operator, device=GPU, **NUMBERS[numbers], autotune=True)
         result = plan.run(upload(a, plan.dtype("a")), upload(b, plan.dtype("b")))
         assert_array_equal(download(result), download(upload(exact, result.dtype)), repr(plan))

@@ -1,5 +1,7 @@
 """A machine that cannot serve gives a clear error, and the process lives."""
 
+import ctypes.util
+
 import pytest
 from processes import output_of, run_python
 
@@ -31,6 +33,82 @@ def test_an_unfit_machine(switches, message):
     first, second, on_cpu = output_of(ATTEMPT, **switches).splitlines()
     assert first.startswith(message)
     assert (second, on_cpu) == (first, "[0. 0.]")
+
+
+USES = """
+    from gpu_sessions import built, mobilenet
+    model, feeds = built(mobilenet, (1, 3, 4, 4))
+    image, ids = np.ones((1, 4, 4, 8), np.float32), np.arange(8)
+    graph = tenon.Csr(np.arange(9), ids)
+
+    def train():
+        scheduler = tenon.Scheduler(model, device="cuda", training=True)
+        outputs = scheduler.forward(feeds)
+        tenon.Adam(0.1).step(scheduler, scheduler.backward(outputs))
+
+    def epoch():
+        loader = tenon.Loader(tenon.NeighborSampler(graph.to("cuda"), [2, 2]), ids, 4)
+        loader.add_features("x", image.reshape(8, -1))
+        list(loader)
+
+    uses = [
+        lambda: tenon.conv.fprop(*[tenon.Tensor(image).to("cuda")] * 2, split_k=2).to("cpu"),
+        lambda: tenon.Session(model, device="cuda", cuda_graphs=True).run(feeds),
+        train,
+        epoch,
+        lambda: tenon.NegativeSampler(graph.to("cuda", zero_copy=True)).sample(50),
+        lambda: tenon.Inducer(device="cuda").start(ids),
+        lambda: tenon.stitch(8, [(ids, ids, ids * 0 + 1)], device="cuda"),
+        lambda: tenon.FeatureTable(ids, device="cuda").gather(ids),
+    ]
+"""
+REFUSALS = """
+    for use in [*uses, tenon.SampleQueue(1, 4096).pin]:
+        try:
+            use()
+        except tenon.DeviceError as error:
+            print(error)
+"""
+
+
+@pytest.mark.emulator
+def test_each_part_refuses_an_old_driver():
+    refusals = output_of(USES + REFUSALS, driver_version=11080).splitlines()
+    assert len(refusals) == 9 and all("the driver is for CUDA 11.8" in it for it in refusals)
+
+
+@pytest.mark.emulator
+def test_each_part_says_that_there_is_no_driver(monkeypatch):
+    monkeypatch.delenv("LD_LIBRARY_PATH")
+    if ctypes.util.find_library("cuda"):
+        pytest.skip("this machine has a driver of its own")
+    refusals = output_of(USES + REFUSALS).splitlines()
+    assert len(refusals) == 9 and all("no CUDA driver" in it for it in refusals)
+
+
+@pytest.mark.emulator
+def test_memory_may_run_out_at_any_point_and_none_is_lost():
+    """Each use is given more and more room, so that one allocation after another fails."""
+    code = """
+    import driver, gc
+    gc.freeze()
+    for use in uses:
+        room, failures = 1, 0
+        while True:
+            gc.collect()
+            tenon.release_unused_memory()
+            ballast = driver.Memory((1 << 20) - room)
+            try:
+                use()
+                break
+            except tenon.OutOfMemoryError as error:
+                assert "on cuda:0, which has" in str(error), error
+                room, failures = room * 2 + 64, failures + 1
+            finally:
+                del ballast
+        print(failures > 0)
+    """
+    assert output_of(USES + code, memory_mb=1) == "True\n" * 8
 
 
 def test_a_bad_device_number():

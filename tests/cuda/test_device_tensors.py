@@ -8,6 +8,7 @@ import driver
 import ml_dtypes
 import numpy as np
 import pytest
+from gpu import view_of
 from numpy.testing import assert_array_equal
 
 import tenon
@@ -21,14 +22,7 @@ DTYPES = ["bool", *INTEGERS, *FLOATS]
 def view_on(device, base, view):
     """A copy of `base` on the device, and the part of it that `view` is of `base`."""
     whole = Tensor(base).to(device)
-    # Tenon cannot know that the two share memory.
-    whole.synchronize()
-    address = whole.address + view.ctypes.data - base.ctypes.data
-    strides = [stride // view.itemsize for stride in view.strides]
-    part = Tensor.from_address(
-        address, view.shape, view.dtype, device=device, strides=strides, owner=whole
-    )
-    return whole, part
+    return whole, view_of(whole, base, view)
 
 
 def random_view(rng, shape, dtype):
@@ -138,6 +132,6 @@ def test_a_pointer_from_another_gpu_is_refused():
         Tensor.from_address(memory.address, [16], "float32", device="cuda:0")
 
 
-def test_the_manuals_example():
+def test_the_manuals_examples():
     manual = (Path(__file__).parents[2] / "docs/cuda.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", manual, re.S)[1], {})
+    exec("".join(re.findall(r"```python\n(.*?)```", manual, re.S)), {})

@@ -6,7 +6,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gpu_graphs import SCALE, assert_same, assert_same_refusal, on_gpu, on_host
+from gpu import on_host, view_of
+from gpu_graphs import SCALE, assert_same, assert_same_refusal, on_gpu
 from processes import output_of
 
 import tenon
@@ -44,12 +45,7 @@ def test_more_words_than_the_threads_take_at_once():
 
 @pytest.mark.parametrize("view", [np.s_[::-2], np.s_[:, 1:7], np.s_[:, ::2]], ids=str)
 def test_strided_parts_on_either_side(view):
-    host, whole = TABLE[view], on_gpu(TABLE)
-    address = whole.address + host.ctypes.data - TABLE.ctypes.data
-    strides = [stride // 4 for stride in host.strides]
-    there = Tensor.from_address(
-        address, host.shape, "float32", device="cuda", strides=strides, owner=whole
-    )
+    host, there = TABLE[view], view_of(on_gpu(TABLE), TABLE, TABLE[view])
     assert_same(tenon.FeatureTable([host, there]).gather(IDS), np.concatenate([host, host])[IDS])
 
 
@@ -63,6 +59,21 @@ def test_host_parts_are_read_in_place_or_else_copied():
     del first, overlapping
     rows += 1
     assert_same(second.gather(IDS), rows[IDS])
+
+
+def test_an_array_of_which_a_table_has_pinned_a_part_is_still_copied():
+    """It is too large to be staged, and the driver refuses to copy it as it is."""
+    rows = np.arange(4200 * 1024, dtype=np.int32).reshape(4200, 1024)
+    table, expected = tenon.FeatureTable(rows[:9], device="cuda"), rows.copy()
+    there = on_gpu(rows)
+    rows[:] = 0
+    Tensor(rows).copy_from(there)
+    assert np.array_equal(rows, expected)
+    indptr = np.array([0, rows.size - 1, rows.size])
+    graph = tenon.Csr(indptr, rows.ravel(), column_count=rows.size).to("cuda")
+    last = tenon.NeighborSampler(graph, []).draw(np.array([1]), 1).neighbors
+    assert_same(last, np.array([rows.size - 1]))
+    assert_same(table.gather(np.array([8])), expected[8:9])
 
 
 def test_bad_ids_are_named_and_nothing_is_written():
@@ -87,7 +98,10 @@ def test_bad_ids_are_named_and_nothing_is_written():
 def test_one_table_over_two_gpus_and_the_host(device):
     if not tenon.cuda_can_access_peer(0, 1):
         pytest.skip("the GPUs have no peer access")
-    parts = [on_gpu(TABLE[:20]), on_gpu(TABLE[20:55], "cuda:1"), TABLE[55:]]
+    # Pools and shareable memory are opened to a peer in different ways.
+    shared = Tensor.zeros([15, 12], device="cuda:1", shareable=True)
+    shared.copy_from(TABLE[40:55])
+    parts = [on_gpu(TABLE[:20]), on_gpu(TABLE[20:40], "cuda:1"), shared, TABLE[55:]]
     assert_same(tenon.FeatureTable(parts, device=device).gather(IDS), TABLE[IDS], device)
 
 

@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from gpu_sessions import GPU, IS_EMULATED, NETWORKS, agree, assert_close, built, copies, on_cpu
+from gpu import GPU, IS_SMALL
+from gpu_sessions import NETWORKS, agree, assert_close, built, copies, on_cpu
 from model_builder import Builder
 from random_graphs import RandomGraph
 
 import tenon
 
-SHAPE = (1, 3, 12, 12) if IS_EMULATED else (3, 3, 97, 130)
+SHAPE = (1, 3, 12, 12) if IS_SMALL else (3, 3, 97, 130)
 
 
 @pytest.mark.parametrize("network", NETWORKS)
@@ -20,17 +21,17 @@ def test_a_network_runs_wholly_on_the_gpu(network):
 
 
 def test_random_graphs():
-    for seed in range(60 if IS_EMULATED else 600):
+    for seed in range(60 if IS_SMALL else 600):
         graph = RandomGraph(seed)
         agree(graph.model(), graph.feeds, seed)
 
 
 def test_random_graphs_with_some_operators_on_the_cpu():
     random, types = np.random.default_rng(0), ["Conv", "Relu", "Concat", "Add", "MatMul", "Mul"]
-    for seed in range(600, 620 if IS_EMULATED else 900):
+    for seed in range(600, 620 if IS_SMALL else 900):
         graph, excluded = RandomGraph(seed), random.choice(types, 2).tolist()
         session = agree(graph.model(), graph.feeds, seed, excluded_operators=excluded)
-        if not IS_EMULATED or seed % 4 == 0:
+        if not IS_SMALL or seed % 4 == 0:
             ran = [s.op_type for s in session.profile(graph.feeds) if s.kernel.startswith("cuda")]
             assert not set(excluded) & set("+".join(ran).split("+"))
 
@@ -39,7 +40,7 @@ def test_onnxs_node_tests():
     from onnx_cases import CASES, as_array
 
     ran = 0
-    for case in CASES[:: 3 if IS_EMULATED else 1]:
+    for case in CASES[:: 3 if IS_SMALL else 1]:
         model, names = case.model.SerializeToString(), [x.name for x in case.model.graph.input]
         try:
             feeds = dict(zip(names, map(as_array, case.data_sets[0][0])))

@@ -1,8 +1,24 @@
 """Each option of a session on a GPU has its effect, under Tenon's names and FastDeploy's."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import driver
 import numpy as np
+import onnx
 import pytest
-from gpu_sessions import GPU, agree, assert_close, built, copies, mobilenet, on_cpu, on_gpu, resnet
+from gpu import GPU
+from gpu_sessions import (
+    agree,
+    assert_close,
+    built,
+    copies,
+    graph_sage,
+    mobilenet,
+    on_cpu,
+    on_gpu,
+    resnet,
+)
 from model_builder import Builder
 
 import tenon
@@ -45,6 +61,43 @@ def test_graphs_follow_the_shapes_and_the_arena():
     assert captured_after(12, 4) == 3
     session.release_unused_memory()
     assert captured_after(4, 4) == 4
+
+
+def test_a_graph_holds_copies_and_fills_while_another_thread_waits_for_the_gpu():
+    b = Builder()
+    x = b.Relu(b.MatMul(b.input((6, 8)), b.normal(8, 8)))
+    narrow = b.Cast(x, to=onnx.TensorProto.FLOAT16)
+    x = b.Cast(b.Concat(narrow, narrow, axis=0), to=onnx.TensorProto.FLOAT)
+    model, is_done = b.model(b.MatMul(x, b.normal(8, 8))), threading.Event()
+    graph, feeds = graph_sage(trains=False)
+
+    def wait_again_and_again():
+        with driver.on():
+            while not is_done.wait(0.001):
+                driver.call("cuCtxSynchronize")
+
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(wait_again_and_again)
+        try:
+            for source, given in [(model, b.feeds), (graph, feeds)]:
+                session = agree(source, given, tolerance=2e-3, cuda_graphs=True)
+                first = session.run(given)
+                assert_close(session.run(given), first)
+                assert graphs(session)[0] > 0
+        finally:
+            is_done.set()
+        waiting.result()
+
+
+def test_the_arena_grows_by_the_policys_factor_for_devices():
+    def held_after_a_little_growth(factor):
+        policy = tenon.BufferPolicy(device_growth_factor=factor)
+        session = tenon.Session(MODEL, context=tenon.Context(device=GPU, buffer_policy=policy))
+        for side in (12, 13):
+            session.run(image(side))
+        return session.memory_statistics("device").live_bytes
+
+    assert held_after_a_little_growth(4) > 1.5 * held_after_a_little_growth(1)
 
 
 def test_excluded_types_and_nodes_run_unfused_on_the_cpu():

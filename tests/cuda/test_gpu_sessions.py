@@ -5,19 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx.parser
 import pytest
-from gpu_sessions import (
-    GPU,
-    IS_EMULATED,
-    Layers,
-    agree,
-    assert_close,
-    built,
-    copies,
-    mobilenet,
-    on_cpu,
-    on_gpu,
-    on_host,
-)
+from gpu import GPU, IS_EMULATED, IS_SMALL, on_host
+from gpu_sessions import Layers, agree, assert_close, built, copies, mobilenet, on_cpu, on_gpu
 from model_builder import Builder
 
 import tenon
@@ -140,7 +129,7 @@ def test_weights_are_uploaded_once_for_all_shapes():
 
 def test_many_threads_share_a_session():
     session, peer = tenon.Session(MODEL, device=GPU, cuda_graphs=True), tenon.Session(MODEL)
-    requests = [image(2 + index % 3) for index in range(12 if IS_EMULATED else 600)]
+    requests = [image(2 + index % 3) for index in range(12 if IS_SMALL else 600)]
     with ThreadPoolExecutor(4) as pool:
         for found, feeds in zip(pool.map(session.run, requests), requests):
             assert_close(found, peer.run(feeds))

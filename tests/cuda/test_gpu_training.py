@@ -2,17 +2,8 @@
 
 import numpy as np
 import pytest
-from gpu_sessions import (
-    GPU,
-    IS_EMULATED,
-    NETWORKS,
-    Layers,
-    assert_close,
-    on_cpu,
-    on_gpu,
-    on_host,
-    resnet,
-)
+from gpu import GPU, IS_SMALL, on_host
+from gpu_sessions import NETWORKS, Layers, assert_close, graph_sage, on_cpu, on_gpu, resnet
 from gradient_cases import CASES, Case
 from test_gradients import LAYOUTS, Network, random_seeds
 
@@ -37,7 +28,7 @@ def pair(graph, **options):
 
 def test_each_operators_gradient():
     for index, case in enumerate(CASES + IMAGE_CASES):
-        for layout in [LAYOUTS[index % 3]] if IS_EMULATED else LAYOUTS:
+        for layout in [LAYOUTS[index % 3]] if IS_SMALL else LAYOUTS:
             network = Network(case, layout)
             both = pair(network.graph, losses=network.losses, variables=list(network.values))
             seeds = dict(zip(network.losses, random_seeds(network, both[1])))
@@ -48,7 +39,7 @@ def test_each_operators_gradient():
 
 
 def classifier(network):
-    b = Layers((4, 3, 10, 10) if IS_EMULATED else (8, 3, 48, 48), trains=True)
+    b = Layers((4, 3, 10, 10) if IS_SMALL else (8, 3, 48, 48), trains=True)
     scores = b.Dropout(network(b), 0.25, True)
     labels = b.input(np.arange(len(b.feeds[b.x])) % 10)
     return b.model(b.SoftmaxCrossEntropyLoss(scores, labels)), b.feeds
@@ -63,37 +54,6 @@ def test_a_network_has_the_cpus_gradients_and_statistics(network):
     assert_close(*(it.weights() for it in both))
     assert on_cpu(both[0].planned_steps()) == []
     assert_close(*(it.forward(feeds, inference=True) for it in both))
-
-
-def graph_sage(nodes=40, edges=200, sizes=(12, 16, 4)):
-    random, graph, x = np.random.default_rng(0), tenon.Graph(19), "x"
-    feeds = {"x": random.standard_normal((nodes, sizes[0]), np.float32)}
-    feeds |= {name: random.integers(0, nodes, edges) for name in ("rows", "cols")}
-    feeds["labels"] = feeds["x"][:, : sizes[-1]].argmax(1)
-    for name, value in feeds.items():
-        graph.add_input(name, value.dtype, value.shape)
-
-    def node(op_type, *inputs):
-        outputs = [f"{op_type}({', '.join(inputs)})"]
-        graph.add_node(op_type, inputs, outputs)
-        return outputs[0]
-
-    def linear(x, name, shape):
-        graph.add_constant(name, random.normal(0, 0.3, shape).astype("f"))
-        return node("MatMul", x, name)
-
-    graph.add_constant("count", np.array([nodes]))
-    graph.add_constant("ratio", np.array(0.2, "f"))
-    graph.add_constant("trains", np.array(True))
-    for layer, shape in enumerate(zip(sizes, sizes[1:])):
-        if layer:
-            x = node("Dropout", node("Relu", x), "ratio", "trains")
-            mean = node("tenon.SegmentMean", x, "rows", "count", "cols")
-        else:
-            mean = node("tenon.SegmentMean", node("Gather", x, "cols"), "rows", "count")
-        x = node("Add", linear(x, f"own{layer}", shape), linear(mean, f"near{layer}", shape))
-    graph.add_output(node("SoftmaxCrossEntropyLoss", x, "labels"))
-    return graph, feeds
 
 
 @pytest.mark.parametrize(

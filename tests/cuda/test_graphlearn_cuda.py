@@ -2,15 +2,14 @@
 
 import numpy as np
 import pytest
-from gpu_graphs import on_host, random_graph
+from gpu import IS_EMULATED, on_host
+from gpu_graphs import random_graph
 from processes import output_of
 
-import tenon
 from tenon.compat import graphlearn as glt
 
 torch = pytest.importorskip("torch")
 
-IS_EMULATED = tenon.devices().get("cuda:0", "Emulated").startswith("Emulated")
 DEVICE = "cuda:0" if not IS_EMULATED and torch.cuda.is_available() else "cpu"
 
 

@@ -4,15 +4,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gpu_graphs import (
-    SCALE,
-    assert_same,
-    assert_same_refusal,
-    on_gpu,
-    on_host,
-    random_graph,
-    random_seeds,
-)
+from gpu import on_host
+from gpu_graphs import SCALE, assert_same, assert_same_refusal, on_gpu, random_graph, random_seeds
 
 import tenon
 

@@ -4,14 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gpu_graphs import (
-    SCALE,
-    assert_same,
-    assert_same_refusal,
-    on_gpu,
-    random_graph,
-    random_seeds,
-)
+from gpu_graphs import SCALE, assert_same, assert_same_refusal, on_gpu, random_graph, random_seeds
 from processes import output_of
 
 import tenon

@@ -1,11 +1,15 @@
 """The order of work across streams. The emulator runs work late, so a missing wait shows."""
 
+import contextlib
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import driver
 import numpy as np
 import pytest
+from gpu import IS_EMULATED
 from numpy.testing import assert_array_equal
 
 import tenon
@@ -166,11 +170,34 @@ def test_threads_share_a_context():
         assert_array_equal(list(pool.map(work, range(40))), BYTES + np.arange(40)[:, None])
 
 
-def test_memory_is_shared_with_torch():
-    torch = pytest.importorskip("torch") if "Emulated" not in tenon.devices()["cuda:0"] else None
+@pytest.mark.two_gpus
+def test_a_torch_tensor_is_asked_for_with_its_own_device_current(monkeypatch):
+    own, current = Tensor(BYTES).to("cuda:1"), ["cuda:0"]
+
+    class TorchTensor:
+        device, __dlpack_device__ = own.device, own.__dlpack_device__
+
+        def __dlpack__(self, **keywords):
+            assert current[-1] == self.device
+            return own.__dlpack__(**keywords)
+
+    @contextlib.contextmanager
+    def device(chosen):
+        current.append(chosen)
+        yield
+        current.pop()
+
+    torch = SimpleNamespace(Tensor=TorchTensor, cuda=SimpleNamespace(device=device))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    assert (Tensor(TorchTensor()).address, current) == (own.address, ["cuda:0"])
+
+
+@pytest.mark.parametrize("device", ["cuda:0", pytest.param("cuda:1", marks=pytest.mark.two_gpus)])
+def test_memory_is_shared_with_torch(device):
+    torch = None if IS_EMULATED else pytest.importorskip("torch")
     if torch is None or not torch.cuda.is_available():
         pytest.skip("PyTorch needs a real GPU")
     with torch.cuda.stream(torch.cuda.Stream()):
-        values = torch.arange(1 << 20, device="cuda").reshape(1024, 1024).T
+        values = torch.arange(1 << 20, device=device).reshape(1024, 1024).T
         assert Tensor(values).address == values.data_ptr()
         assert torch.equal(torch.from_dlpack(Tensor(values).to(dtype="float32")), values.float())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p, py_object
 from typing import Any
 
@@ -49,13 +50,22 @@ def _capsule_of(source: Any, max_version: tuple[int, int] | None, **keywords: in
         return source.__dlpack__(**keywords)
 
 
+def _capsule_on_gpu(source: Any) -> Any:
+    """Any context may come to use the tensor, so the default stream is where the two sides meet."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(source, torch.Tensor):
+        return _capsule_of(source, _VERSION, stream=LEGACY_STREAM)
+    # PyTorch exports only the tensors of its current device.
+    with torch.cuda.device(source.device):
+        return _capsule_of(source, _VERSION, stream=LEGACY_STREAM)
+
+
 def take(source: Any) -> TensorHandle:
     """A handle to the memory of an object that has `__dlpack__`."""
     try:
         device = source.__dlpack_device__() if hasattr(source, "__dlpack_device__") else (None,)
-        # Any context may come to use the tensor, so the default stream is where the two sides meet.
-        keywords = {"stream": LEGACY_STREAM} if device[0] == TENON_DEVICE_CUDA else {}
-        capsule = _capsule_of(source, _VERSION, **keywords)
+        is_on_gpu = device[0] == TENON_DEVICE_CUDA
+        capsule = _capsule_on_gpu(source) if is_on_gpu else _capsule_of(source, _VERSION)
     except Exception as error:
         raise UnsupportedError(f"__dlpack__ failed: {error}") from error
     if _is_named(capsule, _VERSIONED):
@@ -72,7 +82,7 @@ def take(source: Any) -> TensorHandle:
     finally:
         if not handle:
             _rename(capsule, name)
-    if keywords:
+    if is_on_gpu:
         _library.tensor_wait_for_stream(handle, LEGACY_STREAM)
     return handle
 

@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 from conv_layers import NETWORKS, Layer, distinct_layers
+from targets import Target, conclude, real_gpu
 
 import tenon
 
@@ -25,6 +26,8 @@ OPERATORS = ["fprop", "dgrad", "wgrad"]
 DTYPES = {"f16": "float16", "bf16": "bfloat16", "tf32": "float32", "f32": "float32"}
 # Of the largest value of a result.
 TOLERANCES = {"f16": 1e-2, "bf16": 4e-2, "tf32": 1e-2, "f32": 1e-3}
+# For ResNet-50 in f16 at batch 32, on each operator.
+TARGET_SHARE_OF_CUDNN = 0.7
 CALLS = 20
 # About 5 ms, which is several times what Python takes to queue a burst.
 WAIT_CYCLES = 10_000_000
@@ -131,9 +134,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def main() -> None:
-    options, gpu = parse_options(), tenon.devices().get("cuda:0", "")
-    if not gpu or gpu.startswith("Emulated") or not torch.cuda.is_available():
-        sys.exit("this needs a real GPU, and a PyTorch that can use it")
+    options, gpu = parse_options(), real_gpu()
     torch.manual_seed(0)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = options.numbers == "tf32"
@@ -159,6 +160,10 @@ def main() -> None:
     if options.json:
         report = {"version": 1, "gpu": gpu, "means": means, "rows": rows}
         options.json.write_text(json.dumps(report, indent=1))
+    setting = options.network, options.numbers, options.batch, options.layer.pattern
+    if setting == ("resnet50", "f16", 32, ""):
+        shares = {f"{name}'s speed over cuDNN's": mean["timed"] for name, mean in means.items()}
+        conclude([Target(*share, TARGET_SHARE_OF_CUDNN) for share in shares.items()])
 
 
 if __name__ == "__main__":

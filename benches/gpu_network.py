@@ -19,12 +19,15 @@ from statistics import median
 from typing import Any
 
 import torch
+from targets import Target, conclude, real_gpu
 from torch import fx, nn
 
 import tenon
 
 # Of the largest score.
 TOLERANCES = {"f32": 1e-3, "tf32": 2e-2}
+# At batch 1.
+TARGET_SPEEDUP = 2
 CALLS = 20
 
 Call = Callable[[], Any]
@@ -145,9 +148,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--json", type=Path, help="also write the figures to this file")
-    options, gpu = parser.parse_args(), tenon.devices().get("cuda:0", "")
-    if not gpu or gpu.startswith("Emulated") or not torch.cuda.is_available():
-        sys.exit("this needs a real GPU, and a PyTorch that can use it")
+    options, gpu = parser.parse_args(), real_gpu()
     torch.manual_seed(0)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
@@ -163,6 +164,9 @@ def main() -> None:
         report[numbers] = {"seconds": seconds, "speedup": peer / seconds["tenon, cuda_graphs"]}
     if options.json:
         options.json.write_text(json.dumps(report, indent=1))
+    if options.batch == 1:
+        speedups = {f"the speedup in {name}": report[name]["speedup"] for name in TOLERANCES}
+        conclude([Target(*speedup, TARGET_SPEEDUP) for speedup in speedups.items()])
 
 
 if __name__ == "__main__":

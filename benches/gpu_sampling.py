@@ -7,7 +7,6 @@ an idle GPU, so they include Python and the launches. Every result is checked fi
 from __future__ import annotations
 
 import argparse
-import sys
 import time
 from collections.abc import Callable
 from statistics import median
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from targets import Target, conclude, real_gpu
 
 import tenon
 
@@ -22,7 +22,8 @@ FANOUTS = [15, 10, 5]
 BATCH_SIZE = 1024
 ROUNDS = 5
 GATHERS_IN_A_ROUND = 20
-TARGET_EDGES_PER_SECOND = 500e6
+# On an H100.
+TARGET_MILLIONS_OF_EDGES = 500
 TARGET_SHARE_OF_COPY = 0.7
 
 
@@ -64,7 +65,7 @@ def sampling_rate(graph: tenon.Csr, seeds: Any, workers: int | None) -> float:
     return rate(epoch)
 
 
-def report_sampling(options: argparse.Namespace) -> None:
+def report_sampling(options: argparse.Namespace) -> Target:
     graph = make_graph(options.nodes, options.pairs)
     seeds = np.random.default_rng(1).integers(0, options.nodes, (options.batches, BATCH_SIZE))
     print(f"{graph}, {BATCH_SIZE} seeds, fanouts {FANOUTS}; millions of edges a second")
@@ -76,8 +77,7 @@ def report_sampling(options: argparse.Namespace) -> None:
             way = f"a loader, workers={workers}" if workers else "one call at a time"
             print(f"  {mode:10} {way:22} {speed / 1e6:8.0f}")
             best = max(best, speed)
-    verdict = "met" if best >= TARGET_EDGES_PER_SECOND else "missed"
-    print(f"  the target of {TARGET_EDGES_PER_SECOND / 1e6:.0f} on an H100 is {verdict}")
+    return Target("the best rate, in millions of edges", best / 1e6, TARGET_MILLIONS_OF_EDGES)
 
 
 def bandwidth(call: Callable[[], Any], out: torch.Tensor) -> float:
@@ -91,7 +91,7 @@ def bandwidth(call: Callable[[], Any], out: torch.Tensor) -> float:
     return rate(burst)
 
 
-def report_gather(options: argparse.Namespace, width: int) -> None:
+def report_gather(options: argparse.Namespace, width: int) -> Target:
     rows = torch.rand(options.nodes, width, device="cuda")
     ids = torch.randint(options.nodes, [options.ids], device="cuda")
     out, other = (torch.empty(options.ids, width, device="cuda") for _ in range(2))
@@ -115,8 +115,8 @@ def report_gather(options: argparse.Namespace, width: int) -> None:
     print(f"{options.ids} rows of {width} float32; GB read and written a second, and share of copy")
     for name, speed in speeds.items():
         print(f"  {name:20} {speed / 1e9:8.0f} {speed / copy:6.0%}")
-    verdict = "met" if speeds["tenon"] >= TARGET_SHARE_OF_COPY * copy else "missed"
-    print(f"  the target of {TARGET_SHARE_OF_COPY:.0%} is {verdict}")
+    share = speeds["tenon"] / copy
+    return Target(f"gather's share of copy at width {width}", share, TARGET_SHARE_OF_COPY)
 
 
 def main() -> None:
@@ -127,12 +127,8 @@ def main() -> None:
     parser.add_argument("--ids", type=int, default=500_000, help="rows in one gather")
     parser.add_argument("--widths", type=int, nargs="*", default=[100, 128, 602])
     options = parser.parse_args()
-    if not torch.cuda.is_available():
-        sys.exit("this needs a GPU that PyTorch can use")
-    print(tenon.devices()["cuda:0"])
-    report_sampling(options)
-    for width in options.widths:
-        report_gather(options, width)
+    print(real_gpu())
+    conclude([report_sampling(options), *(report_gather(options, it) for it in options.widths)])
 
 
 if __name__ == "__main__":

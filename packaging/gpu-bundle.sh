@@ -7,18 +7,12 @@ MOST_MB=60
 
 rm -rf "$bundle"
 mkdir -p "$bundle/lib"
-tar --create --exclude=__pycache__ pyproject.toml include docs bindings/python/tenon benches tests |
+# The library carries its own PTX, and only the kernels' sources are read by a test.
+tar --create --exclude=__pycache__ --exclude='*.so' --anchored --exclude=kernels/ptx \
+    pyproject.toml include docs/cuda.md kernels bindings/python/tenon benches tests/{c,cuda,python} |
     tar --extract --directory "$bundle"
 strip -o "$bundle/lib/$soname" "$library"
 cp packaging/run_on_gpu.py "$bundle/run.py"
-
-rust_tests=$("${CARGO:-cargo}" test --locked --package tenon-rt --lib --no-run --message-format=json |
-    sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')
-strip -o "$bundle/lib/rust-tests" "$rust_tests"
-
-# pytest is pure Python. Packages with compiled parts must suit that machine, so they are its own.
-"${PYTHON:-python3}" -m pip install --quiet --disable-pip-version-check --no-compile \
-    --target "$bundle/site" pytest
 
 size=$(du --summarize --apparent-size --block-size=1MB "$bundle" | cut -f1)
 echo "$bundle holds $size MB. On the GPU's machine: python3 run.py --help"

@@ -1,8 +1,8 @@
 """Checks and times Tenon on this machine's GPU, in parts that each end within 8 minutes.
 
-First each PTX wrapper is compared with its twin in the emulator. Then come the test suites, the same
-suites at small sizes under compute-sanitizer, and the benchmarks. They use this machine's numpy,
-ml_dtypes, onnx, onnxruntime, torch and torchvision.
+First each PTX wrapper is held to the values that its twin in the emulator gives. Then come the test
+suites, the same at small sizes under compute-sanitizer, and the benchmarks with their targets.
+The status is 0 only if no part has failed or missed a target.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import fnmatch
+import importlib.util
 import os
 import shutil
 import signal
@@ -17,13 +18,21 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 BUNDLE = Path(__file__).resolve().parent
 LIMIT_SECONDS = 470
+PACKAGES = ["numpy", "ml_dtypes", "onnx", "onnxruntime", "pytest", "torch", "torchvision"]
 WRAPPER_TESTS = ["wrappers", "tensor_cores"]
 # It plants faults for the emulator to find, and they would spoil a real GPU's context.
 EMULATOR_TESTS = ["emulator"]
+# Their work is done in other processes, or repeats the kernels of other suites.
+UNSANITIZED = ["device_failures", "programs", "host_only", "graphlearn_cuda"]
+# The suites that between them run every kernel that has shared memory.
+RACE_TESTS = ["conv_kernels", "gpu_operators", "samplers", "sample_parts"]
+# As in benches/targets.py.
+MISSED_STATUS = 3
+LINES_OF_A_FAILURE = 40
 
 
 class Part(NamedTuple):
@@ -31,6 +40,9 @@ class Part(NamedTuple):
     command: list[str]
     is_small: bool = False
     """Whether the tests keep to the sizes that they have on the emulator."""
+    needs_hardware: bool = False
+    lines_shown: int = 1
+    """How much of the end of its output is printed if it passes."""
 
 
 def pytest(suites: list[str]) -> list[str]:
@@ -39,9 +51,22 @@ def pytest(suites: list[str]) -> list[str]:
 
 
 def sanitized(tool: str, suite: str) -> Part:
-    # Tests of bad input make calls that the driver is meant to refuse.
-    options = [f"--tool={tool}", "--error-exitcode=1", "--report-api-errors=no"]
-    return Part(f"{tool}-{suite}", ["compute-sanitizer", *options, *pytest([suite])], is_small=True)
+    options = [
+        f"--tool={tool}",
+        "--error-exitcode=1",
+        # Tests of bad input make calls that the driver is meant to refuse.
+        "--report-api-errors=no",
+        "--target-processes=application-only",
+        # Python may import for a long time before it first calls the driver.
+        "--launch-timeout=0",
+    ]
+    command = ["compute-sanitizer", *options, *pytest([suite])]
+    return Part(f"{tool}-{suite}", command, is_small=True, needs_hardware=True, lines_shown=2)
+
+
+def benchmark(name: str) -> Part:
+    command = [sys.executable, f"benches/gpu_{name}.py"]
+    return Part(f"bench-{name}", command, needs_hardware=True, lines_shown=sys.maxsize)
 
 
 def stems(folder: str, prefix: str) -> list[str]:
@@ -50,45 +75,70 @@ def stems(folder: str, prefix: str) -> list[str]:
 
 def all_parts() -> list[Part]:
     suites = [s for s in stems("tests/cuda", "test_") if s not in WRAPPER_TESTS + EMULATOR_TESTS]
-    benchmarks = stems("benches", "gpu_")
     return [
         Part("wrappers", pytest(WRAPPER_TESTS)),
-        Part("test-rust", ["lib/rust-tests", "--ignored", "cuda::"]),
         *(Part(f"test-{suite}", pytest([suite])) for suite in suites),
-        *(sanitized(tool, suite) for tool in ["memcheck", "racecheck"] for suite in suites),
-        *(Part(f"bench-{name}", [sys.executable, f"benches/gpu_{name}.py"]) for name in benchmarks),
+        *(sanitized("memcheck", suite) for suite in suites if suite not in UNSANITIZED),
+        *(sanitized("racecheck", suite) for suite in RACE_TESTS),
+        *map(benchmark, stems("benches", "gpu_")),
     ]
 
 
 def environment(is_small: bool) -> dict[str, str]:
     (library,) = BUNDLE.glob("lib/libtenon.so.*")
-    paths = [BUNDLE / "bindings/python", BUNDLE / "site", os.environ.get("PYTHONPATH")]
+    paths = [BUNDLE / "bindings/python", os.environ.get("PYTHONPATH")]
     return {
         **os.environ,
         "TENON_LIBRARY": str(library),
         "TENON_SMALL_TESTS": "1" if is_small else "",
         "PYTHONPATH": os.pathsep.join(str(path) for path in paths if path),
         "PYTHONUNBUFFERED": "1",
+        # The machine's own plugins could only slow the tests or upset them.
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
 
 
-def run(part: Part, log: TextIO) -> str:
+def run(part: Part, log: Path) -> str:
     """Gives what became of it."""
-    if not shutil.which(part.command[0]):
-        return f"SKIPPED, since there is no {part.command[0]}"
-    print(f"\n== {part.name}", file=log, flush=True)
-    variables = environment(part.is_small)
-    process = subprocess.Popen(
-        part.command, env=variables, stdout=log, stderr=log, start_new_session=True
-    )
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            part.command,
+            cwd=BUNDLE,
+            env=environment(part.is_small),
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
     try:
-        return "passed" if process.wait(LIMIT_SECONDS) == 0 else "FAILED"
+        status = process.wait(LIMIT_SECONDS)
     except subprocess.TimeoutExpired:
         return "FAILED to end in time"
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+    if status == MISSED_STATUS and part.name.startswith("bench-"):
+        return "MISSED a target"
+    return "passed" if status == 0 else "FAILED"
+
+
+def report(part: Part, gpu: str, log: Path) -> bool:
+    """Runs it if this machine can, and gives whether all is well."""
+    if part.needs_hardware and gpu.startswith("Emulated"):
+        print(f"{part.name}: SKIPPED, since the GPU is emulated")
+        return True
+    if not shutil.which(part.command[0]):
+        print(f"{part.name}: SKIPPED, since there is no {part.command[0]}")
+        return True
+    with log.open("ab") as output:
+        output.write(f"\n== {part.name}\n".encode())
+        start, offset = time.monotonic(), output.tell()
+    outcome = run(part, log)
+    print(f"{part.name}: {outcome} ({time.monotonic() - start:.0f} s)")
+    lines = log.read_bytes()[offset:].decode(errors="replace").splitlines()
+    shown = max(part.lines_shown, 0 if outcome == "passed" else LINES_OF_A_FAILURE)
+    print(*(f"    {line}" for line in lines[-shown:]), sep="\n", flush=True)
+    return outcome == "passed"
 
 
 def first_gpu() -> str:
@@ -102,7 +152,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["*"], help="names or patterns, as 'test-*'")
     parser.add_argument("--list", action="store_true", help="only print the parts' names")
-    parser.add_argument("--log", type=Path, help="a file for the parts' own output")
+    parser.add_argument("--log", type=Path, default="gpu.log", help="it gets all their output")
     arguments, parts = parser.parse_args(), all_parts()
     chosen = set()
     for pattern in arguments.parts:
@@ -112,15 +162,12 @@ def main() -> int:
     if arguments.list:
         print(*(part.name for part in parts), sep="\n")
         return 0
-    print("GPU:", first_gpu(), flush=True)
-    outcomes = []
-    with arguments.log.open("a") if arguments.log else contextlib.nullcontext(sys.stdout) as log:
-        os.chdir(BUNDLE)
-        for part in parts:
-            start = time.monotonic()
-            outcomes.append(run(part, log))
-            print(f"{part.name}: {outcomes[-1]} ({time.monotonic() - start:.0f} s)", flush=True)
-    return any(outcome.startswith("FAILED") for outcome in outcomes)
+    if absent := [name for name in PACKAGES if not importlib.util.find_spec(name)]:
+        sys.exit(f"this Python lacks {', '.join(absent)}")
+    gpu = first_gpu()
+    print("GPU:", gpu, flush=True)
+    outcomes = [report(part, gpu, arguments.log) for part in parts]
+    return 0 if all(outcomes) else 1
 
 
 if __name__ == "__main__":

@@ -264,11 +264,6 @@ def test_trimmed_layers_give_the_whole_graphs_result():
     assert torch.allclose(by_layers, expected, atol=1e-4)
 
 
-def draws(loader, seed, epochs=2):
-    torch.manual_seed(seed)
-    return [tuple(batch.e_id.tolist()) for _ in range(epochs) for batch in loader]
-
-
 @pytest.mark.filterwarnings("ignore:.*(worker processes|use of fork)")
 @pytest.mark.parametrize(
     "workers",
@@ -281,7 +276,11 @@ def draws(loader, seed, epochs=2):
 )
 def test_every_worker_and_epoch_draws_anew_and_torchs_seed_replays_them(workers):
     def run(seed):
-        return draws(pyg.NeighborLoader(star(1000), [8], [0] * 4, **workers), seed)
+        loader = pyg.NeighborLoader(star(1000), [8], [0] * 4, **workers)
+        torch.manual_seed(seed)
+        drawn = [tuple(batch.e_id.tolist()) for _ in range(2) for batch in loader]
+        loader._iterator = None  # The cycle collector would take seconds to stop its workers.
+        return drawn
 
     first = run(1)
     assert len(set(first + run(2))) == 16 and run(1) == first

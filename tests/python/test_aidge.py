@@ -62,6 +62,25 @@ def test_steps_in_both_spellings():
     assert scheduler.get_static_scheduling()[-1].name() == "z"
 
 
+@pytest.mark.parametrize("kind", [aidge.Scheduler, aidge.ParallelScheduler])
+def test_every_scheduler_lists_its_nodes_and_plans(kind):
+    scheduler, policies = kind(fork()), aidge.SchedulingPolicy
+    scheduler.generate_scheduling()
+    slots = {element.node: element for element in scheduler.get_static_scheduling()}
+    assert scheduler.get_sequential_static_scheduling() == list(slots)
+    soonest = scheduler.get_sequential_static_scheduling(0, policies.AsSoonAsPossible)
+    assert [slots[node].early for node in soonest] == [0, 0, 1, 1, 2, 3]
+    latest = scheduler.get_sequential_static_scheduling(sorting=policies.AsLateAsPossible)
+    assert [slots[node].late for node in latest] == [0, 1, 1, 2, 2, 3]
+    with pytest.raises(RuntimeError, match=r"sorting is .*ShortestBranchFirst"):
+        scheduler.get_sequential_static_scheduling(0, policies.ShortestBranchFirst)
+    scheduler.connect_inputs([X])
+    memory = scheduler.generate_memory()
+    tanh, exp = (next(node for node in slots if node.name() == name) for name in ("a:1", "b"))
+    assert memory.get_peak_usage() == 256 and memory.get_size(tanh) == memory.get_size(exp) == 128
+    assert {memory.get_offset(tanh), memory.get_offset(exp)} == {0, 128}
+
+
 def test_memory():
     scheduler = aidge.SequentialScheduler(fork())
     assert scheduler.generate_memory().get_peak_usage() == 0

@@ -208,9 +208,10 @@ def test_slots_need_neither_shapes_nor_kernels():
     assert len({tuple(slots(ours)) for _ in range(30)}) == 1
 
 
-def test_the_memory_plan_keeps_each_input_until_it_is_read():
+@pytest.mark.parametrize("kind", [ours.SequentialScheduler, ours.ParallelScheduler])
+def test_the_memory_plan_keeps_each_input_until_it_is_read(kind):
     rng = np.random.default_rng(0)
-    scheduler = ours.SequentialScheduler(residual(rng))
+    scheduler = kind(residual(rng))
     scheduler.forward(data=[random(rng, 1, 3, 8, 8)])
     memory, order = scheduler.generate_memory(), scheduler.get_sequential_static_scheduling()
     nodes = [node for node in order if node.type() != "Producer"]

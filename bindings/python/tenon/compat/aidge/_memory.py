@@ -14,9 +14,10 @@ from ._network import SchedulerError
 class OptimizeStrategy(enum.Enum):
     """Aidge's orders for packing. Each gives the plan that Tenon's packer found."""
 
-    OptimizeMaxLifetimeMinSizeFirst = enum.auto()
-    OptimizeMaxLifetimeMaxSizeFirst = enum.auto()
-    OptimizeMaxHoleMaxLifetimeFirst = enum.auto()
+    vars()["None"] = 0
+    OptimizeMaxLifetimeMinSizeFirst = 1
+    OptimizeMaxLifetimeMaxSizeFirst = 2
+    OptimizeMaxHoleMaxLifetimeFirst = 3
 
 
 @dataclass(frozen=True)

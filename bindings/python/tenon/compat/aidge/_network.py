@@ -148,7 +148,7 @@ class TenonNetwork(Network):
         return gradients
 
     def plan(self, **options: bool) -> tuple[int, dict[Any, list[Allocation]]]:
-        scheduler = Scheduler(self._graph, **self.options, **options)  # type: ignore[arg-type]
+        scheduler = Scheduler(self._graph, **{**self.options, **options})
         peak_bytes = scheduler.plan(self._inputs).peak_bytes
         return peak_bytes, dict(_makers(scheduler))
 

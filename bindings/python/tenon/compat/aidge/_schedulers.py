@@ -22,14 +22,22 @@ _ALIGNMENT = 64
 class SchedulingPolicy(enum.Enum):
     """The order in which a `SequentialScheduler` runs its nodes."""
 
-    Default = enum.auto()
-    AsSoonAsPossible = enum.auto()
-    AsLateAsPossible = enum.auto()
-    LowestMemoryFirst = enum.auto()
-    ReduceForkMemory = enum.auto()
+    Default = 0
+    AsSoonAsPossible = 1
+    AsLateAsPossible = 2
+    ShortestBranchFirst = 3
+    LonguestBranchFirst = 4  # As Aidge spells it.
+    LowestMemoryFirst = 5
+    ReduceForkMemory = 6
 
 
-_ORDERS = {"AsSoonAsPossible": "earliest", "AsLateAsPossible": "latest"}
+_ORDERS = {
+    "Default": "low_memory",
+    "AsSoonAsPossible": "earliest",
+    "AsLateAsPossible": "latest",
+    "LowestMemoryFirst": "low_memory",
+    "ReduceForkMemory": "low_memory",
+}
 
 
 class StepError(InvalidArgumentError, IndexError):
@@ -83,6 +91,35 @@ class Scheduler:
             raise StepError(f"step {step} is out of range: {self._steps} have been generated")
         with _as_runtime_errors():
             return self._network().elements()
+
+    def get_sequential_static_scheduling(
+        self, step: int = 0, sorting: Any = SchedulingPolicy.Default
+    ) -> list[Any]:
+        """A step's nodes: in order, or sorted by their earliest or latest slots."""
+        elements, order = self.get_static_scheduling(step), _order_of(sorting, "sorting")
+        if order != "low_memory":
+            elements = sorted(elements, key=lambda at: at.early if order == "earliest" else at.late)
+        return [element.node for element in elements]
+
+    def generate_memory(
+        self,
+        inc_producers: bool = False,
+        wrap_around_buffer: bool = False,
+        memory_alignment: int = 1,
+    ) -> MemoryManager:
+        """Plans the outputs' memory. It allocates nothing, and is empty with no schedule."""
+        if memory_alignment < 1 or _ALIGNMENT % memory_alignment:
+            raise SchedulerError(
+                f"memory_alignment is {memory_alignment}; expected a divisor of {_ALIGNMENT}"
+            )
+        if not self._steps:
+            return MemoryManager(0, {})
+        with _as_runtime_errors():
+            # As in Aidge, the plan is for one node at a time, whatever the scheduler.
+            plan = self._network().plan(
+                plan_weights=inc_producers, wrap_around=wrap_around_buffer, parallel=False
+            )
+        return MemoryManager(*plan)
 
     def connect_inputs(self, data: Sequence[Any]) -> None:
         """Binds tensors, by position, to the graph's ordered inputs."""
@@ -150,38 +187,21 @@ class SequentialScheduler(_Runner):
 
     def set_scheduling_policy(self, policy: Any) -> None:
         """Chooses the order, by a `SchedulingPolicy` of this module or of Aidge."""
-        name = getattr(policy, "name", None)
-        if name not in SchedulingPolicy.__members__:
-            known = list(SchedulingPolicy.__members__)
-            raise SchedulerError(f"policy is {policy!r}; expected one of {known}")
-        self._order = _ORDERS.get(str(name), "low_memory")
-
-    def get_sequential_static_scheduling(self, step: int = 0) -> list[Any]:
-        """A step's nodes, in order."""
-        return [element.node for element in self.get_static_scheduling(step)]
-
-    def generate_memory(
-        self,
-        inc_producers: bool = False,
-        wrap_around_buffer: bool = False,
-        memory_alignment: int = 1,
-    ) -> MemoryManager:
-        """Plans the outputs' memory. It allocates nothing, and is empty with no schedule."""
-        if memory_alignment < 1 or _ALIGNMENT % memory_alignment:
-            raise SchedulerError(
-                f"memory_alignment is {memory_alignment}; expected a divisor of {_ALIGNMENT}"
-            )
-        if not self._steps:
-            return MemoryManager(0, {})
-        with _as_runtime_errors():
-            plan = self._network().plan(plan_weights=inc_producers, wrap_around=wrap_around_buffer)
-        return MemoryManager(*plan)
+        self._order = _order_of(policy, "policy")
 
 
 class ParallelScheduler(_Runner):
     """Runs independent branches side by side."""
 
     _is_parallel = True
+
+
+def _order_of(policy: Any, what: str) -> str:
+    """By name, so that Aidge's own enumeration serves too."""
+    name = getattr(policy, "name", None)
+    if name not in _ORDERS:
+        raise SchedulerError(f"{what} is {policy!r}; expected one of {list(_ORDERS)}")
+    return _ORDERS[name]
 
 
 def _in_microseconds(spans: Sequence[Span]) -> Iterator[tuple[Any, str]]:

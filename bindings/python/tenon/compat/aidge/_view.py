@@ -133,7 +133,7 @@ class ViewNetwork(Network):
         graph = self._build().graph
         graph.add_custom_node(Placeholder(), self._reading.results, [":end"])
         graph.add_output(":end")
-        scheduler = Scheduler(graph, **self.options, **options)
+        scheduler = Scheduler(graph, **{**self.options, **options})
         scheduler.plan({name: tensor.dims for name, tensor in self._sources().items()})
         return scheduler
 

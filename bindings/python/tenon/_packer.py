@@ -49,7 +49,7 @@ def plan_memory(
 def _column(values: Any, what: str) -> NDArray[np.int64]:
     if not isinstance(values, np.ndarray):
         if not hasattr(values, "__dlpack__"):
-            return np.frombuffer(_arguments.int64s(values, what), np.int64)
+            return np.array(list(_arguments.int64s(values, what)), np.int64)
         values = array_or_tensor(tensor_handle(values, what))
     if len(values.shape) != 1:
         raise InvalidArgumentError(f"{what} has shape {values.shape}; expected one axis")

@@ -137,6 +137,12 @@ check_program "$root/examples-c/sample_graph.c" ""
 check_program "$root/examples-c/train_graphsage.c" ""
 check_program "$root/examples-c/find_edges.cpp" \
     $'..........\n.########.\n.#......#.\n.########.\n..........'
+check_program "$root/examples-c/from_fastdeploy.cpp" \
+    "output: name=mean, shape=[1, 3, 1, 1], dtype=FDDataType::FP32, mean=1, max=1, min=1" model.onnx
+check_program "$root/examples-c/from_cutlass.cpp" \
+    $'14 16 16 16 14\n16 19 19 19 16\n14 16 16 16 14'
+check_program "$root/examples-c/from_dali.cpp" \
+    $'1000 bytes in 1000\n1001 bytes in 1500\n375 bytes in 1500\n374 bytes in 374'
 
 echo "$passed passed, $failed failed, $skipped skipped"
 [[ $failed -eq 0 ]]

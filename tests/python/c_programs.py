@@ -1,4 +1,4 @@
-"""Builds a C program against the library under test."""
+"""Builds a C or C++ program against the library under test."""
 
 import os
 import shutil
@@ -13,10 +13,12 @@ ROOT = Path(__file__).parents[2]
 
 
 def build(source, folder):
-    if not (shutil.which("cc") and "TENON_LIBRARY" in os.environ):
-        pytest.skip("it needs a C compiler and a built library")
+    compiler = ["c++", "-std=c++17"] if str(source).endswith(".cpp") else ["cc"]
+    if not (shutil.which(compiler[0]) and "TENON_LIBRARY" in os.environ):
+        pytest.skip(f"it needs {compiler[0]} and a built library")
     library = folder / f"libtenon.so.{tenon.__version__.split('.')[0]}"
     library.symlink_to(Path(os.environ["TENON_LIBRARY"]).resolve())
     flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-Wl,-rpath,{folder}"]
-    subprocess.run(["cc", *flags, ROOT / source, library, "-lm", "-o", folder / "run"], check=True)
+    command = [*compiler, *flags, ROOT / source, library, "-lm", "-o", folder / "run"]
+    subprocess.run(command, check=True)
     return folder / "run"

@@ -442,7 +442,7 @@ LATEST = {"time_attr": "time", "temporal_strategy": "last"}
         (plain_graph(), {**LATEST, "replace": True}, "'last' cannot be used with replace"),
         (plain_graph(), {**LATEST, "weight_attr": "weight"}, "'last' .* with weight_attr"),
         ((object(), object()), {}, "FeatureStore, GraphStore"),
-        (Data(adj_t=torch.eye(3).to_sparse()), {}, "adj_t is a Tensor"),
+        (Data(adj_t=torch.eye(3).to_sparse(), num_nodes=3), {}, "adj_t is a Tensor"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(data, options, message):

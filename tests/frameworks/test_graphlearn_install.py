@@ -63,6 +63,11 @@ def test_the_message_says_what_to_install(tmp_path, versions, message):
     assert refusal(tmp_path, versions) == message
 
 
+def test_a_pytorch_without_rpc_is_refused(tmp_path):
+    message = refusal(tmp_path, {}, "sys.modules['torch.distributed.rpc'] = None\n")
+    assert message.endswith("which GLT imports; run: pip install 'torch<2.17'")
+
+
 def test_it_is_too_late_once_glt_is_imported(tmp_path):
     assert "before importing it" in refusal(tmp_path, {}, "import graphlearn_torch\n")
 

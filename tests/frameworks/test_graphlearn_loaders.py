@@ -117,6 +117,19 @@ def test_subgraphs():
         cases.assert_induced(batch, seeds)
 
 
+def test_the_chance_of_being_sampled():
+    degrees, chances = EDGES[0].bincount().tolist(), [0.01] * NODES
+    for seed in SEEDS:
+        chances[seed] = 1
+    for fanout in 3, 2:
+        missed = [1 - chance for chance in chances]
+        for node, neighbor in cases.pairs(EDGES):
+            missed[node] *= 1 - chances[neighbor] * min(1, fanout / degrees[neighbor])
+        chances = [1 - chance for chance in missed]
+    found = glt.sampler.NeighborSampler(dataset().graph, [3, 2]).sample_prob(SEEDS, NODES)
+    assert found.tolist() == pytest.approx(chances, abs=1e-5)
+
+
 def test_features_that_are_sorted_by_degree():
     data, ids = dataset(), torch.arange(NODES)
     data.init_node_features(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +42,11 @@ def install() -> None:
 
 
 def _import_glt(native: ModuleType) -> ModuleType:
+    if importlib.util.find_spec("torch.distributed.rpc") is None:
+        raise FrameworkError(
+            "this PyTorch has no torch.distributed.rpc, which GLT imports; "
+            "run: pip install 'torch<2.17'"
+        )
     # PyG comes first, or it would take the stand-in for the whole of torch_sparse.
     _frameworks.import_torch_geometric()
     sys.modules[f"{_GLT.module}.{_NATIVE}"] = native

@@ -54,6 +54,7 @@ _MANAGER = RandomSeedManager()
 class _Sampler:
     @glt_errors()
     def __init__(self, csr: Csr, *, replace: bool, weighted: bool = False) -> None:
+        self._csr = csr
         law = {"weighted": weighted, "replace": replace, "keep_short_rows": True}
         self._plain, self._with_ids = (
             NeighborSampler(csr, [], 0, None, edge_ids=edge_ids, context=context_for(csr), **law)
@@ -67,6 +68,26 @@ class _Sampler:
     def sample_with_edge(self, ids: TorchTensor, req_num: int) -> tuple[TorchTensor, ...]:
         """Gives `(nbrs, nbrs_num, eids)`. Where the graph has no edge ids, they are positions."""
         return _draw(self._with_ids, ids, req_num)
+
+    @glt_errors()
+    def cal_nbr_prob(
+        self,
+        k: int,
+        last_prob: TorchTensor,
+        nbr_last_prob: TorchTensor,
+        nbr_graph_: Graph,
+        cur_prob: TorchTensor,
+    ) -> None:
+        """Fills `cur_prob` with each row's chance after one more hop, or 0 if it has no edges."""
+        rows, fanout = self._csr.row_count, max(_arguments.integer(k, c_int64, "k"), -1)
+        shortest = min(len(last_prob), len(cur_prob))
+        if shortest < rows:
+            raise InvalidArgumentError(f"there are {shortest} probabilities; expected {rows}")
+        has_edges = to_torch(np.diff(self._csr.indptr) > 0).to(last_prob.device)
+        own = last_prob[:rows] * has_edges
+        sources = csr_of(nbr_graph_) if self._csr.device == "cpu:0" else placed_csr_of(nbr_graph_)
+        spread = self._csr.spread_probabilities(own, sources, nbr_last_prob, fanout)
+        Tensor(cur_prob[:rows]).copy_from(spread)
 
 
 class CPURandomSampler(_Sampler):
@@ -89,27 +110,7 @@ class CUDARandomSampler(_Sampler):
     """Takes a row whole if it has at most `req_num` edges, and else draws without replacement."""
 
     def __init__(self, graph: Graph, /) -> None:
-        self._csr = placed_csr_of(graph)
-        super().__init__(self._csr, replace=False)
-
-    @glt_errors()
-    def cal_nbr_prob(
-        self,
-        k: int,
-        last_prob: TorchTensor,
-        nbr_last_prob: TorchTensor,
-        nbr_graph_: Graph,
-        cur_prob: TorchTensor,
-    ) -> None:
-        """Fills `cur_prob` with each row's chance after one more hop, or 0 if it has no edges."""
-        rows, fanout = self._csr.row_count, max(_arguments.integer(k, c_int64, "k"), -1)
-        shortest = min(len(last_prob), len(cur_prob))
-        if shortest < rows:
-            raise InvalidArgumentError(f"there are {shortest} probabilities; expected {rows}")
-        has_edges = to_torch(np.diff(self._csr.indptr) > 0).to(last_prob.device)
-        own, sources = last_prob[:rows] * has_edges, placed_csr_of(nbr_graph_)
-        spread = self._csr.spread_probabilities(own, sources, nbr_last_prob, fanout)
-        Tensor(cur_prob[:rows]).copy_from(spread)
+        super().__init__(placed_csr_of(graph), replace=False)
 
 
 class _NegativeSampler:

@@ -4,7 +4,7 @@
 //! It is given one file at a time instead, so that the header reads in the order of the source.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, mem};
 
 #[path = "kernels/embed.rs"]
@@ -77,6 +77,17 @@ fn main() -> Result<()> {
         // Worker threads and fork handlers outlive `dlclose`, so their code must too.
         println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
     }
+    if env::var("TARGET")?.ends_with("linux-gnu") {
+        link_unwinder_statically(&out)?;
+    }
+    Ok(())
+}
+
+/// Rust asks the linker for libgcc_s, which a small container may lack. A linker script of that
+/// name, found first, gives the static unwinder instead.
+fn link_unwinder_statically(out: &Path) -> Result<()> {
+    fs::write(out.join("libgcc_s.so"), "INPUT(-lgcc_eh)")?;
+    println!("cargo::rustc-link-arg=-L{}", out.display());
     Ok(())
 }
 

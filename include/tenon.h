@@ -224,6 +224,13 @@ typedef int32_t tenon_device_type;
 TENON_NODISCARD
 tenon_status tenon_device_count(tenon_device_type device_type, size_t *out_count);
 
+/// Says whose memory holds an address: a GPU's, or for any other address, pinned or not, the
+/// CPU's. It never reads the address, and starts no GPU's context.
+TENON_NODISCARD
+tenon_status tenon_device_of_address(const void *address,
+                                     tenon_device_type *out_device_type,
+                                     int32_t *out_device_index);
+
 /// Gives the maker's name for a device. The string is never freed.
 TENON_NODISCARD
 tenon_status tenon_device_name(tenon_device_type device_type,

@@ -42,6 +42,13 @@ inline std::string device_name(tenon_device_type type, int32_t index = 0) {
     return detail::result<const char *>(tenon_device_name, type, index);
 }
 
+/// The type and the index of the device whose memory holds an address.
+inline std::pair<tenon_device_type, int32_t> device_of_address(const void *address) {
+    std::pair<tenon_device_type, int32_t> device;
+    check(tenon_device_of_address(address, &device.first, &device.second));
+    return device;
+}
+
 inline int32_t cuda_current_device() { return detail::result<int32_t>(tenon_cuda_current_device); }
 
 inline void cuda_set_current_device(int32_t index) { check(tenon_cuda_set_current_device(index)); }

@@ -1,11 +1,11 @@
 //! Devices and instruction sets
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use super::ffi;
 use super::status::{guard, guard_answer, tenon_status};
 use crate::device::cpu::Isa;
-use crate::device::{Device, DeviceType};
+use crate::device::{Device, DeviceType, cuda_address_device};
 use crate::error::{Result, bail, error};
 
 /// A family of devices, numbered as in DLPack. A device is a type and an index from 0.
@@ -23,6 +23,26 @@ pub unsafe extern "C" fn tenon_device_count(
         // SAFETY: the caller keeps the header's rules.
         let out = unsafe { ffi::out(out_count, "out_count") }?;
         out.set(device(device_type, 0)?.device_type.count()?);
+        Ok(())
+    })
+}
+
+/// Says whose memory holds an address: a GPU's, or for any other address, pinned or not, the
+/// CPU's. It never reads the address, and starts no GPU's context.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_device_of_address(
+    address: *const c_void,
+    out_device_type: *mut tenon_device_type,
+    out_device_index: *mut i32,
+) -> tenon_status {
+    // SAFETY: the caller keeps the header's rules.
+    guard(|| unsafe {
+        let out_type = ffi::out(out_device_type, "out_device_type")?;
+        let out_index = ffi::out(out_device_index, "out_device_index")?;
+        let device = cuda_address_device(address.addr())?.map_or(Device::CPU, Device::cuda);
+        let (device_type, index) = device_codes(device);
+        out_type.set(device_type);
+        out_index.set(index);
         Ok(())
     })
 }

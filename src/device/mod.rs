@@ -6,7 +6,8 @@ pub(crate) mod cuda;
 use std::fmt;
 
 pub use cuda::{
-    CudaStream, IpcHandle, cuda_stream_device, current_cuda_device, set_current_cuda_device,
+    CudaStream, IpcHandle, cuda_address_device, cuda_stream_device, current_cuda_device,
+    set_current_cuda_device,
 };
 
 use crate::error::{Result, ensure};

@@ -46,6 +46,9 @@ static void destroy_and_init_accept_null(void) {
 static void contexts_refuse_null(void) {
     OK(tenon_log_set_callback(TENON_LOG_INFO, NULL, NULL, NULL));
     REFUSES(tenon_device_count(TENON_DEVICE_CPU, NULL), "out_count");
+    int32_t number;
+    REFUSES(tenon_device_of_address(NULL, NULL, &number), "out_device_type");
+    REFUSES(tenon_device_of_address(NULL, &number, NULL), "out_device_index");
     REFUSES(tenon_device_name(TENON_DEVICE_CPU, 0, NULL), "out_name");
     REFUSES(tenon_context_create(NULL, NULL), "out_context");
     REFUSES(tenon_context_describe(NULL, NULL), "out_info");

@@ -56,7 +56,7 @@ from ._statistics import (
     release_unused_memory,
     reset_memory_peaks,
 )
-from ._system import __version__, devices, isas, operators, passes
+from ._system import __version__, device_of_address, devices, isas, operators, passes
 from ._tensor import Tensor, TensorLike
 
 __all__ = [
@@ -117,6 +117,7 @@ __all__ = [
     "cuda_device_count",
     "cuda_set_current_device",
     "cuda_stream_device",
+    "device_of_address",
     "devices",
     "gather",
     "get_include",

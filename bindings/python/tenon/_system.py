@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from ctypes import c_int32
+from ctypes import c_int32, c_size_t
 
 from . import _arguments, _library, _types
 from ._errors import InvalidArgumentError
@@ -43,6 +43,13 @@ def devices() -> dict[str, str]:
         for code in _DEVICE_TYPES.values()
         for index in range(_library.get_count(_library.device_count, code))
     }
+
+
+def device_of_address(address: int) -> str:
+    """The GPU whose memory holds an address, as in "cuda:0", or else "cpu"."""
+    device_type, index = c_int32(), c_int32()
+    _library.device_of_address(_arguments.integer(address, c_size_t, "address"), device_type, index)
+    return device_label(device_type.value, index.value)
 
 
 def device_codes(device: str) -> tuple[int, int]:

@@ -18,7 +18,7 @@ pub use current::{cuda_stream_device, current_cuda_device, set_current_cuda_devi
 pub use gpu::Gpu;
 pub use graph::CapturedGraph;
 pub use kernel::{Kernel, Launch, Params};
-pub use pointer::DevicePtr;
+pub use pointer::{DevicePtr, cuda_address_device};
 pub use pool::MemoryPool;
 pub use stream::{CudaStream, Event, Stream};
 

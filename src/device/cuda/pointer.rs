@@ -6,8 +6,8 @@ use std::ptr;
 use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_HOST};
 use cudarc::driver::sys::CUpointer_attribute::*;
 
-use super::Gpu;
 use super::driver::driver;
+use super::{Gpu, device_count};
 use crate::device::Device;
 use crate::error::{Result, bail, ensure};
 
@@ -60,23 +60,36 @@ impl Gpu {
     }
 
     fn locate(&self, address: usize) -> Result<Place> {
-        let (mut memory_type, mut ordinal) = (0_u32, 0_i32);
-        let mut names = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
-        let mut values =
-            [ptr::from_mut(&mut memory_type).cast(), ptr::from_mut(&mut ordinal).cast()];
-        let (names, values) = (names.as_mut_ptr(), values.as_mut_ptr());
-        // SAFETY: each value has its attribute's type. An unknown address leaves the type at 0.
-        self.enter(|| unsafe {
-            driver!(cuPointerGetAttributes(2, names, values, address as u64))
-        })?;
-        Ok(match memory_type {
-            found if found == CU_MEMORYTYPE_DEVICE as u32 => {
-                Place::Device(Device::cuda(ordinal as usize))
-            }
-            found if found == CU_MEMORYTYPE_HOST as u32 => Place::Pinned,
-            _ => Place::Unknown,
-        })
+        self.enter(|| locate(address))
     }
+}
+
+/// The index of the GPU whose memory holds an address, if any does. It starts no GPU's context.
+pub fn cuda_address_device(address: usize) -> Result<Option<usize>> {
+    if device_count()? == 0 {
+        return Ok(None);
+    }
+    Ok(match locate(address)? {
+        Place::Device(device) => Some(device.index),
+        Place::Pinned | Place::Unknown => None,
+    })
+}
+
+/// The driver must have been initialised.
+fn locate(address: usize) -> Result<Place> {
+    let (mut memory_type, mut ordinal) = (0_u32, 0_i32);
+    let mut names = [CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
+    let mut values = [ptr::from_mut(&mut memory_type).cast(), ptr::from_mut(&mut ordinal).cast()];
+    let (names, values) = (names.as_mut_ptr(), values.as_mut_ptr());
+    // SAFETY: each value has its attribute's type. An unknown address leaves the type at 0.
+    unsafe { driver!(cuPointerGetAttributes(2, names, values, address as u64)) }?;
+    Ok(match memory_type {
+        found if found == CU_MEMORYTYPE_DEVICE as u32 => {
+            Place::Device(Device::cuda(ordinal as usize))
+        }
+        found if found == CU_MEMORYTYPE_HOST as u32 => Place::Pinned,
+        _ => Place::Unknown,
+    })
 }
 
 #[derive(PartialEq)]

@@ -62,7 +62,7 @@ def test_another_gpus_stream_is_refused():
 def test_an_address_is_traced_to_its_device():
     tensors = [Tensor.zeros([4], "int32", device=device) for device in ["cuda:1", "cuda:0", "cpu"]]
     assert [tenon.device_of_address(t.address + 4) for t in tensors] == [t.device for t in tensors]
-    assert tenon.device_of_address(0) == "cpu"
+    assert tenon.device_of_address(0) == "cpu:0"
 
 
 @pytest.mark.two_gpus

@@ -46,7 +46,7 @@ def devices() -> dict[str, str]:
 
 
 def device_of_address(address: int) -> str:
-    """The GPU whose memory holds an address, as in "cuda:0", or else "cpu"."""
+    """The GPU whose memory holds an address, as in "cuda:0", or else "cpu:0"."""
     device_type, index = c_int32(), c_int32()
     _library.device_of_address(_arguments.integer(address, c_size_t, "address"), device_type, index)
     return device_label(device_type.value, index.value)

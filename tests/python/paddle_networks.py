@@ -91,6 +91,10 @@ class Pools(nn.Layer):
             F.avg_pool2d(x, 3, 2, 1),
             F.avg_pool2d(x, [3, 2], 2, 1, exclusive=False),
             F.avg_pool2d(x, 2, 2, ceil_mode=True),
+            F.avg_pool2d(x, 2, 2, 1, ceil_mode=True, exclusive=False),
+            F.avg_pool2d(x, [3, 4], [2, 1], "SAME", exclusive=False),
+            F.avg_pool2d(x, 3, [1, 2], [2, 0, 0, 2], ceil_mode=True, exclusive=False),
+            F.max_pool2d(x, 2, 2, 1, ceil_mode=True).clip(min=-9),
             F.adaptive_avg_pool2d(x, 1),
             F.adaptive_avg_pool2d(x, [5, 3]),
             F.adaptive_avg_pool2d(x, [1, 40]),
@@ -113,6 +117,8 @@ class Interpolations(nn.Layer):
             F.interpolate(x, size=[15, 9], mode="bilinear", align_mode=1),
             F.interpolate(x, size=[1, 9], mode="bilinear"),
             F.interpolate(x, size=[15, 9], mode="bicubic"),
+            # It adds a column in the first run, and nothing in the second.
+            F.interpolate(x, scale_factor=1.07, mode="bilinear"),
         )
 
 
@@ -173,6 +179,9 @@ class Arithmetic(nn.Layer):
             *[paddle.maximum(x, y), paddle.minimum(x, y), paddle.add_n([x, x * y, x])],
             *[paddle.round(paddle.floor(x * 8) / 2), paddle.clip(x, -0.5, 0.2), x.clip(min=0)],
             *[whole // divisor, whole % divisor, whole * 3 + 1, x % y, whole.clip(-3, 5)],
+            *[paddle.round(x * 0 + 0.49999997), paddle.round(x * 0 + 8388609) - 8388608],
+            *[whole.astype("float32") * 0.1 // (x * 0 + 0.1), paddle.logical_not(whole)],
+            (x * 1e-30) % (y * 1e-30),
             paddle.scale(x, 2.0, 3.0, bias_after_scale=False),
             *[x > y, x >= y, x < y, x <= y, whole == divisor, whole != divisor],
             *[paddle.logical_and(x > 0, x < y), paddle.logical_or(x < 0, x > y), ~(x > 0)],
@@ -221,6 +230,9 @@ class Shapes(nn.Layer):
                 x[:, :, -2::-1],
                 x[:, :, 4:-1:-1],
                 x[:, -1:],
+                x[:, :, 9:-9:-1],
+                x[:, batch - 3],
+                x[:, :1].squeeze([1, -2]),
                 paddle.full([2], -float("inf")),
             ],
         )

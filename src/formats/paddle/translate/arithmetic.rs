@@ -15,7 +15,6 @@ pub const RULES: &[Rule] = &[
     Rule::same("exp", "X", "Exp"),
     Rule::same("floor", "X", "Floor"),
     Rule::same("log", "X", "Log"),
-    Rule::same("logical_not", "X", "Not"),
     Rule::same("mish", "X", "Mish"),
     Rule::same("reciprocal", "X", "Reciprocal"),
     Rule::same("relu", "X", "Relu"),
@@ -39,7 +38,10 @@ pub const RULES: &[Rule] = &[
     Rule::new("elementwise_floordiv/floor_divide", "X Y", floor_divide),
     Rule::new("elementwise_max/maximum", "X Y", |c| arithmetic(c, "Max")),
     Rule::new("elementwise_min/minimum", "X Y", |c| arithmetic(c, "Min")),
-    Rule::new("elementwise_mod/remainder", "X Y", remainder),
+    Rule::new("elementwise_mod/remainder", "X Y", |c| {
+        let dtype = c.output(0)?.dtype;
+        Ok(remainder(c, &operands(c, dtype)?, dtype))
+    }),
     Rule::new("elementwise_mul/multiply", "X Y", |c| arithmetic(c, "Mul")),
     Rule::new("elementwise_pow", "X Y", |c| arithmetic(c, "Pow")),
     Rule::new("elementwise_sub/subtract", "X Y", |c| arithmetic(c, "Sub")),
@@ -58,6 +60,9 @@ pub const RULES: &[Rule] = &[
     Rule::new("less_equal", "X Y", |c| comparison(c, "LessOrEqual")),
     Rule::new("less_than", "X Y", |c| comparison(c, "Less")),
     Rule::new("logical_and", "X Y", |c| arithmetic(c, "And")),
+    Rule::new("logical_not", "X", |c| {
+        Ok(c.node("Not", &[&c.converted(c.input("X")?, DType::Bool)]))
+    }),
     Rule::new("logical_or", "X Y", |c| arithmetic(c, "Or")),
     Rule::new("logical_xor", "X Y", |c| arithmetic(c, "Xor")),
     Rule::new("not_equal", "X Y", |c| Ok(c.node("Not", &[&comparison(c, "Equal")?]))),
@@ -114,25 +119,27 @@ fn bitwise(c: &Call, logical: &str) -> Result<String> {
     Ok(c.node(&format!("{prefix}{logical}"), &inputs))
 }
 
+/// The floor of the exact quotient, which a rounded one may have passed.
 fn floor_divide(c: &Call) -> Result<String> {
     let dtype = c.output(0)?.dtype;
-    let [x, y] = operands(c, dtype)?;
-    if dtype.is_float() {
-        return Ok(c.node("Floor", &[&c.node("Div", &[&x, &y])]));
+    let pair @ [x, y] = &operands(c, dtype)?;
+    let whole = c.node("Div", &[&c.node("Sub", &[x, &remainder(c, pair, dtype)]), y]);
+    if !dtype.is_float() {
+        return Ok(whole);
     }
-    Ok(c.node("Div", &[&c.node("Sub", &[&x, &c.node("Mod", &[&x, &y])]), &y]))
+    let by_zero = c.node("Equal", &[y, &c.scalar(dtype, 0)]);
+    Ok(c.node("Where", &[&by_zero, &c.node("Div", &[x, y]), &c.node("Round", &[&whole])]))
 }
 
 /// It has the divisor's sign.
-fn remainder(c: &Call) -> Result<String> {
-    let dtype = c.output(0)?.dtype;
-    let [x, y] = operands(c, dtype)?;
+fn remainder(c: &Call, [x, y]: &[String; 2], dtype: DType) -> String {
     if !dtype.is_float() {
-        return Ok(c.node("Mod", &[&x, &y]));
+        return c.node("Mod", &[x, y]);
     }
-    let rest = c.node_with("Mod", &[&x, &y], &[("fmod", Attribute::Int(1))]);
-    let differs = c.node("Less", &[&c.node("Mul", &[&rest, &y]), &c.scalar(dtype, 0)]);
-    Ok(c.node("Where", &[&differs, &c.node("Add", &[&rest, &y]), &rest]))
+    let rest = c.node_with("Mod", &[x, y], &[("fmod", Attribute::Int(1))]);
+    let signed = c.node("Mul", &[&rest, &c.node("Sign", &[y])]);
+    let differs = c.node("Less", &[&signed, &c.scalar(dtype, 0)]);
+    c.node("Where", &[&differs, &c.node("Add", &[&rest, y]), &rest])
 }
 
 fn add_all(c: &Call) -> Result<String> {
@@ -177,7 +184,9 @@ fn round(c: &Call) -> Result<String> {
     if c.program().dialect == Dialect::Json {
         return Ok(c.node("Round", &[x.name]));
     }
-    let raised = c.node("Add", &[&c.node("Abs", &[x.name]), &c.scalar(x.dtype, 0.5)]);
+    // A whole half would carry a sum that is itself rounded up to the next integer.
+    let half = if x.dtype == DType::F64 { 0.5_f64.next_down() } else { 0.5_f32.next_down().into() };
+    let raised = c.node("Add", &[&c.node("Abs", &[x.name]), &c.scalar(x.dtype, half)]);
     Ok(c.node("Mul", &[&c.node("Sign", &[x.name]), &c.node("Floor", &[&raised])]))
 }
 

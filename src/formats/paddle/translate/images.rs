@@ -1,4 +1,4 @@
-//! Convolution, pooling, interpolation and other operators on images.
+//! Convolution, interpolation and other operators on images.
 
 use super::call::{Call, Operand};
 use super::rule::Rule;
@@ -20,7 +20,6 @@ pub const RULES: &[Rule] = &[
     .outputs("Output"),
     Rule::new("deformable_conv", "Input Offset Filter Mask", deformable).outputs("Output"),
     Rule::new("grid_sampler/grid_sample", "X Grid", sample_grid).outputs("Output"),
-    Rule::new("max_pool2d_with_index", "X", pool),
     Rule::new("nearest_interp nearest_interp_v2", RESIZED, |c| resize(c, "nearest")),
     Rule::new("pad", "X pad_value", pad),
     Rule::new("pad3d", "X Paddings|paddings", pad_volume),
@@ -29,7 +28,6 @@ pub const RULES: &[Rule] = &[
             [("blocksize", Int(c.required_int("upscale_factor")?)), ("mode", text("CRD"))];
         channels_first(c, c.input("X")?, |x| Ok(c.node_with("DepthToSpace", &[x], &settings)))
     }),
-    Rule::new("pool2d", "X ksize", pool),
 ];
 
 const RESIZED: &str = "X OutSize SizeTensor Scale|scale";
@@ -58,20 +56,23 @@ pub fn channels_first(
     Ok(c.transpose(&result, [0].into_iter().chain(2..rank).chain([1])))
 }
 
-/// The strides, padding and dilations of a window.
-fn window(c: &Call) -> Result<Settings> {
-    let mut settings = vec![("strides", Ints(c.ints("strides")?))];
-    let dilations = c.ints("dilations")?;
-    match (c.text("padding_algorithm", "EXPLICIT"), &c.ints("paddings")?[..]) {
-        // Paddle ignores the dilations here.
-        ("SAME", _) => return Ok([settings, vec![("auto_pad", text("SAME_UPPER"))]].concat()),
-        ("VALID", _) => {}
-        (_, &[y, x]) => settings.push(("pads", Ints(vec![y, x, y, x]))),
-        (_, &[top, bottom, left, right]) => {
-            settings.push(("pads", Ints(vec![top, left, bottom, right])))
-        }
+/// The padding above, to the left, below and to the right, unless it follows from the input's size.
+pub fn pads(c: &Call) -> Result<Option<[i64; 4]>> {
+    Ok(match (c.text("padding_algorithm", "EXPLICIT"), &c.ints("paddings")?[..]) {
+        ("SAME", _) => None,
+        ("VALID", _) => Some([0; 4]),
+        (_, &[y, x]) => Some([y, x, y, x]),
+        (_, &[top, bottom, left, right]) => Some([top, left, bottom, right]),
         (_, other) => bail!(InvalidData, "paddings is {other:?}; expected 2 or 4 sizes"),
-    }
+    })
+}
+
+/// The strides, padding and dilations of a window.
+pub fn window(c: &Call) -> Result<Settings> {
+    let (strides, dilations) = (("strides", Ints(c.ints("strides")?)), c.ints("dilations")?);
+    // With `SAME` padding, Paddle ignores the dilations.
+    let Some(pads) = pads(c)? else { return Ok(vec![strides, ("auto_pad", text("SAME_UPPER"))]) };
+    let mut settings = vec![strides, ("pads", Ints(pads.to_vec()))];
     settings.extend((!dilations.is_empty()).then_some(("dilations", Ints(dilations))));
     Ok(settings)
 }
@@ -105,28 +106,6 @@ fn deformable(c: &Call) -> Result<String> {
     Ok(c.node_with("DeformConv", &[x?.name, filter?.name, offsets?.name, "", mask], &settings))
 }
 
-fn pool(c: &Call) -> Result<String> {
-    let (size, is_adaptive) = (c.ints("ksize|kernel_size")?, c.flag("adaptive", false)?);
-    let kind = match c.text("pooling_type", "max") {
-        "max" => "Max",
-        "avg" => "Average",
-        other => bail!(Unsupported, "pooling_type is {other:?}; expected max or avg"),
-    };
-    let (op_type, settings) = if c.flag("global_pooling", false)? || is_adaptive && size == [1, 1] {
-        (format!("Global{kind}Pool"), Vec::new())
-    } else if is_adaptive {
-        (format!("tenon.Adaptive{kind}Pool"), vec![("size", Ints(size))])
-    } else {
-        let mut settings = window(c)?;
-        settings.extend([("kernel_shape", Ints(size)), ("ceil_mode", Int(c.int("ceil_mode", 0)?))]);
-        if kind == "Average" {
-            settings.push(("count_include_pad", Int((!c.flag("exclusive", true)?).into())));
-        }
-        (format!("{kind}Pool"), settings)
-    };
-    channels_first(c, c.input("X")?, |x| Ok(c.node_with(&op_type, &[x], &settings)))
-}
-
 fn resize(c: &Call, mode: &str) -> Result<String> {
     let corners = c.flag("align_corners", true)?;
     let coordinates = match mode {
@@ -140,7 +119,9 @@ fn resize(c: &Call, mode: &str) -> Result<String> {
         ("coordinate_transformation_mode", text(coordinates)),
         ("nearest_mode", text(if corners { "round_prefer_ceil" } else { "floor" })),
     ];
-    channels_first(c, c.input("X")?, |x| {
+    let input = c.input("X")?;
+    ensure!(input.rank() == 4, Unsupported, "the input has {} axes; expected 4", input.rank());
+    channels_first(c, input, |x| {
         let [scales, sizes] = scales_or_sizes(c, x)?;
         Ok(c.node_with("Resize", &[x, "", &scales, &sizes], &settings))
     })
@@ -148,21 +129,35 @@ fn resize(c: &Call, mode: &str) -> Result<String> {
 
 /// Those inputs of `Resize`, of which one is left out.
 fn scales_or_sizes(c: &Call, x: &str) -> Result<[String; 2]> {
+    let by_scales = |scales| [c.concat(&[c.constant_floats(&[1.0; 2]), scales], 0), String::new()];
     let sizes = if let Some(name) = ["SizeTensor", "OutSize"].into_iter().find(|n| c.has_input(n)) {
         c.list(name)?
     } else if c.is_computed("scale")? {
         let scales = c.converted(c.input("scale")?, DType::F32);
-        let scales = c.node("Expand", &[&scales, &c.constant_list(&[2])]);
-        return Ok([c.concat(&[c.constant_floats(&[1.0; 2]), scales], 0), String::new()]);
+        return Ok(by_scales(unless_idle(c, x, &scales)));
     } else {
         match c.floats("scale")?[..] {
-            [y, .., x] | [y @ x] if y > 0.0 && x > 0.0 => {
-                return Ok([c.constant_floats(&[1.0, 1.0, y, x]), String::new()]);
+            [down, .., across] | [down @ across] if down > 0.0 && across > 0.0 => {
+                let scales = c.constant_floats(&[down, across]);
+                let may_be_idle = [down, across].iter().all(|scale| (1.0..2.0).contains(scale));
+                return Ok(by_scales(if may_be_idle {
+                    unless_idle(c, x, &scales)
+                } else {
+                    scales
+                }));
             }
             _ => c.constant_list(&[c.required_int("out_h")?, c.required_int("out_w")?]),
         }
     };
     Ok([String::new(), c.concat(&[c.sizes(x, 0, 2), sizes], 0)])
+}
+
+/// The scales, or ones if they change neither size: Paddle then copies the image.
+fn unless_idle(c: &Call, x: &str, scales: &str) -> String {
+    let sizes = c.cast(&c.sizes(x, 2, 4), DType::F32);
+    let growth = c.node("Sub", &[&c.node("Floor", &[&c.node("Mul", &[&sizes, scales])]), &sizes]);
+    let changes = c.cast(&c.node("ReduceL1", &[&growth]), DType::Bool);
+    c.node("Where", &[&changes, scales, &c.constant_floats(&[1.0; 2])])
 }
 
 fn sample_grid(c: &Call) -> Result<String> {

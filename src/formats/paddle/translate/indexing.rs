@@ -33,24 +33,53 @@ const SLICE: &str = "Input StartsTensor|StartsTensorList|starts EndsTensor|EndsT
                      StridesTensor|StridesTensorList|strides|steps";
 const SET_VALUE: &str = "Input StartsTensorList|starts EndsTensorList|ends StepsTensorList|steps";
 
-/// The part of `x` that the operation's axes, starts, ends and steps name.
-fn cut(c: &Call, x: &str) -> Result<String> {
-    const STEPS: &str = "strides|steps";
-    let has_steps = c.is_computed(STEPS)? || !c.ints(STEPS)?.is_empty();
-    let steps = if has_steps { c.list(STEPS)? } else { String::new() };
-    let mut ends = c.list("ends")?;
-    if has_steps && c.program().predates_paddle_3 {
+const STEPS: &str = "strides|steps";
+
+fn has_steps(c: &Call) -> Result<bool> {
+    Ok(c.is_computed(STEPS)? || !c.ints(STEPS)?.is_empty())
+}
+
+/// The part of `x` that the operation's axes, starts and steps name with these ends.
+fn cut(c: &Call, x: &str, mut ends: String) -> Result<String> {
+    let steps = if has_steps(c)? { c.list(STEPS)? } else { String::new() };
+    if has_steps(c)? && c.program().predates_paddle_3 {
         // Going backwards, -1 is the place before the first element, and not the last element.
-        let [zero, before, least] = [0, -1, i64::MIN].map(|int| c.constant_list(&[int]));
-        let tests = [c.node("Less", &[&steps, &zero]), c.node("Equal", &[&ends, &before])];
-        ends = c.node("Where", &[&c.node("And", &[&tests[0], &tests[1]]), &least, &ends]);
+        let is_before = c.node("And", &[&goes_backwards(c)?, &equals(c, &ends, -1)]);
+        ends = c.node("Where", &[&is_before, &c.constant_list(&[i64::MIN]), &ends]);
     }
     Ok(c.node("Slice", &[x, &c.list("starts")?, &ends, &c.list("axes")?, &steps]))
 }
 
+fn goes_backwards(c: &Call) -> Result<String> {
+    Ok(c.node("Less", &[&c.list(STEPS)?, &c.constant_list(&[0])]))
+}
+
+fn equals(c: &Call, list: &str, int: i64) -> String {
+    c.node("Equal", &[list, &c.constant_list(&[int])])
+}
+
+/// The ends. An index that is computed runs to itself plus 1, which for the last element is 0.
+fn ends(c: &Call, dropped_axes: &[i64]) -> Result<String> {
+    let ends = c.list("ends")?;
+    if dropped_axes.is_empty() || !c.is_computed("ends")? {
+        return Ok(ends);
+    }
+    let end_of = |axis| if dropped_axes.contains(&axis) { i64::MAX } else { 0 };
+    let in_place_of_zero = Vec::from_iter(c.ints("axes")?.into_iter().map(end_of));
+    let is_last = c.node("And", &[&equals(c, &c.list("starts")?, -1), &equals(c, &ends, 0)]);
+    Ok(c.node("Where", &[&is_last, &c.constant_list(&in_place_of_zero), &ends]))
+}
+
 fn slice(c: &Call) -> Result<String> {
-    let part = cut(c, c.input("Input")?.name)?;
-    c.ranked_as_declared(c.squeeze(&part, &c.ints("decrease_axis")?))
+    let (x, dropped_axes) = (c.input("Input")?.name, c.ints("decrease_axis")?);
+    let mut ends = ends(c, &dropped_axes)?;
+    if has_steps(c)? && c.program().predates_paddle_3 {
+        // Going backwards, an end that is before the first element stops short of that.
+        let first = c.node("Neg", &[&c.node("Gather", &[&c.shape(x), &c.list("axes")?])]);
+        let is_beyond = c.node("And", &[&goes_backwards(c)?, &c.node("Less", &[&ends, &first])]);
+        ends = c.node("Where", &[&is_beyond, &c.constant_list(&[0]), &ends]);
+    }
+    c.ranked_as_declared(c.squeeze(&cut(c, x, ends)?, &dropped_axes))
 }
 
 /// Cuts a tensor of the elements' positions, and scatters the value to those that are left.
@@ -66,7 +95,8 @@ fn set_value(c: &Call) -> Result<String> {
     };
     let shape = c.shape(x.name);
     let positions = c.reshape_to(&c.count_to(&c.node("Size", &[x.name])), &shape);
-    let positions = c.squeeze(&cut(c, &positions)?, &c.ints("decrease_axes")?);
+    let dropped_axes = c.ints("decrease_axes")?;
+    let positions = c.squeeze(&cut(c, &positions, ends(c, &dropped_axes)?)?, &dropped_axes);
     let value = c.node("Expand", &[&value, &c.shape(&positions)]);
     let [x, positions, value] = [x.name, &positions, &value].map(|x| c.reshape(x, &[-1]));
     Ok(c.reshape_to(&c.node("ScatterElements", &[&x, &positions, &value]), &shape))

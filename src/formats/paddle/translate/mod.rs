@@ -8,6 +8,7 @@ mod emit;
 mod images;
 mod indexing;
 mod layers;
+mod pools;
 mod recurrent;
 mod reductions;
 mod rule;

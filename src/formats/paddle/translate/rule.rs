@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::call::Call;
 use super::{
-    arithmetic, creation, detection, images, indexing, layers, recurrent, reductions, shapes,
+    arithmetic, creation, detection, images, indexing, layers, pools, recurrent, reductions, shapes,
 };
 use crate::error::{Result, ensure};
 use crate::formats::paddle::program::{Dialect, Operation, Program, Slot};
@@ -16,6 +16,7 @@ const FAMILIES: &[&[Rule]] = &[
     images::RULES,
     indexing::RULES,
     layers::RULES,
+    pools::RULES,
     recurrent::RULES,
     reductions::RULES,
     shapes::RULES,

@@ -83,6 +83,8 @@ fn squeeze(c: &Call) -> Result<String> {
         return c.ranked_as_declared(c.node("Squeeze", &[x.name]));
     }
     let mut axes = named.into_iter().map(|axis| x.axis(axis)).collect::<Result<Vec<_>>>()?;
+    axes.sort_unstable();
+    axes.dedup();
     // Paddle passes over an axis whose size is not 1.
     axes.retain(|&axis| matches!(x.shape[axis as usize], None | Some(1)));
     if c.output(0)?.rank() == x.rank() {

@@ -1,5 +1,7 @@
 //! `NonMaxSuppression`: keeps the best of each set of overlapping boxes.
 
+use std::cmp::Ordering;
+
 use super::Halves;
 use super::TensorType;
 use super::eager::{Eager, built_eager};
@@ -37,6 +39,11 @@ impl Edges {
         let shared = Self([shared(0), shared(1)]).area();
         shared > 0.0 && shared / (self.area() + other.area() - shared) > threshold
     }
+}
+
+/// The order of scores. Adding zero makes -0 equal to 0.
+pub fn best_first(a: f32, b: f32) -> Ordering {
+    (b + 0.0).total_cmp(&(a + 0.0))
 }
 
 /// An optional input of one value.
@@ -93,7 +100,7 @@ impl Eager for Suppression {
             let edges = |index: usize| self.edges(&boxes[(image * count + index) * 4..]);
             order.clear();
             order.extend((0..count).filter(|&i| least.is_none_or(|least| scores[i] > least)));
-            order.sort_unstable_by(|&a, &b| scores[b].total_cmp(&scores[a]).then(a.cmp(&b)));
+            order.sort_unstable_by(|&a, &b| best_first(scores[a], scores[b]).then(a.cmp(&b)));
             selected
                 .try_reserve(order.len().min(most))
                 .map_err(|_| error!(OutOfMemory, "cannot allocate the list of boxes"))?;

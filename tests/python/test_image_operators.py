@@ -121,6 +121,12 @@ def test_non_max_suppression(most, center_point_box):
     check("NonMaxSuppression", inputs, center_point_box=center_point_box)
 
 
+def test_scores_of_either_zero_are_equal():
+    feeds = {"boxes": np.float32([[[0, 0, 1, 1]] * 2]), "scores": np.float32([[[-0.0, 0.0]]])}
+    model = model_of([node("NonMaxSuppression", [*feeds, "most"], ["y"])], feeds, {"most": [2]})
+    assert tenon.Session(model).run(feeds)["y"].tolist() == [[0, 0, 0]]
+
+
 X, BOX = normal(1, 2, 4, 4), np.array([[0, 0, 2, 2]], np.float32)
 
 

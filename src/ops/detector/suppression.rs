@@ -5,6 +5,7 @@ use crate::error::{Result, bail, ensure, error};
 use crate::ops::Halves;
 use crate::ops::TensorType;
 use crate::ops::eager::{Eager, built_eager};
+use crate::ops::suppression::best_first;
 use crate::ops::table::{Built, NodeSpec};
 use crate::sort;
 use crate::tensor::Tensor;
@@ -123,7 +124,7 @@ fn floats(tensor: &Tensor) -> Result<&[f32]> {
 /// Keeps the best of those from `start` on, in order of their scores.
 fn keep_best(found: &mut Vec<Detection>, start: usize, most: usize) {
     let order = |a: &Detection, b: &Detection| {
-        b.score.total_cmp(&a.score).then((a.class, a.index).cmp(&(b.class, b.index)))
+        best_first(a.score, b.score).then((a.class, a.index).cmp(&(b.class, b.index)))
     };
     if found.len() - start > most {
         found[start..].select_nth_unstable_by(most, order);

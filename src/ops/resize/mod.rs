@@ -28,7 +28,7 @@ pub const DEFINITIONS: &[Definition] = &[
             "mode",
             "nearest_mode",
         ])
-        .dtypes(Dtypes::Other("any for `nearest`; else float32, halves")),
+        .dtypes(Dtypes::Other("any for `nearest` with no crop; else float32, halves")),
     Definition::new("Upsample", 1..=2, upsample)
         .attributes(&["mode", "scales"])
         .dtypes(Dtypes::Other("any for `nearest`; else float32, halves")),

@@ -154,6 +154,14 @@ impl Writer<'_> {
         self.set(index, Scalar::Int(value.into()));
     }
 
+    /// As [`Self::set`], with no conversion. `T` must have the elements' size.
+    #[inline]
+    pub fn put<T: Element>(&self, index: usize, value: T) {
+        assert!(size_of::<T>() == self.size && index < self.count);
+        // SAFETY: both were just checked.
+        unsafe { *self.data.cast::<T>().add(index) = value }
+    }
+
     /// Sets each element to a function of its counterpart in `source`, in a loop that can be
     /// vectorised. `To` must have the elements' size.
     #[inline]

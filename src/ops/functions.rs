@@ -5,6 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::gradient::{Backward, Gradients};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
+use super::waves::Wave;
 use super::{Inputs, TensorType, elementwise};
 use crate::error::{Result, ensure};
 use crate::gemm::Activation;
@@ -37,13 +38,13 @@ pub const DEFINITIONS: &[Definition] = &[
     function!("Asinh", x => x.asinh(), 1.0 / x.hypot(1.0)),
     function!("Atan", x => x.atan(), 1.0 / (1.0 + x * x)),
     function!("Atanh", x => x.atanh(), 1.0 / (1.0 - x * x)),
-    function!("Cos", x => x.cos(), -x.sin()),
+    wave("Cos", |_| Function::new(|x, _| x.cos(), |x, _| -x.sin()).with_wave(Wave::COSINE)),
     function!("Cosh", x => x.cosh(), x.sinh()),
     function!("Expm1", x => x.exp_m1(), x.exp()),
     function!("Log", x => x.ln(), 1.0 / x),
     function!("Log1p", x => x.ln_1p(), 1.0 / (1.0 + x)),
     function!("Mish", x => x * softplus(x).tanh(), mish_slope(x)),
-    function!("Sin", x => x.sin(), x.cos()),
+    wave("Sin", |_| Function::new(|x, _| x.sin(), |x, _| x.cos()).with_wave(Wave::SINE)),
     function!("Sinh", x => x.sinh(), x.cosh()),
     function!("Softplus", x => softplus(x), sigmoid(x)),
     function!("Softsign", x => x / (1.0 + x.abs()), (1.0 + x.abs()).powi(-2)),
@@ -67,6 +68,10 @@ pub const DEFINITIONS: &[Definition] = &[
 
 const fn step(op_type: &'static str, build: fn(&NodeSpec) -> Built) -> Definition {
     Definition::new(op_type, 1..=1, build).dtypes(Dtypes::Floats).gradient("zero")
+}
+
+const fn wave(op_type: &'static str, build: fn(&NodeSpec) -> Built) -> Definition {
+    Definition::new(op_type, 1..=1, build).dtypes(Dtypes::Floats).differentiable()
 }
 
 fn softplus(x: f64) -> f64 {
@@ -96,16 +101,22 @@ pub struct Function {
     value: Rule,
     slope: Rule,
     parameters: [f64; 2],
+    /// A faster form of `value`, for `float32`.
+    wave: Option<Wave>,
 }
 
 impl Function {
     fn new(value: Rule, slope: Rule) -> Self {
-        Self { value, slope, parameters: [0.0; 2] }
+        Self { value, slope, parameters: [0.0; 2], wave: None }
     }
 
     /// One whose gradient is zero.
     pub fn flat(value: Rule) -> Self {
         Self::new(value, |_, _| 0.0)
+    }
+
+    fn with_wave(self, wave: Wave) -> Built {
+        built(Self { wave: Some(wave), ..self })
     }
 
     fn with_attributes(mut self, spec: &NodeSpec, defaults: &[(&str, f32)]) -> Built {
@@ -166,7 +177,7 @@ impl Operator for Function {
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {
-        let slope = Self { value: self.slope, ..*self };
+        let slope = Self { value: self.slope, wave: None, ..*self };
         let values = [backward.apply("Slope", slope, &[backward.input(0)])?, backward.gradient(0)?];
         Ok(vec![Some(backward.node("Mul", &values, &[])?)])
     }
@@ -182,6 +193,7 @@ impl Operator for Function {
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let input = site.inputs[0];
         let apply = match input.dtype {
+            DType::F32 if self.wave.is_some() => apply_wave,
             DType::F32 => apply::<f32>,
             DType::F64 => apply::<f64>,
             other => unreachable!("{other} is widened"),
@@ -205,6 +217,29 @@ unsafe fn apply<T: Element>(function: &Function, patch: Patch<2>, io: Io) {
         *target.offset(to) =
             T::from_scalar(Scalar::Float((function.value)(x, function.parameters)));
     });
+}
+
+/// Goes through a buffer, since the output may be the input, and either may be strided.
+unsafe fn apply_wave(function: &Function, patch: Patch<2>, io: Io) {
+    const CHUNK: usize = 256;
+    let wave = function.wave.expect("it is chosen only for a wave");
+    let exact = |x: f32| (function.value)(x.into(), function.parameters) as f32;
+    let (target, source, mut buffer) = (io.output::<f32>(), io.input::<f32>(0), [0.0; CHUNK]);
+    for row in 0..patch.rows {
+        for first in (0..patch.columns).step_by(CHUNK) {
+            let values = &mut buffer[..CHUNK.min(patch.columns - first)];
+            // SAFETY: the caller vouches for the patch and the dtype.
+            unsafe {
+                for (column, value) in (first..).zip(&mut *values) {
+                    *value = *source.offset(patch.at(row, column)[1]);
+                }
+                wave.apply(values, &exact);
+                for (column, value) in (first..).zip(values) {
+                    *target.offset(patch.at(row, column)[0]) = *value;
+                }
+            }
+        }
+    }
 }
 
 impl Kernel for FunctionKernel {

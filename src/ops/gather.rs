@@ -1,14 +1,17 @@
 //! Picks entries along an axis by index.
 
+use std::ops::Range;
+
 use super::gpu::{Entries, GpuKernel};
 use super::gradient::{Backward, Gradients};
-use super::indices::{Indices, checked_index, ensure_integers, out_of_range, require_row_major};
+use super::indices::{
+    Indices, checked_index, ensure_integers, out_of_range, require_row_major, try_ranges,
+};
 use super::operator::{Io, Kernel, Operator, Placement, Site, View};
 use super::segment::Segments;
 use super::table::{Definition, Dtypes, built};
 use super::{Halves, Inputs, TensorType};
-use crate::error::{Error, Result};
-use crate::fork::Lock;
+use crate::error::Result;
 use crate::tensor::Layout;
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Gather", 2..=2, |spec| {
@@ -105,35 +108,33 @@ impl Kernel for GatherKernel {
     unsafe fn run(&self, io: Io) -> Result<()> {
         /// Bytes that are worth a task, counting a cache line for finding each entry.
         const GRAIN: usize = 1 << 15;
-        let (count, failure) = (self.indices.count, Lock::new(None));
         let grain = GRAIN / (self.tables * (self.entry_bytes + 64));
-        io.context.pool().for_ranges(count, grain, |mut positions, _| {
-            // SAFETY: the positions are below the count, and tasks take separate ones.
-            if let Err(error) = positions.try_for_each(|at| unsafe { self.copy(io, at) }) {
-                // The earliest wins, so that the message does not depend on the threads.
-                failure.with(|first: &mut Option<(usize, Error)>| {
-                    if first.as_ref().is_none_or(|(at, _)| positions.start < *at) {
-                        *first = Some((positions.start, error));
-                    }
-                });
-            }
-        })?;
-        failure.with(Option::take).map_or(Ok(()), |(_, error)| Err(error))
+        // SAFETY: the positions are below the count, and tasks take separate ones.
+        try_ranges(io, [self.indices.count, grain], &|positions| unsafe {
+            self.copy(io, positions)
+        })
     }
 }
 
 impl GatherKernel {
-    unsafe fn copy(&self, io: Io, position: usize) -> Result<()> {
-        // SAFETY: all tensors are row-major, the caller vouches for the position, and the entry is
-        // checked.
-        unsafe {
-            let entry = checked_index(self.indices.get(io, position), self.entries)?;
-            for table in 0..self.tables {
-                let source = (table * self.entries + entry) * self.entry_bytes;
-                let target = io
-                    .output::<u8>()
-                    .add((table * self.indices.count + position) * self.entry_bytes);
-                io.input::<u8>(0).add(source).copy_to_nonoverlapping(target, self.entry_bytes);
+    unsafe fn copy(&self, io: Io, positions: Range<usize>) -> Result<()> {
+        let Self { tables, entries, entry_bytes: bytes, indices } = *self;
+        let (list, data, output) = (indices.in_run(io), io.input::<u8>(0), io.output::<u8>());
+        for table in 0..tables {
+            for position in positions.clone() {
+                // SAFETY: all tensors are row-major, the caller vouches for the position, and the
+                // entry is checked.
+                unsafe {
+                    let entry = checked_index(list.get(position), entries)?;
+                    let source = data.add((table * entries + entry) * bytes);
+                    let target = output.add((table * indices.count + position) * bytes);
+                    // A copy of a known size is one move, and any other a call.
+                    match bytes {
+                        4 => source.copy_to_nonoverlapping(target, 4),
+                        8 => source.copy_to_nonoverlapping(target, 8),
+                        _ => source.copy_to_nonoverlapping(target, bytes),
+                    }
+                }
             }
         }
         Ok(())

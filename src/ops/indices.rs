@@ -1,8 +1,11 @@
 //! Tensors of indices, which are `int32` or `int64`.
 
+use std::ops::Range;
+
 use super::Operand;
 use super::operator::Io;
 use crate::error::{Error, Result, ensure, error};
+use crate::fork::Lock;
 use crate::tensor::{DType, Layout};
 
 pub fn ensure_integers(name: &str, operand: Operand) -> Result<()> {
@@ -25,6 +28,26 @@ pub fn checked_index(index: i64, size: usize) -> Result<usize> {
 #[cold]
 pub fn out_of_range(index: i64, size: usize) -> Error {
     error!(InvalidArgument, "index {index} is out of range for an axis of size {size}")
+}
+
+/// Shares `count` indices among the threads. The earliest range's failure is the result, so that the
+/// message does not depend on the threads.
+pub fn try_ranges(
+    io: Io,
+    [count, grain]: [usize; 2],
+    work: &(dyn Fn(Range<usize>) -> Result<()> + Sync),
+) -> Result<()> {
+    let failure = Lock::new(None);
+    io.context.pool().for_ranges(count, grain, |range, _| {
+        let start = range.start;
+        let Err(error) = work(range) else { return };
+        failure.with(|first: &mut Option<(usize, Error)>| {
+            if first.as_ref().is_none_or(|(at, _)| start < *at) {
+                *first = Some((start, error));
+            }
+        });
+    })?;
+    failure.with(Option::take).map_or(Ok(()), |(_, error)| Err(error))
 }
 
 /// Asks for a row-major copy, unless it is one.

@@ -82,6 +82,7 @@ mod table;
 mod tuning;
 mod view;
 mod volume;
+mod waves;
 
 pub use attributes::Attribute;
 pub use control::Subgraph;

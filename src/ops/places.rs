@@ -1,8 +1,12 @@
 //! The entries of a tensor that another's indices name, and the operators that gather them.
 
+use std::ops::Range;
+
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
-use super::indices::{Indices, checked_index, ensure_integers, require_row_major};
+use super::indices::{
+    IndexList, Indices, checked_index, ensure_integers, require_row_major, try_ranges,
+};
 use super::operator::{Io, Kernel, Operator, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
 use super::{Inputs, TensorType};
@@ -119,14 +123,27 @@ impl Places {
         indices: Indices,
         visit: impl Fn(usize, usize),
     ) -> Result<()> {
-        let (length, stride) = self.starts.axis(self.starts.rank() - 1);
-        for first in (0..self.starts.count()).step_by(length.max(1)) {
-            let start = self.starts.offset_of(first) as usize;
-            for update in first..first + length {
+        // SAFETY: the caller vouches for the indices, and these are all the updates.
+        unsafe { self.for_each_of(0..self.starts.count(), indices.in_run(io), visit) }
+    }
+
+    /// The same for some of the updates.
+    unsafe fn for_each_of(
+        &self,
+        mut updates: Range<usize>,
+        indices: IndexList,
+        visit: impl Fn(usize, usize),
+    ) -> Result<()> {
+        let ((length, stride), axes) = (self.starts.axis(self.starts.rank() - 1), &self.axes[..]);
+        while !updates.is_empty() {
+            let row = updates.start..updates.end.min((updates.start + 1).next_multiple_of(length));
+            let (first, start) = (row.start, self.starts.offset_of(row.start) as usize);
+            updates.start = row.end;
+            for update in row {
                 let mut entry = start + (update - first) * stride as usize;
-                for (place, &(size, step)) in self.axes.iter().enumerate() {
+                for (place, &(size, step)) in axes.iter().enumerate() {
                     // SAFETY: each update has an index for each of these axes.
-                    let index = unsafe { indices.get(io, update * self.axes.len() + place) };
+                    let index = unsafe { indices.get(update * axes.len() + place) };
                     entry += checked_index(index, size)? * step;
                 }
                 visit(update, entry);
@@ -165,11 +182,17 @@ impl Kernel for PlacesKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        // SAFETY: these are the kernel's indices, and the output has an element for each update.
-        unsafe {
-            self.places.for_each(io, self.indices, |update, entry| {
-                *io.output::<i64>().add(update) = entry as i64;
-            })
-        }
+        /// Updates that are worth a task.
+        const GRAIN: usize = 1 << 12;
+        try_ranges(io, [self.places.starts.count(), GRAIN], &|updates| {
+            let output = io.output::<i64>();
+            // SAFETY: these are the kernel's indices, the output has an element for each update, and
+            // tasks take separate ones.
+            unsafe {
+                self.places.for_each_of(updates, self.indices.in_run(io), |update, entry| {
+                    *output.add(update) = entry as i64;
+                })
+            }
+        })
     }
 }

@@ -7,7 +7,7 @@ use super::exact_product::integer_product;
 use super::inputs::{checked_axis, ensure_fits};
 use super::integer_conv::{self, IntegerConv};
 use super::plain::Plain;
-use super::quantize_kernels::{dequantizer, dynamic, quantizer};
+use super::quantize_kernels::{dequantizer, dividing_quantizer, dynamic, quantizer};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
 use super::{Attribute, Inputs};
 use crate::error::{Result, ensure};
@@ -118,6 +118,9 @@ fn quantize(spec: &NodeSpec) -> Built {
         let precision = precision.unwrap_or(DType::F64);
         let [scale, zero] = granularity.parameters(builder, inputs)?;
         let operands = [builder.cast(inputs.at(0), precision)?, builder.cast(scale, precision)?];
+        if let Some(quantizer) = dividing_quantizer(dtype).filter(|_| precision == DType::F32) {
+            return builder.apply("Quantize", quantizer, &[operands[0], operands[1], zero]);
+        }
         let operands = [builder.node("Div", &operands, &[])?, builder.ints([1])?];
         let one = builder.reshape(operands[1], &[])?;
         round(builder, dtype, [operands[0], one, zero])

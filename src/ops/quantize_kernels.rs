@@ -18,6 +18,16 @@ fn quantized<const LOW: i32, const HIGH: i32>(x: f64, zero: f64) -> i32 {
     ((if raised < high { raised } else { high }) + ROUNDER + zero).to_bits() as i32
 }
 
+/// The same in `f32`, which has twice the lanes.
+#[inline(always)]
+fn quantized_single<const LOW: i32, const HIGH: i32>(x: f32, zero: f32) -> i32 {
+    const ROUNDER: f32 = (3 << 22) as f32;
+    let (low, high) = (LOW as f32 - zero, HIGH as f32 - zero);
+    let raised = if x > low { x } else { low };
+    let rounded = (if raised < high { raised } else { high }) + ROUNDER + zero;
+    rounded.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32
+}
+
 /// A [`Row`] of `function`. The addresses must hold `count` elements each, and not overlap.
 #[inline(always)]
 unsafe fn map<From: Copy, To>(
@@ -43,10 +53,10 @@ pub fn quantizer(source: DType, dtype: DType) -> Result<Mapped> {
             quantized::<LOW, HIGH>(x.to_f64() * factor.to_f64(), zero.to_f64()).into(),
         ))
     }
-    fn bytes<T: Copy + Into<f64>, const LOW: i32, const HIGH: i32>() -> Row {
+    fn bytes<const LOW: i32, const HIGH: i32>() -> Row {
         // SAFETY: a row's caller vouches for the addresses.
         |to, from, count, [factor, zero]| unsafe {
-            map(to, from, count, |x: T| quantized::<LOW, HIGH>(x.into() * factor, zero) as u8)
+            map(to, from, count, |x: i32| quantized::<LOW, HIGH>(f64::from(x) * factor, zero) as u8)
         }
     }
     let function = match dtype {
@@ -57,13 +67,32 @@ pub fn quantizer(source: DType, dtype: DType) -> Result<Mapped> {
         _ => bail!(Unsupported, "it quantises to {dtype}; expected integers of 8 or 16 bits"),
     };
     let row = match (source, dtype) {
-        (DType::F32, DType::U8) => Some(bytes::<f32, 0, 255>()),
-        (DType::F32, DType::I8) => Some(bytes::<f32, -128, 127>()),
-        (DType::I32, DType::U8) => Some(bytes::<i32, 0, 255>()),
-        (DType::I32, DType::I8) => Some(bytes::<i32, -128, 127>()),
+        (DType::I32, DType::U8) => Some(bytes::<0, 255>()),
+        (DType::I32, DType::I8) => Some(bytes::<-128, 127>()),
         _ => None,
     };
     Ok(Mapped { dtype, function, row })
+}
+
+/// Quantises the `float32` quotient of its first two inputs in one pass, if `dtype` has 8 bits.
+pub fn dividing_quantizer(dtype: DType) -> Option<Mapped> {
+    fn mapped<const LOW: i32, const HIGH: i32>(dtype: DType) -> Mapped {
+        let function: Function = |values| {
+            let [x, scale, zero] = values.map(|value| value.to_f64() as f32);
+            Some(Scalar::Int(quantized_single::<LOW, HIGH>(x / scale, zero).into()))
+        };
+        // SAFETY: a row's caller vouches for the addresses.
+        let row: Row = |to, from, count, settings| unsafe {
+            let [scale, zero] = settings.map(|value| value as f32);
+            map(to, from, count, |x: f32| quantized_single::<LOW, HIGH>(x / scale, zero) as u8)
+        };
+        Mapped { dtype, function, row: Some(row) }
+    }
+    match dtype {
+        DType::U8 => Some(mapped::<0, 255>(dtype)),
+        DType::I8 => Some(mapped::<-128, 127>(dtype)),
+        _ => None,
+    }
 }
 
 /// Takes the integers, their scales and their zero points.
@@ -91,8 +120,8 @@ pub fn dynamic(inputs: &Inputs) -> Result<Work> {
         let values = run.input(0).as_slice::<f32>().unwrap_or_default();
         let [low, high] = [-reach(values, -1.0), reach(values, 1.0)];
         let scale = if high == low { 1.0 } else { (high - low) / 255.0 };
-        let zero = quantized::<0, 255>((-low / scale).into(), 0.0);
-        run.output(0).map(values, |x| quantized::<0, 255>((x / scale).into(), zero.into()) as u8);
+        let zero = quantized_single::<0, 255>(-low / scale, 0.0);
+        run.output(0).map(values, |x| quantized_single::<0, 255>(x / scale, zero as f32) as u8);
         run.output(1).set_float(0, scale.into());
         run.output(2).set_int(0, zero);
         Ok(())

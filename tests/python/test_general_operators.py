@@ -248,6 +248,37 @@ def test_scatter_merges_repeated_indices(reduction, dtype):
     check_with_onnx("ScatterElements", data, rows.repeat(3, 1), updates, reduction=reduction)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.int64])
+def test_long_gathers_are_shared_among_threads(dtype):
+    data = (normal(7, 50, 61) * 20).astype(dtype)
+    for axis, size in enumerate(data.shape):
+        indices = RNG.integers(-size, size, data.shape)
+        check(np.take_along_axis(data, indices, axis), "GatherElements", data, indices, axis=axis)
+    indices[2, 0, 0], indices[6, 0, 0] = 70, 80
+    with pytest.raises(tenon.InvalidArgumentError, match="index 70 is out of range"):
+        run("GatherElements", data, indices, axis=2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_running_sums_along_every_axis(axis, dtype):
+    x = RNG.integers(-9, 10, (3, 5, 65)).astype(dtype)
+    sums = x.cumsum(axis, dtype)
+    check(sums, "CumSum", x, axis)
+    check(sums.take([-1], axis) - sums, "CumSum", x, axis, exclusive=1, reverse=1)
+
+
+@pytest.mark.parametrize(("op_type", "function"), [("Sin", np.sin), ("Cos", np.cos)])
+def test_waves_are_right_to_the_last_place(op_type, function):
+    near_zeros = np.arange(-640_000, 640_000, 997) * np.pi / 2
+    spread = normal(1000) * 10 ** np.linspace(-30, 30, 1000)
+    x = np.float32([*near_zeros, *spread, 0, np.inf, np.nan])
+    with np.errstate(invalid="ignore"):
+        expected = function(np.float64(x))
+    assert_allclose(run(op_type, x)[0], expected, rtol=6.2e-8)
+    assert np.signbit(run("Sin", np.float32([0.0, -0.0]))[0]).tolist() == [False, True]
+
+
 X = normal(2, 3)
 BYTES = np.zeros((2, 3), np.uint8)
 BAD = [

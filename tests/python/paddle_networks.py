@@ -93,7 +93,7 @@ class Pools(nn.Layer):
             F.avg_pool2d(x, 2, 2, ceil_mode=True),
             F.avg_pool2d(x, 2, 2, 1, ceil_mode=True, exclusive=False),
             F.avg_pool2d(x, [3, 4], [2, 1], "SAME", exclusive=False),
-            F.avg_pool2d(x, 3, [1, 2], [2, 0, 0, 2], ceil_mode=True, exclusive=False),
+            F.avg_pool2d(x, 3, [1, 2], [2, 0, 0, 1], ceil_mode=True, exclusive=False),
             F.max_pool2d(x, 2, 2, 1, ceil_mode=True).clip(min=-9),
             F.adaptive_avg_pool2d(x, 1),
             F.adaptive_avg_pool2d(x, [5, 3]),

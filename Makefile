@@ -4,6 +4,7 @@
 # make paddles       install Paddle 2 and 3 in build/, so that make test runs the tests that need them
 # make test-neon     the library's Rust tests for 64-bit Arm, under qemu-user
 # make test-frameworks  the real frameworks on Tenon; ARGS='-m quick' runs the part that takes seconds
+# make test-crate    package the crate, and compile a program against the unpacked copy
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-languages  the Go, Node and Java examples, each if its toolchain is there
 # make toolchains    install Go, a JDK and clang-format from conda-forge in build/, for those tests
@@ -88,6 +89,10 @@ paddles: build/paddle2-venv/ready build/paddle3-venv/ready
 
 test-rust:
 	$(CARGO) test --locked
+
+.PHONY: test-crate
+test-crate:
+	CARGO="$(CARGO)" packaging/test-crate.sh
 
 test-c: all
 	tests/c/run.sh "$(RELEASE)"

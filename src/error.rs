@@ -22,11 +22,11 @@ pub enum ErrorKind {
     Internal,
     /// The time allowed for a wait has passed.
     TimedOut,
-    /// A signal's handler ran during a wait, or a callback asked to stop.
+    /// A signal's handler ran during a wait.
     Interrupted,
     /// The host's own code failed, for a reason that no other kind fits.
     Callback,
-    /// The work was stopped through its cancel token.
+    /// The work was stopped through its cancel token, or by its watcher of progress.
     Cancelled,
 }
 

@@ -10,6 +10,8 @@ use tenon::device::{Device, DeviceType};
 use tenon::formats;
 use tenon::{Context, ValueInfo};
 
+use crate::model;
+
 const HEADING_WIDTH: usize = 11;
 const LINE_WIDTH: usize = 100;
 
@@ -61,7 +63,7 @@ fn devices(device_type: DeviceType) -> Vec<String> {
 }
 
 fn describe_model(context: &Context, path: &Path) -> Result<Vec<Section>> {
-    let graph = formats::load_model(context, path)?;
+    let graph = formats::load_model(context, path, model::access())?;
     let values = |values: &[ValueInfo]| {
         values.iter().map(|value| format!("{}: {value}", value.name)).collect()
     };

@@ -36,7 +36,7 @@ impl InputOptions {
             ensure!(tensors.get(&input.name).is_none(), "input {:?} is given twice", input.name);
             let path = Path::new(path);
             let tensor = if is_array(path) {
-                npy::load(session.context(), path, Access::Copy)?
+                npy::load(session.context(), path, Access::Read)?
             } else {
                 has_photo = true;
                 self.preparation.read(path, Some(input))?

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
-use tenon::formats::{self, paddle};
+use tenon::formats::{self, Access, paddle};
 use tenon::{Context, ContextOptions, Graph, Scheduler, SchedulerOptions, Session, SessionOptions};
 
 #[derive(clap::Args)]
@@ -49,8 +49,8 @@ impl ModelOptions {
         options.threads = self.threads;
         let context = Context::new(options)?;
         let graph = match &self.parameters {
-            Some(parameters) => paddle::load(&context, &self.path, Some(parameters))?,
-            None => formats::load_model(&context, &self.path)?,
+            Some(parameters) => paddle::load(&context, &self.path, Some(parameters), access())?,
+            None => formats::load_model(&context, &self.path, access())?,
         };
         Ok((context, graph))
     }
@@ -62,4 +62,10 @@ fn parse_bytes(text: &str) -> Result<usize> {
     let (count, unit) = scaled.unwrap_or((text, 1));
     let bytes = count.parse().ok().and_then(|count: usize| count.checked_mul(unit));
     bytes.context("expected a number of bytes, such as 0, 65536 or 128M")
+}
+
+/// Models are mapped, so that a large one is not resident beside its packed weights.
+pub fn access() -> Access {
+    // SAFETY: the command never writes to a model, and its manual asks the same of the user.
+    unsafe { Access::map() }
 }

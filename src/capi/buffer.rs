@@ -60,7 +60,7 @@ pub unsafe extern "C" fn tenon_buffer_create(
         let (out, context, given, buffer_policy) = unsafe {
             let out = ffi::out_handle(out_buffer, "out_buffer")?;
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::or_shared(context)?, given, policy::read_optional(given.buffer_policy)?)
+            (out, context::anywhere(context)?, given, policy::read_optional(given.buffer_policy)?)
         };
         let reserved = given.reserved;
         ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");

@@ -199,14 +199,7 @@ pub unsafe extern "C" fn tenon_context_buffer_policy(
     })
 }
 
-/// The context that an argument stands for, which must be of the CPU.
-pub(super) unsafe fn or_shared(context: *const tenon_context) -> Result<Context> {
-    // SAFETY: the caller vouches for the pointer.
-    let context = unsafe { anywhere(context) }?;
-    context.ensure_cpu().map(|()| context)
-}
-
-/// As [`or_shared`], for a function that runs on any device.
+/// The context that an argument stands for.
 pub(super) unsafe fn anywhere(context: *const tenon_context) -> Result<Context> {
     if context.is_null() {
         return Context::shared();

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn tenon_conv_reference(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, problem, a, b) = unsafe {
             let out = ffi::out_handle(out_sums, "out_sums")?;
-            let (context, problem) = (context::or_shared(context)?, conv_problem::read(problem)?);
+            let (context, problem) = (context::anywhere(context)?, conv_problem::read(problem)?);
             (out, context, problem, ffi::borrow(a, "a")?, ffi::borrow(b, "b")?)
         };
         let operator = conv_problem::operator(op)?;

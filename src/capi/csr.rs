@@ -86,7 +86,7 @@ pub unsafe extern "C" fn tenon_csr_create(
                 column_count: optional_count(given.column_count, "options->column_count")?,
             };
             let indptr = ffi::borrow(indptr, "indptr")?;
-            (out, context::or_shared(context)?, indptr, ffi::borrow(indices, "indices")?, options)
+            (out, context::anywhere(context)?, indptr, ffi::borrow(indices, "indices")?, options)
         };
         out.give(tenon_csr(Csr::new(&context, &indptr.0, &indices.0, &options)?));
         Ok(())
@@ -169,7 +169,7 @@ pub unsafe extern "C" fn tenon_csr_from_edges(
             let out = ffi::out_handle(out_csr, "out_csr")?;
             let options = build_options(options)?;
             let sources = ffi::borrow(sources, "sources")?;
-            (out, context::or_shared(context)?, sources, ffi::borrow(targets, "targets")?, options)
+            (out, context::anywhere(context)?, sources, ffi::borrow(targets, "targets")?, options)
         };
         out.give(tenon_csr(Csr::from_edges(&context, &sources.0, &targets.0, &options)?));
         Ok(())
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn tenon_csr_load(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
-            (ffi::out_handle(out_csr, "out_csr")?, context::or_shared(context)?, ffi::path(path)?)
+            (ffi::out_handle(out_csr, "out_csr")?, context::anywhere(context)?, ffi::path(path)?)
         };
         out.give(tenon_csr(formats::csr::load(&context, path, files::checked(access)?)?));
         Ok(())

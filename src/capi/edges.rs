@@ -118,7 +118,7 @@ pub unsafe extern "C" fn tenon_csr_read_edges(
         let (out, context, path, options, given) = unsafe {
             let out = ffi::out_handle(out_csr, "out_csr")?;
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::or_shared(context)?, ffi::path(path)?, read_options(&given)?, given)
+            (out, context::anywhere(context)?, ffi::path(path)?, read_options(&given)?, given)
         };
         let mut watcher = |Progress { bytes_read, total_bytes }| {
             let total = total_bytes.map_or(TENON_UNKNOWN_BYTES, |total| total as i64);

@@ -10,7 +10,7 @@ use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
 use super::tensor_map::tenon_tensor_map;
 use crate::error::ensure;
-use crate::formats::{self, onnx, paddle};
+use crate::formats::{self, Access, onnx, paddle};
 use crate::{Graph, ValueInfo};
 
 /// A network: nodes joined by the names of their values. Its parts may be added in any order, and
@@ -47,9 +47,9 @@ pub unsafe extern "C" fn tenon_graph_load(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::anywhere(context)?.host(), ffi::path(path)?)
+            (out, context::anywhere(context)?, ffi::path(path)?)
         };
-        out.give(tenon_graph(formats::load_model(&context, path)?));
+        out.give(tenon_graph(formats::load_model(&context, path, Access::Map)?));
         Ok(())
     })
 }
@@ -66,9 +66,9 @@ pub unsafe extern "C" fn tenon_graph_load_onnx(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::anywhere(context)?.host(), ffi::path(path)?)
+            (out, context::anywhere(context)?, ffi::path(path)?)
         };
-        out.give(tenon_graph(onnx::load(&context, path)?));
+        out.give(tenon_graph(onnx::load(&context, path, Access::Map)?));
         Ok(())
     })
 }
@@ -87,7 +87,7 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
             let out = ffi::out_handle(out_graph, "out_graph")?;
             (
                 out,
-                context::anywhere(context)?.host(),
+                context::anywhere(context)?,
                 ffi::array(model.cast::<u8>(), model_bytes, "model")?,
             )
         };
@@ -112,9 +112,9 @@ pub unsafe extern "C" fn tenon_graph_load_paddle(
         let (out, context, path, parameters) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
             let parameters = (!parameters_path.is_null()).then(|| ffi::path(parameters_path));
-            (out, context::anywhere(context)?.host(), ffi::path(path)?, parameters.transpose()?)
+            (out, context::anywhere(context)?, ffi::path(path)?, parameters.transpose()?)
         };
-        out.give(tenon_graph(paddle::load(&context, path, parameters)?));
+        out.give(tenon_graph(paddle::load(&context, path, parameters, Access::Map)?));
         Ok(())
     })
 }
@@ -135,7 +135,7 @@ pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
         let (out, context, bytes, parameters) = unsafe {
             (
                 ffi::out_handle(out_graph, "out_graph")?,
-                context::anywhere(context)?.host(),
+                context::anywhere(context)?,
                 ffi::array(model.cast::<u8>(), model_bytes, "model")?,
                 ffi::array(parameters.cast::<u8>(), parameters_bytes, "parameters")?,
             )

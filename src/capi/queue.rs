@@ -34,7 +34,7 @@ pub unsafe extern "C" fn tenon_sample_queue_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::or_shared(context)?) };
+            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::anywhere(context)?) };
         out.give(tenon_sample_queue(SampleQueue::new(&context, capacity, buffer_bytes)?));
         Ok(())
     })
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn tenon_sample_queue_attach(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::or_shared(context)?) };
+            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::anywhere(context)?) };
         out.give(tenon_sample_queue(SampleQueue::attach(&context, id)?));
         Ok(())
     })

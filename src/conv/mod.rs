@@ -16,9 +16,9 @@
 //! assert_eq!(plan.run(&Arguments::new(&x, &w))?.to_vec::<f32>()?, [3.0, 5.0]);
 //! # Ok::<(), tenon::Error>(())
 //! ```
-//!
-//! Kernels see only channels-last images of 32-bit values. A plan converts other layouts and dtypes
-//! at its edges, and runs dgrad as forward passes. Sessions call those passes directly.
+
+// Kernels see only channels-last images of 32-bit values. A plan converts other layouts and dtypes
+// at its edges, and runs dgrad as forward passes. Sessions call those passes directly.
 
 mod backward;
 pub(crate) mod cuda;

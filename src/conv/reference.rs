@@ -14,6 +14,7 @@ pub fn reference(
     a: &Tensor,
     b: &Tensor,
 ) -> Result<Tensor> {
+    context.ensure_cpu()?;
     let widened = |operand: Operand, tensor: &Tensor| {
         let (name, shape, expected) =
             (operator.tensor_name(operand), tensor.shape(), problem.extent(operator, operand)?);
@@ -22,6 +23,7 @@ pub fn reference(
             InvalidArgument,
             "{name} has shape {shape:?}; expected {expected:?}"
         );
+        tensor.ensure_on_host(name)?;
         widen(context, tensor)
     };
     let (a, b) = (widened(Operand::A, a)?, widened(Operand::B, b)?);

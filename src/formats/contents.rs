@@ -20,7 +20,7 @@ use crate::tensor::{DType, Layout, Owner, RawParts, Tensor};
 /// resident beside its copy.
 const COPY_STEP: usize = 8 << 20;
 
-/// A whole file: mapped where that is possible, and else read.
+/// A whole file: mapped where that is allowed and possible, and else read.
 pub struct Contents {
     bytes: Bytes,
     owner: Owner,
@@ -40,7 +40,7 @@ pub fn parse_file<T>(
     access: Access,
     parse: impl FnOnce(&Contents) -> Result<T>,
 ) -> Result<T> {
-    let parsed = Contents::open(path).and_then(|contents| {
+    let parsed = Contents::open(path, access).and_then(|contents| {
         let value = contents.parse(format, parse)?;
         if access == Access::Map && contents.mapping().is_none() {
             log!(Warning, "{} cannot be mapped, so it was read into memory", path.display());
@@ -51,9 +51,11 @@ pub fn parse_file<T>(
 }
 
 impl Contents {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, access: Access) -> Result<Self> {
         let mut file = open_file(path)?;
-        if let Ok(mapping) = MappedFile::new(&file) {
+        if access != Access::Read
+            && let Ok(mapping) = MappedFile::new(&file)
+        {
             let mapping = Arc::new(mapping);
             let bytes = Bytes::from_owner(Backing::Mapped(mapping.clone()));
             return Ok(Self { bytes, owner: mapping });
@@ -94,11 +96,11 @@ impl Contents {
         parsed
     }
 
-    /// A tensor of the stored elements: a view for [`Access::Map`], and else a copy.
+    /// A tensor of the stored elements: a copy for [`Access::Copy`], and else a view.
     pub fn tensor(&self, context: &Context, stored: Stored<'_>, access: Access) -> Result<Tensor> {
         match access {
             Access::Copy => self.copy(context, stored, |_| ()),
-            Access::Map => self.view(stored),
+            Access::Read | Access::Map => self.view(stored),
         }
     }
 

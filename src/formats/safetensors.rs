@@ -23,6 +23,7 @@ const MAX_HEADER_BYTES: usize = 100_000_000;
 
 /// Reads every tensor, in the order of their data, and the metadata.
 pub fn load(context: &Context, path: &Path, access: Access) -> Result<TensorMap> {
+    context.ensure_cpu()?;
     parse_file(path, Format::Safetensors, access, |contents: &Contents| {
         let (header, data) = parse_header(contents.bytes())?;
         let mut entries = Vec::from_iter(header.tensors());
@@ -161,7 +162,7 @@ mod tests {
             save(&path, &saved).unwrap();
             let bytes = std::fs::read(&path).unwrap();
             let reference = SafeTensors::deserialize(&bytes).unwrap();
-            for access in [Access::Copy, Access::Map] {
+            for access in [Access::Read, Access::Copy, Access::Map] {
                 let loaded = load(&context(), &path, access).unwrap();
                 assert_eq!((loaded.len(), loaded.metadata()), (saved.len(), saved.metadata()));
                 for (name, expected) in saved.iter() {
@@ -173,7 +174,7 @@ mod tests {
                     assert_eq!(found.as_bytes().unwrap(), bytes_of(expected));
                     assert_eq!(reference.tensor(name).unwrap().data(), bytes_of(expected));
                     assert!(found.is_contiguous());
-                    assert_eq!(found.is_read_only(), access == Access::Map);
+                    assert_eq!(found.is_read_only(), access != Access::Copy);
                 }
             }
         }

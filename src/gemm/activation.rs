@@ -7,48 +7,46 @@ use crate::device::cpu::simd::{Routine, Simd, Vector, math};
 /// A function applied to each element. NaN stays NaN in all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each variant's formula names its fields")]
 pub enum Activation {
+    /// `x`.
     #[default]
     Identity,
-    Clamp {
-        low: f32,
-        high: f32,
-    },
-    LeakyRelu {
-        slope: f32,
-    },
-    Elu {
-        scale: f32,
-    },
+    /// `x`, but at least `low` and at most `high`.
+    Clamp { low: f32, high: f32 },
+    /// Below 0, `x * slope`.
+    LeakyRelu { slope: f32 },
+    /// Below 0, `(exp(x) - 1) * scale`.
+    Elu { scale: f32 },
+    /// `1 / (1 + exp(-x))`.
     Sigmoid,
     /// `x * sigmoid(x)`.
     Silu,
-    HardSigmoid {
-        slope: f32,
-        offset: f32,
-    },
+    /// `x * slope + offset`, clamped between 0 and 1.
+    HardSigmoid { slope: f32, offset: f32 },
     /// `x * hard_sigmoid(x)`.
-    HardSwish {
-        slope: f32,
-        offset: f32,
-    },
+    HardSwish { slope: f32, offset: f32 },
     /// `hard_swish(x) * scale + shift`.
-    ScaledHardSwish {
-        slope: f32,
-        offset: f32,
-        scale: f32,
-        shift: f32,
-    },
+    ScaledHardSwish { slope: f32, offset: f32, scale: f32, shift: f32 },
+    /// The hyperbolic tangent.
     Tanh,
+    /// `x` times the normal distribution function of `x`.
     Gelu,
+    /// The approximation of that which uses `tanh`.
     GeluTanh,
+    /// The error function.
     Erf,
+    /// `exp(x)`.
     Exp,
+    /// The square root.
     Sqrt,
+    /// `x * x`.
     Square,
+    /// `1 / x`.
     Reciprocal,
+    /// `-x`.
     Neg,
+    /// The magnitude.
     Abs,
 }
 

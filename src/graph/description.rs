@@ -181,6 +181,11 @@ impl Graph {
     /// Adds a node, which defines its outputs.
     pub fn add_node(&mut self, node: Node) -> Result<()> {
         ops::ensure_supported(node.custom.is_none().then_some(node.op_type.as_str()))?;
+        for (name, attribute) in &node.attributes {
+            if let Attribute::Tensor(tensor) = attribute {
+                tensor.ensure_on_host(format_args!("attribute {name}"))?;
+            }
+        }
         let nesting = node.graphs().map(|graph| graph.nesting + 1).fold(self.nesting, usize::max);
         ensure!(nesting <= MAX_NESTING, Unsupported, "graphs are nested over {MAX_NESTING} deep");
         let named = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());

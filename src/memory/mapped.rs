@@ -14,7 +14,8 @@ pub struct MappedFile(Mmap);
 
 impl MappedFile {
     pub fn new(file: &File) -> io::Result<Self> {
-        // SAFETY: every public function that maps a file tells its caller to leave it unchanged.
+        // SAFETY: a file is mapped only for a caller of `Access::map` or of the C API, who has
+        // promised to leave it unchanged.
         unsafe { Mmap::map(file) }.map(Self)
     }
 

@@ -10,16 +10,22 @@ use crate::tensor::Tensor;
 /// The value of one of a node's settings, as ONNX defines them for each operator.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub enum Attribute {
+    /// An integer, or a switch as 0 or 1.
     Int(i64),
+    /// A list of integers, such as `pads`.
     Ints(Vec<i64>),
+    /// A number, such as `epsilon`.
     Float(f32),
+    /// A list of numbers.
     Floats(Vec<f32>),
+    /// Text, such as a `mode`.
     String(String),
+    /// A tensor on the CPU, whose memory the graph shares.
     Tensor(Tensor),
+    /// A list of texts.
     Strings(Vec<String>),
-    /// A [`crate::Graph`], which may read the values of the graphs around it by name.
+    /// An `Arc` of a [`crate::Graph`], which may read the values of the graphs around it by name.
     Graph(Arc<dyn Subgraph>),
 }
 

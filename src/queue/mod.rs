@@ -59,11 +59,13 @@ pub struct Usage {
 impl SampleQueue {
     /// Makes a queue in which at most `capacity` messages wait, in `buffer_bytes` of memory.
     pub fn new(context: &Context, capacity: usize, buffer_bytes: usize) -> Result<Self> {
+        context.ensure_cpu()?;
         Ok(Self::of(context, Shared::create(capacity, buffer_bytes)?))
     }
 
     /// Opens the queue that has this [`id`](Self::id), which some process must still have open.
     pub fn attach(context: &Context, id: u64) -> Result<Self> {
+        context.ensure_cpu()?;
         let shared = Shared::attach(id).map_err(|e| e.about(format_args!("queue id {id}")))?;
         Ok(Self::of(context, shared))
     }

@@ -65,6 +65,7 @@ impl Csr {
         targets: &Tensor,
         options: &BuildOptions,
     ) -> Result<Self> {
+        options.edge_data.ensure_on_host(context, [("sources", sources), ("targets", targets)])?;
         let sources = id_array(context, sources, "sources")?;
         let targets = id_array(context, targets, "targets")?;
         let builder = Builder::new(context, Ids::of(&sources), Ids::of(&targets), options)?;

@@ -48,6 +48,19 @@ impl EdgeData {
         Ok(checked)
     }
 
+    /// A graph is made on the CPU, from these and two more arrays.
+    pub(super) fn ensure_on_host(
+        &self,
+        context: &Context,
+        others: [(&'static str, &Tensor); 2],
+    ) -> Result<()> {
+        context.ensure_cpu()?;
+        others
+            .into_iter()
+            .chain(self.named())
+            .try_for_each(|(name, array)| array.ensure_on_host(name))
+    }
+
     fn named(&self) -> impl Iterator<Item = (&'static str, &Tensor)> {
         [("edge_ids", &self.edge_ids), ("weights", &self.weights), ("times", &self.times)]
             .into_iter()
@@ -101,6 +114,7 @@ impl Csr {
         indices: &Tensor,
         options: &CsrOptions,
     ) -> Result<Self> {
+        options.edge_data.ensure_on_host(context, [("indptr", indptr), ("indices", indices)])?;
         // Before the checks read them, since that is when a file's pages get their size.
         let edge_arrays = options.edge_data.named().map(|(_, array)| array);
         edge_arrays.chain([indptr, indices]).for_each(expect_random_reads);

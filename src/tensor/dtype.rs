@@ -150,8 +150,11 @@ impl Scalar {
     }
 }
 
-/// A Rust type that tensors can hold.
-pub trait Element: Pod + Send + Sync {
+/// Keeps [`Element`] to the types here: tensors trust each to have its dtype's size and alignment.
+pub trait Sealed {}
+
+/// A Rust type that tensors can hold. Other crates cannot implement it.
+pub trait Element: Sealed + Pod + Send + Sync {
     /// The dtype that it stands for.
     const DTYPE: DType;
 
@@ -164,6 +167,8 @@ pub trait Element: Pod + Send + Sync {
 
 macro_rules! integer_elements {
     ($($type:ident $dtype:ident),+) => {$(
+        impl Sealed for $type {}
+
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
@@ -186,6 +191,8 @@ macro_rules! integer_elements {
 
 macro_rules! float_elements {
     ($($type:ident $dtype:ident $narrow:expr),+) => {$(
+        impl Sealed for $type {}
+
         impl Element for $type {
             const DTYPE: DType = DType::$dtype;
 
@@ -205,6 +212,8 @@ macro_rules! float_elements {
 integer_elements!(u8 U8, i8 I8, u16 U16, i16 I16, u32 U32, i32 I32, u64 U64, i64 I64);
 float_elements!(f16 F16 f16::from_f64, bf16 BF16 bf16::from_f64);
 float_elements!(f32 F32 |value| value as f32, f64 F64 f64::from);
+
+impl Sealed for Bool {}
 
 impl Element for Bool {
     const DTYPE: DType = DType::Bool;

@@ -1,6 +1,7 @@
 //! Tensors by name.
 
 use std::collections::BTreeMap;
+use std::ops::Index;
 
 use indexmap::IndexMap;
 
@@ -62,6 +63,16 @@ impl TensorMap {
     /// The same, to change.
     pub fn metadata_mut(&mut self) -> &mut BTreeMap<String, String> {
         &mut self.metadata
+    }
+}
+
+/// Panics if there is no tensor of that name, as the standard maps do.
+impl Index<&str> for TensorMap {
+    type Output = Tensor;
+
+    #[inline]
+    fn index(&self, name: &str) -> &Tensor {
+        self.get(name).unwrap_or_else(|| panic!("the map has no tensor {name:?}"))
     }
 }
 

@@ -21,10 +21,11 @@ pub(crate) use device_copy::DeviceCopy;
 pub use dlpack::{DLManagedTensor, DLManagedTensorVersioned};
 pub(crate) use dtype::with_element;
 pub use dtype::{Bool, DType, Element, Scalar};
+pub use half::{bf16, f16};
 pub use layout::MAX_RANK;
 pub(crate) use layout::{Layout, checked_shape, element_count};
 pub use map::TensorMap;
-pub use resizable::{BufferOptions, ResizableBuffer};
+pub(crate) use resizable::{BufferOptions, ResizableBuffer};
 pub(crate) use walk::{Patch, Walk};
 
 use crate::context::Context;
@@ -50,7 +51,10 @@ pub struct RawParts<'a> {
     pub read_only: bool,
 }
 
-/// An array of any rank. A clone is another view of the same memory.
+/// An array of up to [`MAX_RANK`] axes. A clone is another view of the same memory.
+///
+/// Safe code changes the elements only through [`Self::as_mut_slice`], while there is no other view.
+/// Tenon keeps to the same rule, so what a tensor holds never changes under its readers.
 #[derive(Clone)]
 pub struct Tensor {
     data: *mut u8,
@@ -148,7 +152,9 @@ impl Tensor {
     /// Wraps host memory without a copy.
     ///
     /// # Safety
-    /// Every element must stay readable while `owner` lives, and not change while Tenon reads it.
+    /// Every element must stay readable while `owner` lives. None may change while Tenon reads it,
+    /// while a slice of it is borrowed, or while a [`Csr`](crate::sampling::Csr) shares it. Unless
+    /// `read_only` is set they must be writable too, by whoever has the only reference to `owner`.
     pub unsafe fn from_raw_parts(parts: RawParts<'_>, owner: Owner) -> Result<Self> {
         let RawParts { data, dtype, shape, strides, read_only } = parts;
         let layout = Layout::checked(shape, strides)?;
@@ -207,7 +213,7 @@ impl Tensor {
     ///
     /// # Panics
     /// If the tensor is on a GPU, so that no code for the CPU can ever read through that address.
-    pub fn as_ptr(&self) -> *mut u8 {
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
         assert!(self.device() == Device::CPU, "code for the CPU was given {self:?}");
         self.data
     }
@@ -234,6 +240,17 @@ impl Tensor {
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
         let bytes = self.as_bytes().filter(|_| self.dtype == T::DTYPE)?;
         bytemuck::try_cast_slice(bytes).ok()
+    }
+
+    /// The same to write to, if the memory is this tensor's alone. A clone shares it, and so does a
+    /// map, graph or scheduler that holds one. A [`copy`](Self::copy) on the CPU always gives it.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        let count = self.as_slice::<T>()?.len();
+        // Any other owner may be one of several that keep the same memory.
+        let owner = Arc::get_mut(&mut self.owner).filter(|_| !self.read_only)?;
+        let is_sole = owner.is::<Buffer>() || owner.is::<Lease>() || owner.is::<Vec<T>>();
+        // SAFETY: these are `count` aligned elements, which nothing else can reach.
+        is_sole.then(|| unsafe { std::slice::from_raw_parts_mut(self.data.cast(), count) })
     }
 
     /// Copies the elements out in row-major order. The tensor must hold `T`.
@@ -363,6 +380,24 @@ mod tests {
         assert_eq!(read(&[2, 2], &[0, 2], 3), [3, 5, 3, 5]);
         assert_eq!(read(&[], &[], 4), [4]);
         assert!(read(&[0, 2], &[1, 1], 0).is_empty());
+    }
+
+    #[test]
+    fn only_memory_that_nothing_shares_can_be_written() {
+        let mut tensor = Tensor::from_vec(&[2], vec![1_i32, 2]).unwrap();
+        let (clone, weak) = (tensor.clone(), tensor.weak_owner());
+        assert!(tensor.as_mut_slice::<i32>().is_none());
+        drop(clone);
+        assert!(tensor.as_mut_slice::<i32>().is_none());
+        drop(weak);
+        assert!(tensor.as_mut_slice::<u32>().is_none());
+        tensor.as_mut_slice().unwrap()[1] = 5_i32;
+        assert_eq!(tensor.as_slice(), Some(&[1_i32, 5][..]));
+
+        let mut copy = tensor.copy(&Context::shared().unwrap()).unwrap();
+        assert!(copy.as_mut_slice::<i32>().is_some());
+        copy = copy.to_read_only();
+        assert!(copy.as_mut_slice::<i32>().is_none());
     }
 
     #[test]

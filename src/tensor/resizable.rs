@@ -32,6 +32,7 @@ pub struct ResizableBuffer {
 impl ResizableBuffer {
     /// An empty buffer that will allocate in `context`.
     pub fn new(context: &Context, options: &BufferOptions) -> Result<Self> {
+        context.ensure_cpu()?;
         let policy = context.heap().policy_or(options.buffer_policy)?;
         let shrinking =
             if options.delay_shrinking { Shrinking::AfterDelay } else { Shrinking::AtOnce };

@@ -4,7 +4,7 @@ use tenon::formats::{Access, csr};
 use crate::support::{Folder, assert_contains};
 
 fn indices(folder: &Folder) -> Vec<i32> {
-    let graph = csr::load(&Context::shared().unwrap(), &folder.path("graph"), Access::Map);
+    let graph = csr::load(&Context::shared().unwrap(), &folder.path("graph"), Access::Read);
     graph.unwrap().indices().to_vec().unwrap()
 }
 

@@ -41,7 +41,7 @@ impl Folder {
     }
 
     pub fn read_array(&self, name: &str) -> (Vec<usize>, Vec<f32>) {
-        let array = npy::load(&Context::shared().unwrap(), &self.path(name), Access::Copy).unwrap();
+        let array = npy::load(&Context::shared().unwrap(), &self.path(name), Access::Read).unwrap();
         (array.shape().to_vec(), array.to_vec().unwrap())
     }
 

@@ -71,7 +71,7 @@ impl Drop for Pinned {
     }
 }
 
-/// What another process needs to open a [`Shared`] block: a `CUipcMemHandle`.
+/// What another process needs to open a shareable tensor: a `CUipcMemHandle`.
 pub type IpcHandle = [u8; 64];
 
 /// Device memory that several processes can map.

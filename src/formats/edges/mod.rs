@@ -72,6 +72,7 @@ pub fn read(
     options: &ReadOptions,
     watcher: Watcher<'_>,
 ) -> Result<Reading> {
+    context.ensure_cpu()?;
     options.check()?;
     let reading = Input::open(path, watcher).and_then(|input| {
         let listing = match input.head().starts_with(NPY_MAGIC) {

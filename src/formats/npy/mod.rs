@@ -21,6 +21,7 @@ use crate::tensor::{Layout, Tensor, element_count};
 /// A big-endian array has to be converted, so even [`Access::Map`] copies it, with a warning in
 /// the log.
 pub fn load(context: &Context, path: &Path, access: Access) -> Result<Tensor> {
+    context.ensure_cpu()?;
     parse_file(path, Format::Npy, access, |contents: &Contents| {
         let (header, data) = Header::parse(contents.bytes())?;
         let stored = Stored { dtype: header.dtype, layout: layout(&header)?, data };

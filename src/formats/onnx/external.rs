@@ -6,18 +6,20 @@ use std::path::{Component, Path, PathBuf};
 
 use super::proto;
 use crate::error::{Result, ensure, error};
+use crate::formats::Access;
 use crate::formats::contents::{Contents, Stored, unreadable};
 use crate::tensor::{DType, Layout, Tensor};
 
-/// The files that one model refers to, each mapped once.
+/// The files that one model refers to, each opened once.
 pub struct ExternalFiles<'a> {
     model: &'a Path,
+    access: Access,
     opened: HashMap<PathBuf, Contents>,
 }
 
 impl<'a> ExternalFiles<'a> {
-    pub fn beside(model: &'a Path) -> Self {
-        Self { model, opened: HashMap::new() }
+    pub fn beside(model: &'a Path, access: Access) -> Self {
+        Self { model, access, opened: HashMap::new() }
     }
 
     /// The tensor that `entries` give the location, offset and length of.
@@ -40,7 +42,9 @@ impl<'a> ExternalFiles<'a> {
     fn open(&mut self, location: &Path) -> Result<&Contents> {
         Ok(match self.opened.entry(location.to_owned()) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Contents::open(&resolve(self.model, location)?)?),
+            Entry::Vacant(entry) => {
+                entry.insert(Contents::open(&resolve(self.model, location)?, self.access)?)
+            }
         })
     }
 }

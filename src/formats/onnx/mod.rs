@@ -28,17 +28,17 @@ use crate::graph::{Graph, Node, ValueInfo};
 use crate::ops::{self, Attribute};
 
 /// Reads a model, and any external data from the model's folder.
-///
-/// The weights are not read: they stay in the mapped files, which must not be changed in place
-/// while the graph or any of its tensors lives.
-pub fn load(context: &Context, path: &Path) -> Result<Graph> {
-    parse_file(path, Format::Onnx, Access::Map, |model| {
-        read_model(TensorReader { context, model, external: Some(ExternalFiles::beside(path)) })
+pub fn load(context: &Context, path: &Path, access: Access) -> Result<Graph> {
+    let context = &context.host();
+    parse_file(path, Format::Onnx, access, |model| {
+        let external = Some(ExternalFiles::beside(path, access));
+        read_model(TensorReader { context, model, external })
     })
 }
 
 /// Reads a model that has no external data. The graph keeps a copy of the weights.
 pub fn load_bytes(context: &Context, bytes: &[u8]) -> Result<Graph> {
+    let context = &context.host();
     let graph = Contents::copy_of(context, bytes)?
         .parse(Format::Onnx, |model| read_model(TensorReader { context, model, external: None }));
     graph.map_err(|error| error.about("the model in memory"))

@@ -38,7 +38,7 @@ fn constants(graph: &Graph) -> Vec<Tensor> {
 
 #[test]
 fn a_model_reads_the_same_from_a_file_and_from_memory() {
-    let from_file = load(&context(), &Scratch::new().write("model.onnx", &sample()));
+    let from_file = load(&context(), &Scratch::new().write("model.onnx", &sample()), Access::Map);
     for graph in [from_file.unwrap(), load_bytes(&context(), &sample()).unwrap()] {
         let shape = vec![None, Some(2), None, None];
         assert_eq!(graph.inputs(), [ValueInfo::new("x", Some(DType::F32), Some(shape))]);
@@ -89,7 +89,7 @@ fn weights_are_resident_only_between_their_use_and_their_eviction() {
         let (_, entry) = maps.split_once("resident.onnx").unwrap();
         entry.split_once("Rss:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     };
-    let weights = &constants(&load(&context(), &path).unwrap())[0];
+    let weights = &constants(&load(&context(), &path, Access::Map).unwrap())[0];
     assert_eq!(resident_kib(), 0);
     assert!(weights.as_bytes().unwrap().iter().all(|&byte| byte == 1));
     assert!(resident_kib() >= size >> 10);
@@ -105,7 +105,8 @@ fn external_tensors_share_one_mapping() {
         external("a", &[("location", "data/weights")]),
         external("b", &[("location", "data/weights"), ("offset", "5"), ("length", "4")]),
     ]);
-    let tensors = constants(&load(&context(), &scratch.write("model.onnx", &source)).unwrap());
+    let tensors =
+        constants(&load(&context(), &scratch.write("model.onnx", &source), Access::Read).unwrap());
     assert_eq!(Vec::from_iter(tensors.iter().map(bytes_of)), [[1, 0, 2, 0], [3, 0, 4, 0]]);
     assert_eq!(tensors[0].as_ptr().wrapping_add(5), tensors[1].as_ptr());
     assert_refused(
@@ -123,7 +124,7 @@ fn a_model_and_its_data_may_be_links_into_one_folder() {
     std::fs::create_dir(scratch.path("snapshot")).unwrap();
     symlink("../model.onnx", scratch.path("snapshot/model.onnx")).unwrap();
     symlink(scratch.write("blobs/2", &[1, 2, 3, 4]), scratch.path("snapshot/data")).unwrap();
-    let graph = load(&context(), &scratch.path("snapshot/model.onnx")).unwrap();
+    let graph = load(&context(), &scratch.path("snapshot/model.onnx"), Access::Map).unwrap();
     assert_eq!(bytes_of(&constants(&graph)[0]), [1, 2, 3, 4]);
 }
 
@@ -145,7 +146,11 @@ fn external_data_stays_within_its_folder_and_its_file() {
         ("data", ("length", "2"), InvalidData, "uint16 [2] takes 4 bytes, but there are 2"),
     ] {
         let source = model(&[external("w", &[("location", location), other])]);
-        assert_refused(load(&context(), &scratch.write("model/m.onnx", &source)), kind, phrase);
+        assert_refused(
+            load(&context(), &scratch.write("model/m.onnx", &source), Access::Map),
+            kind,
+            phrase,
+        );
     }
 }
 
@@ -185,5 +190,7 @@ fn refusals_name_their_cause() {
 
 #[test]
 fn bad_files_are_refused() {
-    assert_survives_bad_files(&sample(), |path| Ok(constants(&load(&context(), path)?)));
+    assert_survives_bad_files(&sample(), |path| {
+        Ok(constants(&load(&context(), path, Access::Map)?))
+    });
 }

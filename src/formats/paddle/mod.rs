@@ -23,16 +23,19 @@ use crate::graph::Graph;
 
 /// Reads a model, given its file or a folder that holds just one. Unless `parameters` is given, they
 /// are in the `.pdiparams` file of the model's name, which a model with no weights may lack.
-///
-/// The weights are not read: they stay in the mapped file, which must not be changed in place while
-/// the graph or any of its tensors lives.
-pub fn load(context: &Context, model: &Path, parameters: Option<&Path>) -> Result<Graph> {
+pub fn load(
+    context: &Context,
+    model: &Path,
+    parameters: Option<&Path>,
+    access: Access,
+) -> Result<Graph> {
+    let context = &context.host();
     let model = files::find_model(model).map_err(|error| error.about(model.display()))?;
     let (program, mut graph) =
-        parse_file(&model, Format::Paddle, Access::Copy, |model| read_model(context, model))?;
+        parse_file(&model, Format::Paddle, Access::Read, |model| read_model(context, model))?;
     if parameters.is_some() || !program.parameters.is_empty() {
         let beside = model.with_extension(files::PARAMETERS);
-        parse_file(parameters.unwrap_or(&beside), Format::PaddleParameters, Access::Map, |file| {
+        parse_file(parameters.unwrap_or(&beside), Format::PaddleParameters, access, |file| {
             parameters::add_to(&mut graph, &program, file)
         })?;
     }
@@ -41,6 +44,7 @@ pub fn load(context: &Context, model: &Path, parameters: Option<&Path>) -> Resul
 
 /// Reads a model from the bytes of its two files. The graph keeps a copy of the weights.
 pub fn load_bytes(context: &Context, model: &[u8], parameters: &[u8]) -> Result<Graph> {
+    let context = &context.host();
     let (program, mut graph) = Contents::copy_of(context, model)?
         .parse(Format::Paddle, |model| read_model(context, model))
         .map_err(|error| error.about("the model in memory"))?;

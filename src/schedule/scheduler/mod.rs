@@ -172,6 +172,7 @@ impl Scheduler {
     /// Nothing else may use that memory during a run, or between a forward and its backward.
     pub unsafe fn set_arena(&mut self, memory: Option<Tensor>) -> Result<()> {
         self.context().ensure_cpu()?;
+        memory.iter().try_for_each(|memory| memory.ensure_on_host("the arena"))?;
         // SAFETY: the caller vouches for the memory.
         let arena = memory.map(|memory| unsafe { Arena::in_memory_of(memory) }).transpose()?;
         (self.pending, self.arena) = (None, arena);

@@ -20,6 +20,7 @@
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
 #                    sampling, graphlearn, queue, edges and serving; all but scheduler take ARGS=...
+# make bench-aidge   time Aidge's schedulers on its CPU backend and on Tenon's; takes ARGS=...
 # make bench-gpu-network  time ResNet-50 on a GPU beside PyTorch; takes ARGS=...
 # make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
 # make bench-gpu-sampling  time sampling and gather on a GPU; takes ARGS=...
@@ -45,7 +46,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
-.PHONY: test-frameworks bench-graphlearn
+.PHONY: bench-aidge test-frameworks bench-graphlearn
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
@@ -218,6 +219,14 @@ bench-scheduler: all
 	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
 	build/bench-scheduler
 
+bench-aidge: all build/aidge-venv/backend
+	$(USE_CHECKOUT) build/aidge-venv/bin/python benches/aidge_backend.py $(ARGS)
+
+build/aidge-venv/backend: build/aidge-venv/ready include/tenon.h \
+    $(wildcard bindings/aidge/*.py bindings/aidge/src/* bindings/aidge/aidge_backend_tenon/*.py)
+	$(@D)/bin/python -m pip install --disable-pip-version-check --no-deps ./bindings/aidge
+	@touch $@
+
 bench-packer: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/packer.py $(ARGS)
 
@@ -236,6 +245,7 @@ build/pyg-env/bin/python:
 	    python=3.11 'pyg-lib=0.4.0=cpu*' 'pytorch=2.7.1=cpu*' numpy
 
 build/sampling-venv/ready: benches/sampling/requirements.txt
+build/aidge-venv/ready: benches/aidge-requirements.txt
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
 build/package-venv/ready: packaging/requirements.txt
@@ -245,7 +255,7 @@ build/test-venv/ready: tests/python/requirements.txt
 build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
 $(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/frameworks-venv/ready \
-build/package-venv/ready \
+build/package-venv/ready build/aidge-venv/ready \
 build/test-venv/ready build/bench-venv/ready build/graphlearn-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
@@ -253,4 +263,4 @@ build/test-venv/ready build/bench-venv/ready build/graphlearn-venv/ready build/s
 
 clean:
 	$(CARGO) clean
-	rm -rf build dist
+	rm -rf build dist bindings/aidge/build

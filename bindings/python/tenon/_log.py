@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import logging
 import threading
+from collections.abc import Iterator
 from ctypes import c_int, c_longlong, c_void_p
 from typing import Callable
 
@@ -19,6 +21,7 @@ _LEVELS = {
 }
 
 _callback: Callable[[int, str], object] | None = None
+_level = logging.INFO
 _lock = threading.Lock()
 
 
@@ -50,14 +53,14 @@ def set_log_callback(
     The levels are `logging.DEBUG`, `INFO` and `WARNING`, so a logger's `log` method is a callback.
     It may be called on any thread.
     """
-    global _callback
+    global _callback, _level
     if callback is not None and not callable(callback):
         raise _arguments.wrong_type(callback, "callback", "a function or None")
     code = next((code for code, known in _LEVELS.items() if known == level), None)
     if code is None:
         raise InvalidArgumentError(f"level is {level!r}; expected logging.DEBUG, INFO or WARNING")
     with _lock:
-        _callback = callback
+        _callback, _level = callback, level
         if callback is None:
             _library.log_set_callback(code, _types.LogFn(), None, None)
         else:
@@ -65,6 +68,20 @@ def set_log_callback(
             _acquire_lock(_in_use[-1], 0, False)
             _library.log_set_callback(code, _FORWARD, _in_use[-1], _release_lock)
         _free_released_locks(wait_microseconds=0)
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """For code that keeps the GIL while it waits for threads that may log, and so need the GIL."""
+    callback, level = _callback, _level
+    if callback is None:
+        yield
+        return
+    set_log_callback(None)
+    try:
+        yield
+    finally:
+        set_log_callback(callback, level)
 
 
 def _free_released_locks(wait_microseconds: int) -> None:

@@ -86,7 +86,7 @@ def bandwidth(call: Callable[[], Any], out: torch.Tensor) -> float:
     def burst() -> float:
         for _ in range(GATHERS_IN_A_ROUND):
             call()
-        return GATHERS_IN_A_ROUND * 2 * out.numel() * out.element_size()
+        return float(GATHERS_IN_A_ROUND * 2 * out.numel() * out.element_size())
 
     return rate(burst)
 

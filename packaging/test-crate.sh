@@ -24,5 +24,7 @@ block() {
 cd "$scratch/user"
 block rust >src/main.rs
 printf '[package]\nname = "user"\nedition = "2024"\n\n%s\n' "$(block toml)" >Cargo.toml
+# They do so only under the same profile.
+sed -n '/^\[profile\.dev\]$/,/^$/p' "$root/Cargo.toml" >>Cargo.toml
 cp ../tenon/Cargo.lock .
 "${cargo[@]}" check "$@"

@@ -1,11 +1,19 @@
 """What the tests run in other processes. Nothing here calls `install`, so GLT must come with it."""
 
+import os
+
 import glt_cases as cases
 import graphlearn_torch as glt
 from glt_cases import BOUGHT, BUYS, COUNTS, EDGES, NODES, TYPED_EDGES, torch
 
 ADDRESS, RANKS = "127.0.0.1", 2
 EVERYTHING = {"with_edge": True, "collect_features": True, "to_device": "cpu"}
+
+
+def lead_a_group(rank, function, *arguments):
+    """GLT's sampling workers outlive a process that fails, so the test ends its whole group."""
+    os.setpgrp()
+    function(rank, *arguments)
 
 
 def send_a_sample(graph, seeds, channel):

@@ -1,5 +1,8 @@
 """GLT on Tenon in several processes: channels, and the distributed loaders over loopback."""
 
+import contextlib
+import os
+import signal
 import time
 
 import glt_cases as cases
@@ -23,7 +26,8 @@ def run_ranks(tmp_path, monkeypatch):
 
     def run(function, count):
         ports = [glt.utils.get_free_port(workers.ADDRESS) for _ in range(3)]
-        group = torch.multiprocessing.spawn(function, (tmp_path, ports), count, join=False)
+        arguments = function, tmp_path, ports
+        group = torch.multiprocessing.spawn(workers.lead_a_group, arguments, count, join=False)
         deadline = time.monotonic() + SECONDS
         try:
             while not group.join(timeout=1):
@@ -31,6 +35,8 @@ def run_ranks(tmp_path, monkeypatch):
         finally:
             for process in group.processes:
                 process.kill()
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
 
     return run
 

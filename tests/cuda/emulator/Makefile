@@ -2,10 +2,10 @@
 # this there, and sets OUT and CUDA_INCLUDE.
 
 HERE := tests/cuda/emulator
-COMMON := -std=c++20 -fPIC -MMD -MP -I$(HERE) -Wall -Wextra -Werror
+COMMON := -std=c++20 -O1 -fPIC -MMD -MP -I$(HERE) -Wall -Wextra -Werror
 DRIVER_FLAGS := $(COMMON) -Wshadow -Wconversion -isystem $(CUDA_INCLUDE) -fno-semantic-interposition
 # The sanitizers only plant calls. They are left out of the link, and checks.cpp answers them.
-KERNEL_FLAGS := $(COMMON) -Og -DTENON_EMULATED -Ikernels -Wno-unknown-pragmas -fvisibility=hidden \
+KERNEL_FLAGS := $(COMMON) -DTENON_EMULATED -Ikernels -Wno-unknown-pragmas -fvisibility=hidden \
     -fno-plt -fno-strict-aliasing -ffp-contract=off -fno-exceptions -fno-threadsafe-statics \
     -fsanitize=thread,alignment -fno-sanitize-recover=all \
     --param=tsan-instrument-func-entry-exit=0
@@ -22,10 +22,6 @@ all: $(MODULES) $(OUT)/libcuda.so.1
 $(OUT)/libcuda.so.1: $(DRIVER)
 	$(CXX) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete $^ -o $@ -ldl
 	@ln -sf libcuda.so.1 $(OUT)/libcuda.so
-
-# Only these two are run for each thread. Optimising the rest would take longer than it saves.
-$(OUT)/block.o $(OUT)/checks.o: $(OUT)/%.o: $(HERE)/%.cpp | $(OUT)
-	$(CXX) $(DRIVER_FLAGS) -O1 -c $< -o $@
 
 $(OUT)/%.o: $(HERE)/%.cpp $(OUT)/driver.gch
 	$(CXX) $(DRIVER_FLAGS) -include $(OUT)/driver -c $< -o $@

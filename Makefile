@@ -17,6 +17,7 @@
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make operators     bring the table of docs/operators.md up to date
+# make bench-all     time each kind of work beside its peers, against its target; ARGS=--help lists options
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
 #                    sampling, graphlearn, queue, edges and serving; all but scheduler take ARGS=...
@@ -46,7 +47,7 @@ USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH=
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
 .PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
 .PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
-.PHONY: bench-aidge test-frameworks bench-graphlearn
+.PHONY: bench-aidge test-frameworks bench-graphlearn bench-all
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
@@ -235,6 +236,16 @@ PYG_PYTHON ?= $(if $(shell command -v micromamba),build/pyg-env/bin/python)
 bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
 	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/race.py \
 	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
+
+# A peer that cannot be installed costs only its rows.
+bench-all: all build/bench-venv/ready
+	-@$(MAKE) --silent --keep-going build/bench-venv/ncnn-ready build/sampling-venv/ready $(PYG_PYTHON)
+	$(USE_CHECKOUT) build/bench-venv/bin/python benches/table.py \
+	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
+
+build/bench-venv/ncnn-ready: benches/ncnn-requirements.txt build/bench-venv/ready
+	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $<
+	@touch $@
 
 bench-graphlearn: all build/frameworks-venv/ready build/graphlearn-venv/ready
 	$(USE_CHECKOUT) build/frameworks-venv/bin/python benches/sampling/graphlearn.py \

@@ -16,7 +16,8 @@ import engines
 import models
 import numpy as np
 from engines import Feeds, Run
-from networks import TOLERANCE, print_header, print_row, race
+from inference import TOLERANCE, Job, seconds_per_request
+from networks import print_header, print_row
 
 import tenon
 
@@ -47,9 +48,10 @@ def report(cases: dict[str, models.Case], threads: int, rounds: int) -> None:
     aidge_backend_tenon.set_threads(threads)
     for name, case in cases.items():
         session = engines.tenon()(case.path, threads, case.feeds)
+        job = Job(name, case.path, [case.feeds], threads)
         for scheduler in SCHEDULERS:
             runs = {backend: on_aidge(case, backend, scheduler) for backend in ("cpu", "tenon")}
-            times = race({**runs, "session": session}, case.feeds, rounds)
+            times = seconds_per_request(job, {**runs, "session": session}, rounds)
             cpu, ours, whole = (f"{seconds * 1e3:.1f}" for seconds in times.values())
             speed_up, error = times["cpu"] / times["tenon"], checked_error(runs, case.feeds)
             print_row(

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import torch
 from conv_cases import Case
 from conv_layers import NETWORKS, distinct_layers
-from conv_timing import fma_peaks, keep_freed_memory, race
+from timing import fma_peaks, keep_freed_memory, race
 
 import tenon
 

@@ -10,11 +10,13 @@ import shutil
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
+from timing import take_turns
 
 import tenon
 
@@ -64,11 +66,9 @@ def in_new_process(path: Path, options: dict[str, Any] | None) -> tuple[float, i
         return pool.submit(measure, path, options).result()
 
 
-def race(folder: Path, edge_count: int, rounds: int) -> None:
-    results = [
-        [in_new_process(folder / f, options) for _, f, options in CASES] for _ in range(rounds)
-    ]
-    for (name, _, _), runs in zip(CASES, zip(*results)):
+def report(folder: Path, edge_count: int, rounds: int) -> None:
+    turns = {name: partial(in_new_process, folder / f, options) for name, f, options in CASES}
+    for name, runs in take_turns(turns, rounds).items():
         seconds, peak = median(run[0] for run in runs), max(run[1] for run in runs)
         rate = edge_count / seconds / 1e6
         print(f"{name:30} {seconds:6.2f} s {rate:6.1f} M edges/s {peak / 1e6:6.0f} MB")
@@ -81,7 +81,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_files(Path(folder), arguments.edges)
-        race(Path(folder), arguments.edges, arguments.rounds)
+        report(Path(folder), arguments.edges, arguments.rounds)
 
 
 if __name__ == "__main__":

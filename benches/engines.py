@@ -5,10 +5,13 @@ Each engine is imported only when asked for, so that a process can measure just 
 
 from __future__ import annotations
 
+import os
+import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +19,17 @@ from numpy.typing import NDArray
 Feeds = dict[str, NDArray[Any]]
 Run = Callable[[Feeds], Any]
 """Gives a model's first output."""
-Load = Callable[[Path, int, Feeds], Run]
-"""Takes a model, a number of threads, and inputs of the shapes that it will run on."""
+Load = Callable[[Path, int, Optional[Feeds]], Run]
+"""Takes a model, a number of threads, and inputs of the shapes that it will run on, if fixed."""
+
+# ONNX Runtime is to report no usage statistics.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def tenon(**options: Any) -> Load:
     import tenon
 
-    def load(model: Path, threads: int, feeds: Feeds) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
         session = tenon.Session(model, threads=threads, **options)
         return lambda feeds: next(iter(session.run(feeds).values()))
 
@@ -33,7 +39,7 @@ def tenon(**options: Any) -> Load:
 def onnxruntime() -> Load:
     import onnxruntime
 
-    def load(model: Path, threads: int, feeds: Feeds) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
@@ -47,7 +53,7 @@ def openvino() -> Load:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
 
-    def load(model: Path, threads: int, feeds: Feeds) -> Run:
+    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
         # Left to itself, OpenVINO computes in bf16 where the CPU can.
         settings = {
             "INFERENCE_PRECISION_HINT": "f32",
@@ -57,11 +63,56 @@ def openvino() -> Load:
         core = openvino.Core()
         network = core.read_model(model)
         # It is faster for fixed shapes than for those that may change.
-        network.reshape({name: list(array.shape) for name, array in feeds.items()})
+        if feeds is not None:
+            network.reshape({name: list(array.shape) for name, array in feeds.items()})
         request = core.compile_model(network, "CPU", settings).create_infer_request()
         return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)[0]
 
     return load
+
+
+def ncnn() -> Load:
+    """For a model with one input, of batch 1."""
+    import ncnn
+
+    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
+        if feeds is None:
+            raise ValueError("ncnn's models are converted for one shape")
+        network = ncnn.Net()
+        network.opt.num_threads = threads
+        for option in dir(network.opt):
+            if option.startswith(("use_fp16_", "use_bf16_")):
+                setattr(network.opt, option, False)
+        layers, weights = converted_for_ncnn(model, feeds)
+        if network.load_param(str(layers)) or network.load_model(str(weights)):
+            raise RuntimeError(f"ncnn cannot load {layers}")
+
+        def run(feeds: Feeds) -> Any:
+            (batch,) = feeds.values()
+            with network.create_extractor() as extractor:
+                extractor.input("in0", ncnn.Mat(batch[0]))
+                return np.array(extractor.extract("out0")[1])[None]
+
+        return run
+
+    return load
+
+
+def converted_for_ncnn(model: Path, feeds: Feeds) -> tuple[Path, Path]:
+    """The files of its layers and its f32 weights, which pnnx writes beside it if need be."""
+    layers, weights = model.with_suffix(".ncnn.param"), model.with_suffix(".ncnn.bin")
+    if not layers.exists():
+        import pnnx
+
+        (batch,) = feeds.values()
+        shape = ",".join(map(str, batch.shape))
+        with tempfile.TemporaryDirectory(dir=model.parent) as folder:
+            Path(folder, "model.onnx").symlink_to(model.resolve())
+            command = [pnnx.EXEC_PATH, "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            Path(folder, "model.ncnn.bin").rename(weights)
+            Path(folder, "model.ncnn.param").rename(layers)
+    return layers, weights
 
 
 ENGINES: dict[str, Callable[[], Load]] = {
@@ -73,6 +124,6 @@ ENGINES: dict[str, Callable[[], Load]] = {
 STARTERS = {"Tenon, direct kernels": lambda: tenon(winograd_budget_bytes=0), **ENGINES}
 
 
-def random_image(side: int) -> Feeds:
-    shape = (1, 3, side, side)
-    return {"image": np.random.default_rng(0).standard_normal(shape, dtype=np.float32)}
+def random_image(side: int, batch: int = 1, seed: int = 0) -> Feeds:
+    shape = (batch, 3, side, side)
+    return {"image": np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)}

@@ -12,13 +12,15 @@ import json
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from typing import Any
 
 import torch
 from conv_layers import NETWORKS, Layer, distinct_layers
 from targets import Target, conclude, real_gpu
+from timing import medians, take_turns
 
 import tenon
 
@@ -109,8 +111,8 @@ def measure(case: Case, operator: str, rounds: int) -> dict[str, Any]:
         error = float((calls[name]().float() - expected).abs().max() / expected.abs().max())
         if not error <= TOLERANCES[case.numbers]:
             sys.exit(f"{plan} differs from PyTorch by {error} of its largest value")
-    turns = [[burst_microseconds(call) for call in calls.values()] for _ in range(rounds)]
-    return {**row, "flops": plan.flops, **dict(zip(calls, map(median, zip(*turns))))}
+    turns = {name: partial(burst_microseconds, call) for name, call in calls.items()}
+    return {**row, "flops": plan.flops, **medians(take_turns(turns, rounds))}
 
 
 def print_row(row: dict[str, Any]) -> None:

@@ -14,12 +14,14 @@ import operator
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import torch
 from targets import Target, conclude, real_gpu
+from timing import medians, take_turns
 from torch import fx, nn
 
 import tenon
@@ -128,7 +130,11 @@ def latency(call: Call) -> float:
     return time.perf_counter() - start
 
 
-def race(calls: dict[str, Call], tolerance: float, rounds: int) -> dict[str, float]:
+def median_latency(call: Call) -> float:
+    return median(latency(call) for _ in range(CALLS))
+
+
+def checked_times(calls: dict[str, Call], tolerance: float, rounds: int) -> dict[str, float]:
     expected = calls["pytorch"]()
     for name, call in calls.items():
         # The last of these is a replay.
@@ -136,11 +142,8 @@ def race(calls: dict[str, Call], tolerance: float, rounds: int) -> dict[str, flo
             error = (torch.from_dlpack(call()) - expected).abs().max() / expected.abs().max()
             if not error <= tolerance:
                 sys.exit(f"{name} is off by {error:.1e} of the largest score")
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(rounds):
-        for name, call in calls.items():
-            times[name] += [latency(call) for _ in range(CALLS)]
-    return {name: median(taken) for name, taken in times.items()}
+    turns = {name: partial(median_latency, call) for name, call in calls.items()}
+    return medians(take_turns(turns, rounds))
 
 
 def main() -> None:
@@ -157,7 +160,7 @@ def main() -> None:
     report: dict[str, Any] = {"version": 1, "gpu": gpu, "batch": options.batch}
     for numbers, tolerance in TOLERANCES.items():
         torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = numbers == "tf32"
-        seconds = race(contestants(network, x, numbers), tolerance, options.rounds)
+        seconds = checked_times(contestants(network, x, numbers), tolerance, options.rounds)
         peer = min(taken for name, taken in seconds.items() if name.startswith("pytorch"))
         for name, taken in seconds.items():
             print(f"{numbers:5} {name:23} {taken * 1e3:7.3f} ms {peer / taken:5.2f}x")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,17 @@ class Case(NamedTuple):
     feeds: Feeds
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Gives a name to write to. The file takes its real one only when it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(".partial.onnx")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield unfinished
+    unfinished.rename(path)
+
+
 def minilm(tokens: int) -> Case:
     from huggingface_hub import hf_hub_download
 
@@ -32,6 +44,8 @@ def minilm(tokens: int) -> Case:
 
 def without_subnormals(source: Path, path: Path) -> Path:
     """A copy whose subnormal weights are zero, as Tenon makes them. They slow the peers down."""
+    if path.exists():
+        return path
     model = onnx.load(source)
     constants = (node.attribute[0].t for node in model.graph.node if node.op_type == "Constant")
     for tensor in [*model.graph.initializer, *constants]:
@@ -39,8 +53,8 @@ def without_subnormals(source: Path, path: Path) -> Path:
             values = onnx.numpy_helper.to_array(tensor)
             flushed = np.where(abs(values) < np.finfo(np.float32).tiny, np.float32(0), values)
             tensor.CopyFrom(onnx.numpy_helper.from_array(flushed, tensor.name))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save_model(model, path)
+    with writing(path) as unfinished:
+        onnx.save_model(model, unfinished)
     return path
 
 
@@ -68,10 +82,10 @@ CLASSIFIERS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "squee
 NETWORKS = (*CLASSIFIERS, "vit_b_16", *OTHERS)
 
 
-def case(name: str, folder: Path, side: int) -> Case:
+def case(name: str, folder: Path, side: int, batch: int = 1) -> Case:
     if name in OTHERS:
         return OTHERS[name](folder)
-    return Case(exported(name, folder, side), random_image(side))
+    return Case(exported(name, folder, side, batch), random_image(side, batch))
 
 
 def build(name: str, side: int) -> torch.nn.Module:
@@ -88,29 +102,27 @@ def build(name: str, side: int) -> torch.nn.Module:
             layer.momentum = 1.0
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             torch.nn.init.normal_(layer.bias, 0.0, 0.2)
+        if hasattr(layer, "layer_scale"):
+            torch.nn.init.uniform_(layer.layer_scale, 0.1, 0.3)
     with torch.no_grad():
         network.train()(torch.randn(4, 3, side, side))
     return network.eval()
 
 
-def exported(name: str, folder: Path, side: int = 224) -> Path:
+def exported(name: str, folder: Path, side: int = 224, batch: int = 1) -> Path:
     """Gives the path of a network's ONNX file, which is written if it is missing."""
-    path = folder / f"{name}-{side}.onnx"
+    path = folder / f"{name}-{side}{f'-batch{batch}' if batch > 1 else ''}.onnx"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".partial")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with writing(path) as unfinished:
             torch.onnx.export(
                 build(name, side),
-                (torch.randn(1, 3, side, side),),
+                (torch.randn(batch, 3, side, side),),
                 str(unfinished),
                 input_names=["image"],
                 output_names=["logits"],
                 opset_version=17,
                 dynamo=False,
             )
-        unfinished.rename(path)
     return path
 
 
@@ -124,10 +136,7 @@ def exported_for_training(name: str, folder: Path) -> Path:
     """The same in training mode, for any batch and side, and with a "loss" against "labels"."""
     path = folder / f"{name}-training.onnx"
     if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(".partial")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with writing(path) as unfinished:
             torch.onnx.export(
                 for_training(name),
                 (torch.randn(2, 3, 64, 64),),
@@ -140,8 +149,7 @@ def exported_for_training(name: str, folder: Path) -> Path:
                 opset_version=17,
                 dynamo=False,
             )
-        onnx.save_model(with_loss(name, onnx.load(unfinished)), unfinished, format="protobuf")
-        unfinished.rename(path)
+            onnx.save_model(with_loss(name, onnx.load(unfinished)), unfinished)
     return path
 
 

@@ -14,6 +14,7 @@ from typing import Any, Callable
 
 import numpy as np
 import torch
+from timing import medians, take_turns
 
 import tenon
 from tenon.compat.graphlearn import SampleQueue as CompatQueue
@@ -122,9 +123,9 @@ def round_trip_seconds(contender: Contender, pause: float, count: int = 200) -> 
     return median(times)
 
 
-def race(contenders: list[Contender], measure: Callable[[Contender], float], rounds: int) -> Any:
-    """Each one's median. They take turns, so a noisy moment hits them all alike."""
-    return np.median([[measure(one) for one in contenders] for _ in range(rounds)], axis=0)
+def figures(contenders: list[Contender], measure: Callable[[Contender], float], rounds: int) -> Any:
+    turns = {one.name: partial(measure, one) for one in contenders}
+    return np.array(list(medians(take_turns(turns, rounds)).values()))
 
 
 def show(label: str, values: Any, gains: Any) -> None:
@@ -144,10 +145,10 @@ def main() -> None:
     ]
     print(" " * 38, *(f"{contender.name:>21}" for contender in contenders))
     for load in loads():
-        rates = race(contenders, partial(messages_per_second, load=load), rounds)
+        rates = figures(contenders, partial(messages_per_second, load=load), rounds)
         show(f"messages/s, {load.name}", rates, rates / rates[0])
     for label, pause in (("back to back", 0.0), ("after 1 ms idle", 0.001)):
-        times = race(contenders, partial(round_trip_seconds, pause=pause), rounds)
+        times = figures(contenders, partial(round_trip_seconds, pause=pause), rounds)
         show(f"round trip in us, {label}", times * 1e6, times[0] / times)
 
 

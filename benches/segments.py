@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from conv_timing import keep_freed_memory, race
+from timing import keep_freed_memory, race
 
 import tenon
 

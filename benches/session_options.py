@@ -7,12 +7,12 @@ Each model must have float32 inputs. A size that is not fixed is taken as 1.
 from __future__ import annotations
 
 import argparse
-import statistics
-import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from timing import race
 
 import tenon
 
@@ -31,17 +31,13 @@ def compare(model: Path, context: tenon.Context, runs: int) -> None:
     shapes = {x.name: [size or 1 for size in x.shape or ()] for x in sessions[0].inputs}
     feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
     outputs = [next(iter(session.run(feeds).values())) for session in sessions]
-    times: list[list[float]] = [[] for _ in sessions]
-    for _ in range(runs):
-        for session, taken in zip(sessions, times):
-            start = time.perf_counter()
-            session.run(feeds)
-            taken.append(time.perf_counter() - start)
+    calls = {name: partial(session.run, feeds) for name, session in zip(CHOICES, sessions)}
+    times = race(calls, runs, burst_seconds=0)
     print(model.stem)
-    for name, session, taken, output in zip(CHOICES, sessions, times, outputs):
-        plan, seconds = session.memory_plan(), statistics.median(taken)
+    for name, session, output in zip(CHOICES, sessions, outputs):
+        plan, seconds = session.memory_plan(), times[name]
         print(
-            f"  {name:18} {seconds * 1e3:7.2f} ms {seconds / statistics.median(times[0]):5.2f}x"
+            f"  {name:18} {seconds * 1e3:7.2f} ms {seconds / times['default']:5.2f}x"
             f"  weights {plan.weight_bytes / 1e6:6.1f} MB"
             f"  workspace {plan.workspace_bytes / 1e6:5.2f} MB"
             f"  error {abs(output - outputs[0]).max() / abs(outputs[0]).max():.0e}"

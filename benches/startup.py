@@ -1,4 +1,4 @@
-"""Load time and peak memory, each measured in a new process: `startup.py ENGINE MODEL SIDE`."""
+"""Load time and peak memory, in a new process: `startup.py ENGINE MODEL SIDE THREADS`."""
 
 from __future__ import annotations
 
@@ -14,12 +14,15 @@ from engines import STARTERS, random_image
 
 class Startup(NamedTuple):
     load_seconds: float
+    first_result_seconds: float
+    """From the start of the load. Importing the engine is not counted."""
     peak_bytes: int
     """The whole process's, Python and numpy included, after three runs."""
+    first_result: list[list[float]]
 
 
-def measure(engine: str, model: Path, side: int) -> Startup:
-    command = [sys.executable, __file__, engine, str(model), str(side)]
+def measure(engine: str, model: Path, side: int, threads: int) -> Startup:
+    command = [sys.executable, __file__, engine, str(model), str(side), str(threads)]
     return Startup(*json.loads(subprocess.check_output(command)))
 
 
@@ -30,14 +33,17 @@ def process_bytes(field: str) -> int:
     return int(fields[field].split()[0]) * 1024
 
 
-def main(engine: str, model: str, side: str) -> None:
+def main(engine: str, model: str, side: str, threads: str) -> None:
     load, feeds = STARTERS[engine](), random_image(int(side))
     start = time.perf_counter()
-    run = load(Path(model), 2, feeds)
-    seconds = time.perf_counter() - start
-    for _ in range(3):
+    run = load(Path(model), int(threads), feeds)
+    loaded = time.perf_counter()
+    result = run(feeds).copy()
+    answered = time.perf_counter()
+    for _ in range(2):
         run(feeds)
-    print(json.dumps(Startup(seconds, process_bytes("VmHWM"))))
+    found = Startup(loaded - start, answered - start, process_bytes("VmHWM"), result.tolist())
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":

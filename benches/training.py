@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import time
 from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
 import models
+import numpy as np
 import training_memory
-from conv_timing import PAUSE_SECONDS, keep_freed_memory
-from trainers import TRAINERS, Job, Step
+from measurement import Measurement
+from timing import keep_freed_memory, race, take_turns
+from trainers import TRAINERS, Job
 
 import tenon
 
@@ -21,33 +22,23 @@ TOLERANCE = 1e-2
 CHECKED_STEPS = 2
 
 
-def check_losses(steps: dict[str, Step]) -> None:
-    for _ in range(CHECKED_STEPS):
-        losses = {name: step() for name, step in steps.items()}
-        if not all(abs(loss / losses["Tenon"] - 1) <= TOLERANCE for loss in losses.values()):
-            raise SystemExit(f"the losses differ: {losses}")
-
-
-def race(steps: dict[str, Step], rounds: int) -> dict[str, float]:
-    """Each trainer's median time. They take turns, so a noisy moment hits them all alike."""
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for _ in range(rounds):
-        for name, step in steps.items():
-            time.sleep(PAUSE_SECONDS)
-            start = time.perf_counter()
-            step()
-            times[name].append(time.perf_counter() - start)
-    return {name: median(samples) for name, samples in times.items()}
+def measure(job: Job, rounds: int) -> Measurement:
+    """Each trainer's time for a step. Its error is how far its first losses are from PyTorch's."""
+    keep_freed_memory()
+    steps = {name: make(job) for name, make in TRAINERS.items()}
+    losses = {name: np.array(taken) for name, taken in take_turns(steps, CHECKED_STEPS).items()}
+    found = Measurement(f"{job.network}, {job.batch}x{job.side}x{job.side}", job.threads)
+    for name, taken in losses.items():
+        found.check(name, float(abs(taken / losses["PyTorch"] - 1).max()), TOLERANCE)
+    found.seconds = race(steps, rounds, burst_seconds=0)
+    return found
 
 
 def compare(job: Job, rounds: int) -> None:
     weights = sum(p.nbytes for p in models.for_training(job.network).parameters())
     # There is a gradient and a velocity for each weight.
     memory = {name: training_memory.measure(name, job) - 2 * weights for name in TRAINERS}
-    keep_freed_memory()
-    steps = {name: make(job) for name, make in TRAINERS.items()}
-    check_losses(steps)
-    times = race(steps, rounds)
+    times = measure(job, rounds).or_exit().seconds
     print("\n| Trainer | Step, ms | Further memory, MB |\n| --- | --: | --: |")
     for name in TRAINERS:
         print(f"| {name} | {times[name] * 1e3:.0f} | {memory[name] / 1e6:.0f} |")

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import graphs
-from race import Contender, ask, race, server
+from race import Contender, ask, print_rates, rate_of, server
 
 PROGRAM = "graphlearn_loaders.py"
 FEATURE_WIDTH = 100
@@ -24,7 +24,9 @@ def contenders(
     for name, python in ("Tenon", sys.executable), ("native", options.native):
         servers = [server(python, folder, number, PROGRAM) for number in range(processes)]
         request = [name, threads, width, BATCHES[name][width > 0]]
-        entries[f"GLT, {name}, {processes} x {threads} threads"] = partial(ask, servers, request)
+        entries[f"GLT, {name}, {processes} x {threads} threads"] = rate_of(
+            partial(ask, servers, request)
+        )
     return entries
 
 
@@ -40,7 +42,7 @@ def main() -> None:
         print(f"\n## {f'With {width} float32 features a node' if width else 'Without features'}")
         for processes, threads in (1, 1), (1, 2), (2, 1):
             entries = contenders(options, processes, threads, width)
-            race(entries, options.rounds, "Million edges/s", 1e6)
+            print_rates(entries, options.rounds, "Million edges/s", 1e6)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import graphs
 import numpy as np
@@ -20,8 +20,9 @@ from samplers import FANOUTS, random_seeds
 
 import tenon
 
-# Long enough for the last contender's spinning threads to go to sleep.
-PAUSE_SECONDS = 0.05
+sys.path.append(str(Path(__file__).parents[1]))
+from timing import pause, take_turns
+
 # The peers are faster if glibc keeps the memory that they free.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
 
@@ -29,13 +30,10 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 <<
 Contender = Callable[[], float]
 
 
-def race(contenders: Mapping[str, Contender], rounds: int, unit: str, scale: float) -> None:
-    """Prints each one's median rate. They take turns, so a noisy moment hits them all alike."""
-    rates: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(1 + rounds):
-        for name, contender in contenders.items():
-            time.sleep(PAUSE_SECONDS)
-            rates[name].append(contender() / scale)
+def print_rates(contenders: Mapping[str, Contender], rounds: int, unit: str, scale: float) -> None:
+    """Prints each one's median rate, without the first round's."""
+    turns = take_turns(contenders, 1 + rounds, pause)
+    rates = {name: [rate / scale for rate in taken] for name, taken in turns.items()}
     first = median(next(iter(rates.values()))[1:])
     print(f"\n| | {unit} | Range | The first, over this |\n|---|---|---|---|")
     for name, (_, *warm) in rates.items():
@@ -68,22 +66,33 @@ def server(
     return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, text=True)
 
 
-def ask(servers: list[Any], request: list[Any]) -> float:
-    """The edges that the processes sample in a second, working side by side."""
+class Round(NamedTuple):
+    edges_per_second: float
+    edges_per_batch: float
+
+
+def ask(servers: list[Any], request: list[Any]) -> Round:
+    """What the processes sample, working side by side. A request ends with its count of batches."""
     for process in servers:
         print(json.dumps(request), file=process.stdin, flush=True)
-    answers = [process.stdout.readline() for process in servers]
-    if not all(answers):
-        raise SystemExit(f"{request[0]} failed")
-    return sum(edges / seconds for edges, seconds in map(json.loads, answers))
+    lines = [process.stdout.readline() for process in servers]
+    if not all(lines):
+        raise RuntimeError(f"the process of {request[0]} has ended")
+    edges, seconds = np.array([json.loads(line) for line in lines]).T
+    return Round(float(sum(edges / seconds)), float(edges.mean() / request[-1]))
 
 
-def race_samplers(
+def rate_of(turn: Callable[[], Round]) -> Contender:
+    return lambda: turn().edges_per_second
+
+
+def sampler_turns(
     options: argparse.Namespace, entries: list[tuple[str, int, int]], weighted: bool = False
-) -> None:
+) -> dict[str, Callable[[], Round]]:
     """Each entry is a sampler with its counts of threads and processes."""
     pythons = {"pyg-lib": options.pyg, "DGL": options.dgl, "GraphBolt": options.dgl}
-    folder, contenders = graphs.standard(options.cache), {}
+    folder = graphs.standard(options.cache)
+    turns: dict[str, Callable[[], Round]] = {}
     for name, threads, processes in entries:
         python = pythons.get(name, sys.executable)
         if not python:
@@ -93,8 +102,23 @@ def race_samplers(
         batches = (1 if weighted else 5) if name in pythons else 30 * threads
         servers = [server(python, folder, number) for number in range(processes)]
         label = f"{name}, {processes} x {threads} threads"
-        contenders[label] = partial(ask, servers, [name, threads, weighted, batches])
-    race(contenders, options.rounds, "Million edges/s", 1e6)
+        turns[label] = partial(ask, servers, [name, threads, weighted, batches])
+    return turns
+
+
+def race_samplers(
+    options: argparse.Namespace, entries: list[tuple[str, int, int]], weighted: bool = False
+) -> None:
+    turns = sampler_turns(options, entries, weighted)
+    contenders = {label: rate_of(turn) for label, turn in turns.items()}
+    print_rates(contenders, options.rounds, "Million edges/s", 1e6)
+
+
+def on_cores(cores: int) -> list[tuple[str, int, int]]:
+    """Each sampler's ways to use several cores."""
+    splits = [(cores, 1), (1, cores)]
+    peers = [(name, *split) for name in ("pyg-lib", "DGL", "GraphBolt") for split in splits]
+    return [("Tenon's loader", cores, 1), ("Tenon", cores, 1), *peers]
 
 
 def one_thread(options: argparse.Namespace) -> None:
@@ -102,10 +126,7 @@ def one_thread(options: argparse.Namespace) -> None:
 
 
 def two_threads(options: argparse.Namespace) -> None:
-    peers = [
-        (name, *split) for name in ("pyg-lib", "DGL", "GraphBolt") for split in [(2, 1), (1, 2)]
-    ]
-    race_samplers(options, [("Tenon's loader", 2, 1), ("Tenon", 2, 1), *peers])
+    race_samplers(options, on_cores(2))
 
 
 def weighted(options: argparse.Namespace) -> None:
@@ -124,7 +145,7 @@ def hubs(options: argparse.Namespace) -> None:
     for flags in ("", "replace", "weighted", "weighted replace"):
         law, name = dict.fromkeys(flags.split(), True), flags or "uniform"
         contenders = {f"{name}, of {degree}": draws(degree, **law) for degree in (1000, 1_000_000)}
-        race(contenders, options.rounds, "Million draws/s", 1e6)
+        print_rates(contenders, options.rounds, "Million draws/s", 1e6)
 
 
 def gather(options: argparse.Namespace) -> None:
@@ -149,7 +170,7 @@ def gather(options: argparse.Namespace) -> None:
             f"{name}, {threads} threads": timed(partial(bytes_of, call))
             for name, call in calls.items()
         }
-        race(contenders, 3 * options.rounds, "GB/s", 1e9)
+        print_rates(contenders, 3 * options.rounds, "GB/s", 1e9)
 
 
 def scale(options: argparse.Namespace) -> None:
@@ -167,7 +188,7 @@ def scale(options: argparse.Namespace) -> None:
         "60M edges, mapped": batches(small, True),
         "600M edges, mapped": batches(large, True),
     }
-    race(contenders, options.rounds, "Million edges/s", 1e6)
+    print_rates(contenders, options.rounds, "Million edges/s", 1e6)
 
 
 PARTS = {part.__name__: part for part in (one_thread, two_threads, weighted, hubs, gather, scale)}

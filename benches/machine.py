@@ -1,0 +1,64 @@
+"""The CPU that a benchmark runs on, and holding the libraries to a part of it."""
+
+from __future__ import annotations
+
+import os
+import platform
+from pathlib import Path
+
+# Those that matter to the kernels, by Linux's names.
+INSTRUCTION_SETS = (
+    *("avx2", "fma", "avx_vnni", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "amx_bf16"),
+    *("asimd", "asimddp", "i8mm", "bf16", "sve"),
+)
+# The nearest limits to each of Tenon's. OpenVINO reads the first, and PyTorch all three.
+PEER_VARIABLES = ("ONEDNN_MAX_CPU_ISA", "ATEN_CPU_CAPABILITY", "MKL_ENABLE_INSTRUCTIONS")
+PEER_LIMITS = {
+    "portable": ("SSE41", "default", "SSE4_2"),
+    "avx2": ("AVX2", "avx2", "AVX2"),
+    "avx512": ("AVX512_CORE_VNNI", "avx512", "AVX512_E1"),
+    "neon": (),
+}
+LIMITED_PEERS = ("OpenVINO", "PyTorch")
+
+
+def limit_libraries(isa: str | None) -> list[str]:
+    """To be called before they load. Gives the peers that are held to the instruction set."""
+    # Under other modes, oneDNN may do f32 work in bf16.
+    os.environ["ONEDNN_DEFAULT_FPMATH_MODE"] = "STRICT"
+    if isa is None:
+        return []
+    os.environ["TENON_ISA"] = isa
+    if platform.machine() != "x86_64" or not PEER_LIMITS[isa]:
+        return []
+    os.environ.update(zip(PEER_VARIABLES, PEER_LIMITS[isa]))
+    return list(LIMITED_PEERS)
+
+
+def cpu_name() -> str:
+    """With its family and model, since a virtual machine's name may not say which CPU it is."""
+    fields = _cpu_fields()
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in fields and "model" in fields:
+        return f"{name}, family {fields['cpu family']}, model {fields['model']}"
+    return name
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def instruction_sets() -> list[str]:
+    fields = _cpu_fields()
+    flags = fields.get("flags", fields.get("Features", "")).split()
+    return [name for name in INSTRUCTION_SETS if name in flags]
+
+
+def has_vnni(isa: str) -> bool:
+    """Whether Tenon's kernels for that instruction set have 8-bit dot products here."""
+    return {"avx2": "avx_vnni", "avx512": "avx512_vnni"}.get(isa) in instruction_sets()
+
+
+def _cpu_fields() -> dict[str, str]:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    return {name.strip(): value.strip() for name, _, value in lines}

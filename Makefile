@@ -17,7 +17,7 @@
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make operators     bring the table of docs/operators.md up to date
-# make bench-all     time each kind of work beside its peers, against its target; ARGS=--help lists options
+# make bench-all     time each kind of work against its peers and its target; see ARGS=--help
 # make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
 # make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
 #                    sampling, graphlearn, queue, edges and serving; all but scheduler take ARGS=...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import time
 from pathlib import Path
 
 # Those that matter to the kernels, by Linux's names.
@@ -46,6 +47,21 @@ def cpu_name() -> str:
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def busy_cores(seconds: float = 0.5) -> float:
+    """How many of this process's cores other processes keep at work, over that time."""
+    names = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+
+    def worked() -> float:
+        lines = map(str.split, Path("/proc/stat").read_text().splitlines())
+        # The first three counts are user, nice and system time.
+        ticks = sum(int(count) for line in lines if line[0] in names for count in line[1:4])
+        return ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
+
+    before = worked()
+    time.sleep(seconds)
+    return max(0.0, worked() - before) / seconds
 
 
 def instruction_sets() -> list[str]:

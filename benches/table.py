@@ -82,6 +82,7 @@ class Table:
             "isa_is_forced": options.isa is not None,
             "limited_peers": limited_peers,
             "versions": {"Tenon": tenon.__version__, **{p: v for p, v in versions.items() if v}},
+            "busy_cores": {},
             "rows": {},
         }
 
@@ -107,6 +108,7 @@ def measure(options: argparse.Namespace) -> None:
     for name in filter(options.rows.__contains__, GOALS):
         print(f"{name}: ", end="", file=sys.stderr, flush=True)
         start = time.perf_counter()
+        table.results["busy_cores"][name] = round(machine.busy_cores(), 2)
         row = table.results["rows"][name] = table.row(name)
         print(f"{row['verdict']}, after {time.perf_counter() - start:.0f} s", file=sys.stderr)
         # After each row, so that an interrupted run leaves what it has.

@@ -10,14 +10,14 @@ from table_goals import MET, Row
 from table_text import Results, against, setting, target, times
 
 WIDTH, MARGIN, TOP, ROW_HEIGHT, LINE_HEIGHT = 960, 16, 84, 42, 16
-PLOT_LEFT, PLOT_RIGHT = 300, 790
+PLOT_LEFT, PLOT_RIGHT = 315, 775
 # As many characters of the small type as fit across.
 LINE_LENGTH = 140
 INK, FAINT, GRID = "#1f2328", "#59636e", "#dde1e6"
 # Blue and orange, which stay apart for colour-blind readers.
 MET_COLOUR, MISSED_COLOUR = "#8db9e8", "#f5b971"
-TICKS = (0.125, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64)
-KEY = "A bar is a geometric mean, a dot is one case, and a stroke is the target. Right is faster."
+TICKS = (0.125, 0.25, 0.5, 1, 1.5, 2, 3, 4, 6, 8, 12, 20, 50)
+KEY = "A bar is a geometric mean, a dot is one case, and a stroke is the target."
 
 
 class Chart:
@@ -31,7 +31,7 @@ class Chart:
         self.root = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", **size, **font})
         # Without a ground of its own, it could not be read on a dark page.
         self.add("rect", width=WIDTH, height=height, fill="white")
-        self.text(MARGIN, 26, "Tenon's speed over its peers'", font_size=16, font_weight="bold")
+        self.text(MARGIN, 26, "How many times as fast Tenon is", font_size=16, font_weight="bold")
         self.note(MARGIN, 46, KEY)
         self.draw_scale()
         for index, row in enumerate(rows):

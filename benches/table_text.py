@@ -10,6 +10,9 @@ from table_goals import NOT_RUN, Row
 Results = dict[str, Any]
 """All that the JSON file holds."""
 
+# Threads that wait for each other by spinning slow down many times over when one loses its core.
+MOST_BUSY_CORES = 0.25
+
 
 def markdown(results: Results) -> str:
     rows = results["rows"].values()
@@ -33,6 +36,8 @@ def setting(results: Results) -> Iterator[str]:
         held = ["Tenon", *(name for name in versions if name in results["limited_peers"])]
         free = [name for name in versions if name not in held]
         yield f"Held to {results['isa']}: {', '.join(held)}. Not held: {', '.join(free) or 'none'}."
+    if busy := [name for name, cores in results["busy_cores"].items() if cores > MOST_BUSY_CORES]:
+        yield f"The CPU had other work, so these rows mean little: {', '.join(busy)}."
 
 
 def against(row: Row) -> str:

@@ -31,6 +31,7 @@ def results_of(**rows):
         "isa_is_forced": True,
         "limited_peers": ["OpenVINO", "PyTorch"],
         "versions": {"Tenon": "1", "ONNX Runtime": "2", "OpenVINO": "3"},
+        "busy_cores": {"a": 0.02, "b": 1.0},
         "rows": rows,
     }
 
@@ -97,6 +98,7 @@ def test_the_chart_has_a_logarithmic_bar_for_each_measured_row_and_escapes_its_t
     words = "".join(chart.itertext())
     assert "<Fast & Co>" in words and "4.00x, met" in words and "not run" in words
     text = table_text.markdown(results)
+    assert "these rows mean little: b." in text
     assert "not run: ncnn is not installed" in text
     assert "Held to avx2: Tenon, OpenVINO. Not held: ONNX Runtime." in text
 

@@ -34,6 +34,7 @@ mod patches;
 mod phases;
 mod plan;
 mod problem;
+pub(crate) mod quantized;
 mod reference;
 mod requantize;
 mod staging;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::builder::{Builder, Value};
+use super::quantized::Role;
 use super::table::{Built, built};
 use super::{Halves, Inputs, Operand, Operator, TensorType, evaluate, infer};
 use crate::context::Context;
@@ -17,6 +18,7 @@ pub struct Composite {
     rule: Box<Rule>,
     deciding_inputs: &'static [usize],
     halves: Halves,
+    role: Option<Role>,
 }
 
 impl Composite {
@@ -24,7 +26,7 @@ impl Composite {
     pub fn new(
         rule: impl Fn(&mut dyn Builder, &Arguments) -> Result<Value> + Send + Sync + 'static,
     ) -> Self {
-        Self { rule: Box::new(rule), deciding_inputs: &[], halves: Halves::Either }
+        Self { rule: Box::new(rule), deciding_inputs: &[], halves: Halves::Either, role: None }
     }
 
     /// Names the inputs whose values the rule reads.
@@ -40,6 +42,15 @@ impl Composite {
     /// Says that it must see half types as they are.
     pub fn exact(self) -> Self {
         Self { halves: Halves::Exact, ..self }
+    }
+
+    /// Says what it does in a quantised network.
+    pub fn in_role(self, role: Option<Role>) -> Self {
+        Self { role, ..self }
+    }
+
+    pub fn role(&self) -> Option<&Role> {
+        self.role.as_ref()
     }
 
     pub fn built(self) -> Built {
@@ -109,6 +120,10 @@ impl Arguments<'_> {
 
     pub fn get(&self, index: usize) -> Option<Value> {
         *self.0.get(index)?
+    }
+
+    pub fn all(&self) -> &[Option<Value>] {
+        self.0
     }
 
     pub fn present(&self) -> Vec<Value> {

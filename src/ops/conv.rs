@@ -36,8 +36,8 @@ fn conv(spec: &NodeSpec) -> Built {
 
 #[derive(Clone, Debug)]
 pub struct Conv {
-    window: WindowAttributes,
-    groups: usize,
+    pub(super) window: WindowAttributes,
+    pub(super) groups: usize,
     /// Constant weights, and the shape that they came in.
     packed: Option<(Arc<Filter>, Vec<usize>)>,
 }
@@ -51,7 +51,12 @@ impl Conv {
 
     fn check_weights(&self, weights: Operand) -> Result<()> {
         Inputs(vec![Some(weights)]).ensure_f32()?;
-        let (shape, groups, size) = (weights.shape(), self.groups, &self.window.size);
+        self.check_shape(weights.shape())
+    }
+
+    /// Checks the weights' shape.
+    pub(super) fn check_shape(&self, shape: &[usize]) -> Result<()> {
+        let (groups, size) = (self.groups, &self.window.size);
         ensure!(
             shape.len() >= 3 && !shape.contains(&0),
             InvalidArgument,
@@ -70,6 +75,18 @@ impl Conv {
             "kernel_shape is {size:?}, but the weights have shape {shape:?}"
         );
         Ok(())
+    }
+
+    pub(super) fn output_shape(&self, input: &[usize], weights: &[usize]) -> Result<Vec<usize>> {
+        let slides = self.window.slides(input, &weights[2..])?;
+        let channels = weights[1] * self.groups;
+        ensure!(
+            input[1] == channels,
+            InvalidArgument,
+            "the input has shape {input:?}, but weights of shape {weights:?} with group {} take {channels} channels",
+            self.groups
+        );
+        Ok(image::output_shape(input[0], weights[0], &slides))
     }
 
     fn weights_shape<'a>(&'a self, inputs: &Inputs<'a>) -> &'a [usize] {
@@ -132,14 +149,7 @@ impl Operator for Conv {
             self.check_weights(inputs[WEIGHTS])?;
         }
         let (weights, input) = (self.weights_shape(inputs), inputs[0].shape());
-        let slides = self.window.slides(input, &weights[2..])?;
-        let channels = weights[1] * self.groups;
-        ensure!(
-            input[1] == channels,
-            InvalidArgument,
-            "the input has shape {input:?}, but weights of shape {weights:?} with group {} take {channels} channels",
-            self.groups
-        );
+        let shape = self.output_shape(input, weights)?;
         let bias = inputs.get(BIAS).map_or(&weights[..1], |bias| bias.shape());
         ensure!(
             bias == &weights[..1],
@@ -147,7 +157,7 @@ impl Operator for Conv {
             "the bias has shape {bias:?}; expected [{}]",
             weights[0]
         );
-        TensorType::single(DType::F32, image::output_shape(input[0], weights[0], &slides))
+        TensorType::single(DType::F32, shape)
     }
 
     fn gradient(&self, backward: &mut Backward) -> Gradients {

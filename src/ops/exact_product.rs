@@ -5,14 +5,16 @@ use std::ops::Range;
 use super::elements::Reader;
 use super::inputs::broadcast;
 use super::plain::{Plain, Run, Work, words_as};
+use super::quantize::integer_form;
 use super::table::{Definition, Dtypes};
 use super::{Inputs, Operand};
 use crate::error::{Result, ensure};
 use crate::tensor::{DType, Layout};
 
-pub const DEFINITIONS: &[Definition] =
-    &[Definition::new("MatMulInteger", 2..=4, |_| integer_product().built())
-        .dtypes(Dtypes::Other("int8, uint8"))];
+pub const DEFINITIONS: &[Definition] = &[Definition::new("MatMulInteger", 2..=4, |spec| {
+    integer_form(spec, "MatMul", integer_product())
+})
+.dtypes(Dtypes::Other("int8, uint8"))];
 
 /// The shapes of a product, as numpy's `matmul` takes them.
 struct Product {

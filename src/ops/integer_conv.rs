@@ -4,6 +4,7 @@ use super::Inputs;
 use super::exact_product::{ensure_bytes, zero_point};
 use super::image::{self, WindowAttributes};
 use super::plain::{Plain, Run, Work, words_as};
+use super::quantize::integer_form;
 use super::table::{Definition, Dtypes, NodeSpec};
 use crate::conv::Sweep;
 use crate::error::{Result, ensure};
@@ -12,11 +13,12 @@ use crate::tensor::DType;
 pub const ATTRIBUTES: &[&str] =
     &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"];
 
-pub const DEFINITIONS: &[Definition] =
-    &[Definition::new("ConvInteger", 2..=4, |spec| IntegerConv::new(spec)?.operator().built())
-        .attributes(ATTRIBUTES)
-        .dtypes(Dtypes::Other("int8, uint8"))
-        .limits("one or two spatial axes")];
+pub const DEFINITIONS: &[Definition] = &[Definition::new("ConvInteger", 2..=4, |spec| {
+    integer_form(spec, "Conv", IntegerConv::new(spec)?.operator())
+})
+.attributes(ATTRIBUTES)
+.dtypes(Dtypes::Other("int8, uint8"))
+.limits("one or two spatial axes")];
 
 #[derive(Clone)]
 pub struct IntegerConv {

@@ -46,10 +46,10 @@ fn gemm(spec: &NodeSpec) -> Built {
 /// Computes `alpha * left * right + bias + beta * addend`.
 #[derive(Clone, Debug)]
 pub struct MatMul {
-    right_is_matrix: bool,
-    transposed: [bool; 2],
-    alpha: f32,
-    beta: f32,
+    pub right_is_matrix: bool,
+    pub transposed: [bool; 2],
+    pub alpha: f32,
+    pub beta: f32,
     /// A constant right-hand matrix, with the layout that it came in.
     packed: Option<(Arc<Stored>, Layout)>,
 }

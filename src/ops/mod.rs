@@ -61,6 +61,7 @@ mod pool;
 mod pool_gradient;
 mod quantize;
 mod quantize_kernels;
+pub(crate) mod quantized;
 mod ranking;
 mod rearrange;
 mod recurrent;

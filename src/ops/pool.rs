@@ -9,7 +9,7 @@ use super::image::{self, WindowAttributes};
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::volume::{self, Reduction};
-use super::{Inputs, TensorType, pool_gradient};
+use super::{Inputs, TensorType, pool_gradient, quantized};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure, error};
@@ -80,15 +80,15 @@ impl Mode {
 }
 
 #[derive(Debug)]
-struct Pool {
-    window: WindowAttributes,
-    mode: Mode,
+pub struct Pool {
+    pub window: WindowAttributes,
+    pub mode: Mode,
     /// If it gives the maxima's indices, whether they count in column-major order.
     indices: Option<bool>,
 }
 
 impl Pool {
-    fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
+    pub fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
         self.window.sweep(inputs[0].shape(), &self.window.size)
     }
 }
@@ -151,6 +151,9 @@ impl Operator for Pool {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let input = site.inputs[0];
+        if input.rank() <= 4 && input.dtype == DType::U8 && self.indices.is_none() {
+            return quantized::maximum_kernel(site, self.sweep(site.inputs)?);
+        }
         if input.rank() > 4 || input.dtype != DType::F32 || self.indices.is_some() {
             let reduction = match self.mode {
                 Mode::Maximum => Reduction::Maximum { indices: self.indices },

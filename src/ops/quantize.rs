@@ -1,5 +1,7 @@
 //! Linear quantisation, and the operators that take and give quantised tensors.
 
+use std::sync::Arc;
+
 use super::builder::{Builder, Value};
 use super::cast::dtype_attribute;
 use super::composite::{Arguments, Composite};
@@ -8,6 +10,7 @@ use super::inputs::{checked_axis, ensure_fits};
 use super::integer_conv::{self, IntegerConv};
 use super::plain::Plain;
 use super::quantize_kernels::{dequantizer, dividing_quantizer, dynamic, quantizer};
+use super::quantized::{ByteMap, Coding, Form, Part, Role};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
 use super::{Attribute, Inputs};
 use crate::error::{Result, ensure};
@@ -26,8 +29,11 @@ pub const DEFINITIONS: &[Definition] = &[
         .attributes(integer_conv::ATTRIBUTES)
         .dtypes(BYTES)
         .limits("one or two spatial axes"),
-    Definition::new("QLinearMatMul", 8..=8, |_| Composite::new(linear_product).exact().built())
-        .dtypes(BYTES),
+    Definition::new("QLinearMatMul", 8..=8, |spec| {
+        let form = Form::new(spec, "MatMul", vec![Part::Coded(0), Part::Weights(3, -1)], 6)?;
+        Composite::new(linear_product).exact().in_role(Some(Role::Whole(form))).built()
+    })
+    .dtypes(BYTES),
     // `saturate` concerns only 8-bit floats, which are refused as dtypes.
     Definition::new("QuantizeLinear", 2..=3, quantize)
         .attributes(&["axis", "block_size", "output_dtype", "precision", "saturate"])
@@ -98,7 +104,9 @@ fn dequantize(spec: &NodeSpec) -> Built {
         let [scale, zero] = granularity.parameters(builder, inputs)?;
         builder.apply("Dequantize", dequantizer(source, dtype), &[inputs.at(0), scale, zero])
     };
-    Composite::new(rule).exact().built()
+    let is_plain = granularity.block == 0 && stated.is_none_or(|dtype| dtype == DType::F32);
+    let role = is_plain.then_some(Role::Dequantize { axis: granularity.axis });
+    Composite::new(rule).exact().in_role(role).built()
 }
 
 fn quantize(spec: &NodeSpec) -> Built {
@@ -116,6 +124,11 @@ fn quantize(spec: &NodeSpec) -> Built {
         let precision =
             Some(precision.unwrap_or(operands[1].dtype)).filter(|dtype| dtype.is_float());
         let precision = precision.unwrap_or(DType::F64);
+        let takes_floats =
+            [operands[0].dtype, precision, dtype] == [DType::F32, DType::F32, DType::U8];
+        if let Some(coding) = constant_coding(&operands).filter(|_| takes_floats) {
+            return builder.apply("Quantize", ByteMap::Quantize(coding), &[inputs.at(0)]);
+        }
         let [scale, zero] = granularity.parameters(builder, inputs)?;
         let operands = [builder.cast(inputs.at(0), precision)?, builder.cast(scale, precision)?];
         if let Some(quantizer) = dividing_quantizer(dtype).filter(|_| precision == DType::F32) {
@@ -125,13 +138,29 @@ fn quantize(spec: &NodeSpec) -> Built {
         let one = builder.reshape(operands[1], &[])?;
         round(builder, dtype, [operands[0], one, zero])
     };
-    Composite::new(rule).exact().built()
+    let is_plain = granularity.block == 0 && stated.is_none() && precision.is_none();
+    Composite::new(rule).exact().in_role(is_plain.then_some(Role::Quantize)).built()
+}
+
+fn constant_coding(operands: &Inputs) -> Option<Coding> {
+    let zero = operands.get(2).map_or(Some(None), |zero| zero.constant.map(Some))?;
+    Coding::new(operands[1].constant?, zero)
 }
 
 /// Rounds the product of two values, adds a zero point, and saturates to `dtype`.
 fn round(builder: &mut dyn Builder, dtype: DType, operands: [Value; 3]) -> Result<Value> {
     let quantizer = quantizer(builder.operand(operands[0]).dtype, dtype)?;
     builder.apply("Quantize", quantizer, &operands)
+}
+
+/// A `ConvInteger` or `MatMulInteger`, which gives the exact sums of the operator `op_type`.
+pub fn integer_form(spec: &NodeSpec, op_type: &str, operator: Plain) -> Built {
+    let floats = super::build(op_type, &NodeSpec { inputs: &spec.inputs[..2], ..*spec })?;
+    let operator = Arc::new(operator);
+    let rule = move |builder: &mut dyn Builder, inputs: &Arguments| {
+        Ok(builder.add("Sums", operator.clone(), inputs.all().to_vec())?[0])
+    };
+    Composite::new(rule).exact().in_role(Some(Role::Sums(floats))).built()
 }
 
 /// The integer sums of a `QLinear` operator, whose two operands each come with a scale and a zero.
@@ -183,5 +212,7 @@ fn linear_conv(spec: &NodeSpec) -> Built {
             [builder.reshape(inputs.at(1), &[])?, by_filter.spread(builder, inputs.at(4), &shape)?];
         rescale(builder, sums, scales, inputs)
     };
-    Composite::new(rule).exact().built()
+    let form =
+        Form::new(spec, "Conv", vec![Part::Coded(0), Part::Weights(3, 0), Part::Bias(8)], 6)?;
+    Composite::new(rule).exact().in_role(Some(Role::Whole(form))).built()
 }

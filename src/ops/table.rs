@@ -40,6 +40,7 @@ const FAMILIES: &[&[Definition]] = &[
     places::DEFINITIONS,
     pool::DEFINITIONS,
     quantize::DEFINITIONS,
+    quantized::DEFINITIONS,
     ranking::DEFINITIONS,
     rearrange::DEFINITIONS,
     recurrent::DEFINITIONS,

@@ -7,6 +7,8 @@ use crate::error::Result;
 /// Columns copied from all rows of a patch before the next ones. In a transposing copy each column
 /// has its own source line, and this many stay cached until the following rows have used them.
 const TRANSPOSE_WIDTH: usize = 32;
+/// So few bytes, such as a pixel's colours, that a loop over them costs more than its work.
+const FEW_COLUMNS: usize = 4;
 
 /// A copy that is planned once and run for any two addresses, aligned or not.
 #[derive(Debug)]
@@ -47,6 +49,20 @@ unsafe fn copy_patch<const SIZE: usize>(patch: Patch<2>, target: *mut u8, source
         for [to, from] in (0..patch.rows).map(|row| patch.at(row, 0)) {
             // SAFETY: the caller vouches for the patch, and byte arrays need no alignment.
             unsafe { source.offset(from).copy_to_nonoverlapping(target.offset(to), patch.columns) };
+        }
+        return;
+    }
+    if SIZE == 1 && patch.columns <= FEW_COLUMNS {
+        for column in 0..patch.columns {
+            let line = Patch {
+                rows: 1,
+                columns: patch.rows,
+                offsets: patch.at(0, column),
+                column_strides: patch.row_strides,
+                ..patch
+            };
+            // SAFETY: as above.
+            line.for_each(|[to, from]| unsafe { *target.offset(to) = *source.offset(from) });
         }
         return;
     }

@@ -47,7 +47,8 @@ class Builder:
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", inputs, outputs, self.constants)
-        opsets = [helper.make_opsetid("", self.opset)]
+        domains = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        opsets = [helper.make_opsetid(*domain) for domain in domains.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
 
     def check(self, *outputs, reference=None):

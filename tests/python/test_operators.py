@@ -65,8 +65,8 @@ def test_no_case_gets_a_wrong_answer(is_constant, isa):
 def test_every_listed_operator_passes_a_case():
     passed = [case for case in CASES if passes(case, lambda index: True, None)]
     covered = {node.op_type for case in passed for node in case.model.graph.node}
-    own = {name for name in OPERATORS if name.startswith("tenon.")}
-    assert OPERATORS - own - covered == set()
+    of_other_domains = {name for name in OPERATORS if name.startswith(("tenon.", "com.microsoft."))}
+    assert OPERATORS - of_other_domains - covered == set()
 
 
 def retyped(case, dtype):

@@ -1,5 +1,6 @@
 //! The CPU: its instruction sets, caches and threads.
 
+pub(crate) mod amx;
 pub(crate) mod halves;
 mod isa;
 mod pool;

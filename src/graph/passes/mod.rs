@@ -15,6 +15,7 @@ mod lines;
 mod log_sum_exp;
 mod matcher;
 mod norms;
+mod quantized;
 mod ranks;
 mod shapes;
 mod weights;
@@ -72,6 +73,13 @@ const ONCE: &[Pass] = &[
         summary: None,
         is_allowed: |_| true,
         run: constants::fold_settings,
+    },
+    // This comes while quantised weights are still bytes.
+    Pass {
+        name: "use_integer_kernels",
+        summary: Some("Has a quantised model's layers take and give bytes, and not floats"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: quantized::use_integers,
     },
     Pass {
         name: "fold_constants",
@@ -211,6 +219,12 @@ const FUSING: &[Pass] = &[
         run: fusion::fuse_epilogues,
     },
     Pass {
+        name: "fuse_quantized_additions",
+        summary: Some("Has a quantised convolution or matrix product do the Add after it"),
+        is_allowed: |r| r.fuse,
+        run: quantized::fuse_additions,
+    },
+    Pass {
         name: "fuse_resize_gates",
         summary: Some("Has a Resize that adds a product to its result do the multiplication too"),
         is_allowed: |r| r.fuse,
@@ -219,7 +233,7 @@ const FUSING: &[Pass] = &[
 ];
 
 /// The passes whose results have no kernel for a GPU, while what they replace has.
-const ONLY_FOR_THE_CPU: &[&str] = &["fuse_attention"];
+const ONLY_FOR_THE_CPU: &[&str] = &["use_integer_kernels", "fuse_attention"];
 
 /// The name of each pass that can be disabled, and a line on what it does, in the order they run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::bytes::ByteRange;
 use super::{Routine, Simd, Vector, arithmetic, lanewise};
 
 #[derive(Clone, Copy, Debug)]
@@ -93,6 +94,44 @@ impl Simd for Avx2 {
     unsafe fn load_partial(self, source: *const f32, count: usize) -> F32x8 {
         // SAFETY: as for `load`; lanes outside the mask are not read.
         F32x8(unsafe { _mm256_maskload_ps(source, mask(count)) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes(self, source: *const u8) -> F32x8 {
+        // SAFETY: `self` proves AVX2, and the caller vouches for `source`.
+        F32x8(unsafe { _mm256_castsi256_ps(_mm256_cvtepu8_epi32(_mm_loadl_epi64(source.cast()))) })
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: F32x8) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        F32x8(unsafe { _mm256_cvtepi32_ps(_mm256_castps_si256(integers.0)) })
+    }
+
+    #[inline(always)]
+    fn or_shifted(self, low: F32x8, high: F32x8, bits: u32) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        F32x8(unsafe {
+            let high =
+                _mm256_sllv_epi32(_mm256_castps_si256(high.0), _mm256_set1_epi32(bits as i32));
+            _mm256_castsi256_ps(_mm256_or_si256(_mm256_castps_si256(low.0), high))
+        })
+    }
+
+    /// Packing saturates, and works within each 128 bits, which the last step puts in order.
+    #[inline(always)]
+    fn narrow(self, [a, b, c, d]: [F32x8; 4], range: ByteRange) -> F32x8 {
+        // SAFETY: `self` proves AVX2.
+        F32x8(unsafe {
+            let zero = _mm256_set1_epi16(range.zero.into());
+            let ab = _mm256_packs_epi32(_mm256_cvtps_epi32(a.0), _mm256_cvtps_epi32(b.0));
+            let cd = _mm256_packs_epi32(_mm256_cvtps_epi32(c.0), _mm256_cvtps_epi32(d.0));
+            let bytes =
+                _mm256_packus_epi16(_mm256_adds_epi16(ab, zero), _mm256_adds_epi16(cd, zero));
+            let bytes = _mm256_max_epu8(bytes, _mm256_set1_epi8(range.least as i8));
+            let order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+            _mm256_castsi256_ps(_mm256_permutevar8x32_epi32(bytes, order))
+        })
     }
 
     #[inline(always)]

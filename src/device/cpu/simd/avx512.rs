@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::bytes::ByteRange;
 use super::{Routine, Simd, Vector, arithmetic, lanewise};
 
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,44 @@ impl Simd for Avx512 {
     unsafe fn load_partial(self, source: *const f32, count: usize) -> F32x16 {
         // SAFETY: as for `load`; lanes outside the mask are not read.
         F32x16(unsafe { _mm512_maskz_loadu_ps(mask(count), source) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_bytes(self, source: *const u8) -> F32x16 {
+        // SAFETY: `self` proves AVX-512 F and BW, and the caller vouches for `source`.
+        F32x16(unsafe { _mm512_castsi512_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(source.cast()))) })
+    }
+
+    #[inline(always)]
+    fn to_floats(self, integers: F32x16) -> F32x16 {
+        // SAFETY: `self` proves AVX-512 F and BW.
+        F32x16(unsafe { _mm512_cvtepi32_ps(_mm512_castps_si512(integers.0)) })
+    }
+
+    #[inline(always)]
+    fn or_shifted(self, low: F32x16, high: F32x16, bits: u32) -> F32x16 {
+        // SAFETY: `self` proves AVX-512 F and BW.
+        F32x16(unsafe {
+            let high =
+                _mm512_sllv_epi32(_mm512_castps_si512(high.0), _mm512_set1_epi32(bits as i32));
+            _mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(low.0), high))
+        })
+    }
+
+    /// Packing saturates, and works within each 128 bits, which the last step puts in order.
+    #[inline(always)]
+    fn narrow(self, [a, b, c, d]: [F32x16; 4], range: ByteRange) -> F32x16 {
+        // SAFETY: `self` proves AVX-512 F and BW.
+        F32x16(unsafe {
+            let zero = _mm512_set1_epi16(range.zero.into());
+            let ab = _mm512_packs_epi32(_mm512_cvtps_epi32(a.0), _mm512_cvtps_epi32(b.0));
+            let cd = _mm512_packs_epi32(_mm512_cvtps_epi32(c.0), _mm512_cvtps_epi32(d.0));
+            let bytes =
+                _mm512_packus_epi16(_mm512_adds_epi16(ab, zero), _mm512_adds_epi16(cd, zero));
+            let bytes = _mm512_max_epu8(bytes, _mm512_set1_epi8(range.least as i8));
+            let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+            _mm512_castsi512_ps(_mm512_permutexvar_epi32(order, bytes))
+        })
     }
 
     #[inline(always)]

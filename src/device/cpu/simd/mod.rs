@@ -8,6 +8,7 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+pub mod bytes;
 pub mod math;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -121,6 +122,36 @@ pub trait Simd: Copy {
                 };
             }
         }
+    }
+
+    /// Loads `LANES` bytes, each as the 32-bit integer in a lane.
+    ///
+    /// # Safety
+    /// `source` must be readable for that many.
+    #[inline(always)]
+    unsafe fn load_bytes(self, source: *const u8) -> Self::Vector {
+        // SAFETY: the caller vouches for `source`.
+        bytes::from_words(self, |lane| unsafe { *source.add(lane) }.into())
+    }
+
+    /// The nearest floats to lanes of `i32`.
+    #[inline(always)]
+    fn to_floats(self, integers: Self::Vector) -> Self::Vector {
+        let lanes = integers.lanes();
+        bytes::from_words(self, |lane| (lanes[lane].to_bits() as i32 as f32).to_bits())
+    }
+
+    /// `low | high << bits`, for lanes of integers.
+    #[inline(always)]
+    fn or_shifted(self, low: Self::Vector, high: Self::Vector, bits: u32) -> Self::Vector {
+        let (low, high) = (low.lanes(), high.lanes());
+        bytes::from_words(self, |lane| low[lane].to_bits() | high[lane].to_bits() << bits)
+    }
+
+    /// The bytes of four vectors, one after another. No lane may be above the range.
+    #[inline(always)]
+    fn narrow(self, vectors: [Self::Vector; 4], range: bytes::ByteRange) -> Self::Vector {
+        bytes::narrow(self, vectors, range)
     }
 
     /// `first` in the first `count` lanes, and `rest` in the others.

@@ -281,6 +281,7 @@ word_cpu! {
     #[cfg(target_arch = "x86_64")] Bf16(x86::Avx512, x86::Bf16),
     #[cfg(target_arch = "aarch64")] Neon(arm::Neon, arm::Pairs),
     #[cfg(test)] WideQuads(Portable<16, 32>, Plain<2>),
+    #[cfg(test)] WidePairs(Portable<16, 32>, Plain<1>),
     #[cfg(test)] WideBf16(Portable<16, 32>, Plain<0>),
 }
 
@@ -305,6 +306,19 @@ impl WordCpu {
             Cpu::Neon(simd) => Self::Neon(Words(simd, PhantomData)),
             #[cfg(test)]
             Cpu::Wide(simd) => Self::WideQuads(Words(simd, PhantomData)),
+        }
+    }
+
+    /// The same for integers of up to 16 bits.
+    pub fn for_pairs(cpu: Cpu) -> Self {
+        match cpu {
+            #[cfg(target_arch = "x86_64")]
+            Cpu::Avx2(simd) => Self::Madd256(Words(simd, PhantomData)),
+            #[cfg(target_arch = "x86_64")]
+            Cpu::Avx512(simd) => Self::Madd512(Words(simd, PhantomData)),
+            #[cfg(test)]
+            Cpu::Wide(simd) => Self::WidePairs(Words(simd, PhantomData)),
+            _ => Self::for_integers(cpu),
         }
     }
 

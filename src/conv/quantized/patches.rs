@@ -1,0 +1,115 @@
+//! Copies the patches of a few output pixels into a matrix that stays in the cache.
+//!
+//! A byte costs a quarter of what a float does to copy. In return any number of channels fills
+//! whole words, and the rows are evenly spaced, as a matrix unit needs them.
+
+use std::ops::Range;
+
+use super::ByteOperands;
+use crate::conv::Sweep;
+use crate::device::cpu::simd::bytes::copy_bytes;
+use crate::device::cpu::simd::{Routine, Simd};
+
+/// A matrix of bytes: its first row, and the distance to the next.
+pub type Matrix = (*const u8, usize);
+
+pub struct Patches<'a> {
+    pub operands: &'a ByteOperands<'a>,
+    pub sweep: &'a Sweep,
+    pub group: usize,
+    pub pixels: Range<usize>,
+    /// A row for each pixel, by tap and then by channel.
+    pub target: (*mut u8, usize),
+}
+
+impl Routine for &Patches<'_> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(self, _: S) {
+        let (Sweep { input: [height, width], windows: [down, across], .. }, (mut rows, pitch)) =
+            (*self.sweep, self.target);
+        let ByteOperands { input, strides, filter, .. } = *self.operands;
+        let channels = filter.shape.group_channels();
+        let input = input.wrapping_add(self.group * channels);
+        // The taps that are side by side in the image too.
+        let joined = if across.dilation == 1 && strides.pixel == channels as isize {
+            across.size
+        } else {
+            1
+        };
+        let (mut pixel, last_left) = (self.pixels.start, width as isize - joined as isize);
+        while pixel < self.pixels.end {
+            let [image, y, x] = self.sweep.locate(pixel);
+            let count = (self.sweep.output[1] - x).min(self.pixels.end - pixel);
+            for r in 0..down.size {
+                let top = down.position(y, r);
+                let line = ((top as usize) < height)
+                    .then(|| input.wrapping_offset(strides.offset(image, top, 0)));
+                for s in (0..across.size).step_by(joined) {
+                    let mut target = rows.wrapping_add((r * across.size + s) * channels);
+                    let mut left = across.position(x, s);
+                    for _ in 0..count {
+                        // SAFETY: the taps are in the image or padded, and have their place in the row.
+                        unsafe {
+                            match line {
+                                Some(line) if (0..=last_left).contains(&left) => copy_bytes(
+                                    target,
+                                    line.offset(left * strides.pixel),
+                                    joined * channels,
+                                ),
+                                _ => self.copy_at_edge(
+                                    target,
+                                    line,
+                                    left..left + joined as isize,
+                                    channels,
+                                ),
+                            }
+                        }
+                        (target, left) =
+                            (target.wrapping_add(pitch), left + across.stride as isize);
+                    }
+                }
+            }
+            (pixel, rows) = (pixel + count, rows.wrapping_add(count * pitch));
+        }
+    }
+}
+
+impl Patches<'_> {
+    /// Copies adjacent pixels of a line of the image, of which some or all are padding.
+    #[inline(never)]
+    unsafe fn copy_at_edge(
+        &self,
+        target: *mut u8,
+        line: Option<*const u8>,
+        columns: Range<isize>,
+        channels: usize,
+    ) {
+        let inside = columns.start.max(0)..columns.end.min(self.sweep.input[1] as isize);
+        // SAFETY: the caller vouches for the target, and only pixels of the image are read.
+        unsafe {
+            target.write_bytes(self.operands.zero, columns.len() * channels);
+            if let Some(line) = line.filter(|_| !inside.is_empty()) {
+                let source = line.offset(inside.start * self.operands.strides.pixel);
+                let skipped = (inside.start - columns.start) as usize * channels;
+                target.add(skipped).copy_from_nonoverlapping(source, inside.len() * channels);
+            }
+        }
+    }
+}
+
+/// Copies `[rows, columns]` bytes as 16-bit numbers.
+///
+/// # Safety
+/// Both matrices must be valid for that size, and the target aligned.
+pub unsafe fn widen(source: Matrix, target: (*mut u8, usize), [rows, columns]: [usize; 2]) {
+    for row in 0..rows {
+        // SAFETY: these are rows of the two.
+        let (source, target) = unsafe {
+            (
+                std::slice::from_raw_parts(source.0.add(row * source.1), columns),
+                std::slice::from_raw_parts_mut(target.0.add(row * target.1).cast::<u16>(), columns),
+            )
+        };
+        target.iter_mut().zip(source).for_each(|(wide, &byte)| *wide = byte.into());
+    }
+}

@@ -105,6 +105,8 @@ CONVOLUTIONS = {
     "pointwise": ((1, 64, 9, 8), (80, 64, 1, 1), {}),
     "pointwise, odd": ((2, 23, 7, 5), (37, 23, 1, 1), {}),
     "pointwise, short": ((1, 24, 20, 20), (24, 24, 1, 1), {}),
+    "one vector": ((1, 8, 7, 9), (16, 8, 1, 1), {}),
+    "two vectors": ((1, 8, 7, 9), (32, 8, 1, 1), {}),
     "pointwise, strided": ((1, 16, 7, 7), (16, 16, 1, 1), {"strides": [2, 2]}),
     "one pixel": ((1, 300, 1, 1), (5, 300, 1, 1), {}),
     "3x3": ((2, 20, 6, 9), (33, 20, 3, 3), PADDED),
@@ -116,6 +118,7 @@ CONVOLUTIONS = {
     "wide groups": ((1, 24, 6, 7), (70, 12, 1, 1), {"group": 2}),
     "multiplier": ((1, 7, 5, 5), (14, 1, 3, 3), {"group": 7}),
     "depthwise": ((2, 40, 6, 7), (40, 1, 3, 3), {"group": 40, **PADDED}),
+    "depthwise, two vectors": ((1, 32, 3, 71), (32, 1, 3, 3), {"group": 32, **PADDED}),
     "depthwise, strided": ((1, 600, 4, 21), (600, 1, 3, 3), {"group": 600, "strides": [2, 2]}),
     "depthwise, 5x5": ((1, 19, 7, 7), (19, 1, 5, 5), {"group": 19, "pads": [2, 3, 4, 1]}),
     "depthwise, dilated": ((1, 3, 9, 3), (3, 1, 4, 2), {"group": 3, "dilations": [2, 2]}),
@@ -148,13 +151,16 @@ def test_sums_that_could_overflow_are_left_to_floats():
 
 @pytest.mark.parametrize("dtype", BYTES)
 @pytest.mark.parametrize("depthwise", [False, True])
-def test_a_residual_block_stays_in_bytes(dtype, depthwise):
-    n, group = Network(), 24 if depthwise else 1
-    floats = Real(n.input((2, 24, 5, 7)), n.feeds["x0"].astype(float))
+@pytest.mark.parametrize("channels", [16, 70])
+def test_a_residual_block_stays_in_bytes(dtype, depthwise, channels):
+    n, group = Network(), channels if depthwise else 1
+    floats = Real(n.input((2, channels, 5, 7)), n.feeds["x0"].astype(float))
     _, x = n.quantized(floats, dtype)
-    y = n.conv(x, n.weights(24, 24, 1, 1, axis=None), n.bias(24))
+    y = n.conv(x, n.weights(channels, channels, 1, 1, axis=None), n.bias(channels))
     _, y = n.quantized(Real(n.Clip(y.name, -1.0, 2.0), y.values.clip(-1, 2)), dtype, 1 / 16)
-    _, y = n.quantized(n.conv(y, n.weights(24, 24 // group, 3, 3), group=group, **PADDED), dtype)
+    _, y = n.quantized(
+        n.conv(y, n.weights(channels, channels // group, 3, 3), group=group, **PADDED), dtype
+    )
     total = Real(n.Relu(n.Add(x.name, y.name)), np.maximum(x.values + y.values, 0))
     _, z = n.quantized(total, dtype)
     inner = ["QuantizedConv", "QuantizedConv+QuantizedAdd"]
@@ -239,9 +245,10 @@ def test_a_chain_of_functions_is_one_table(dtype):
 
 
 @pytest.mark.parametrize("dtype", BYTES)
-def test_pooling_and_moving_keep_to_bytes(dtype):
+@pytest.mark.parametrize("channels", [3, 21, 70])
+def test_pooling_and_moving_keep_to_bytes(dtype, channels):
     n, window = Network(), {"strides": [2, 1], "pads": [1, 0, 1, 1]}
-    _, x = n.quantized(n.conv(n.coded(2, 4, 8, 4), n.weights(21, 4, 1, 1)), dtype)
+    _, x = n.quantized(n.conv(n.coded(2, 4, 8, 4), n.weights(channels, 4, 1, 1)), dtype)
     most = windows(x.values, (3, 2), -np.inf, **window).max((4, 5))
     x = Real(n.MaxPool(x.name, kernel_shape=[3, 2], **window), most)
     outputs = [Real(n.GlobalAveragePool(x.name), x.values.mean((2, 3), keepdims=True))]

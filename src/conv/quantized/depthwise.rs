@@ -52,7 +52,7 @@ impl Depthwise {
                 threads,
                 &[filter.shape.size[0].div_ceil(filter.per_word()), pitch],
             )?,
-            sums: scratch.reserve_copies(threads, &[chunk, columns])?,
+            sums: scratch.reserve_copies(threads, &[chunk * columns + SLACK])?,
             padding: scratch.reserve(&[sweep.input[1], channels])?,
         })
     }

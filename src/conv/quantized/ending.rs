@@ -1,11 +1,11 @@
 //! What becomes of a quantised layer's sums.
 
-use crate::device::cpu::simd::bytes::{ByteRange, ROUNDER, load_floats};
+use crate::device::cpu::simd::bytes::{ByteRange, ROUNDER};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::gemm::Sums;
 
-/// Rows whose bytes are packed together.
-const ROWS: usize = 4;
+/// Vectors whose bytes fill one.
+const STRIP: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ending {
@@ -38,10 +38,9 @@ pub struct Finish {
     pub output: (*mut u8, isize),
 }
 
-/// The sums' rows must be readable in whole vectors.
+/// The sums must be readable in whole strips, and for a multiple of [`STRIP`] rows.
 impl Routine for (&Finish, &Sums) {
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "this form unrolls into registers")]
     unsafe fn run<S: Simd>(self, simd: S) {
         let (finish, sums) = (*self.0, self.1);
         // SAFETY: the caller vouches for the sums, and for their rows and columns of the rest.
@@ -59,15 +58,6 @@ impl Routine for (&Finish, &Sums) {
 
 impl Finish {
     #[inline(always)]
-    unsafe fn scaled<S: Simd>(&self, simd: S, sums: S::Vector, column: usize) -> S::Vector {
-        // SAFETY: both lists have slack for a whole vector.
-        unsafe {
-            simd.to_floats(sums)
-                .mul_add(simd.load(self.scales.add(column)), simd.load(self.shifts.add(column)))
-        }
-    }
-
-    #[inline(always)]
     unsafe fn store_words<S: Simd>(&self, simd: S, sums: &Sums) {
         let (first, count) = (sums.columns.start, sums.columns.len());
         for (index, row) in sums.rows.clone().enumerate() {
@@ -76,7 +66,10 @@ impl Finish {
                 unsafe {
                     let mut values = simd.load(sums.data.add(index * sums.stride + done));
                     if matches!(self.ending, Ending::Floats) {
-                        values = self.scaled(simd, values, first + done);
+                        let [scales, shifts] =
+                            [self.scales, self.shifts].map(|all| all.add(first + done));
+                        values =
+                            simd.to_floats(values).mul_add(simd.load(scales), simd.load(shifts));
                     }
                     let output = self.output.0.offset(row as isize * self.output.1).cast::<f32>();
                     values.store_up_to(output.add(first + done), count - done);
@@ -95,40 +88,73 @@ impl Finish {
         added: Option<(ByteRange, Addition)>,
     ) {
         let Sums { data, stride, rows, columns } = sums.clone();
-        let (zeros, rounder) = (simd.splat(0.0), simd.splat(ROUNDER));
-        for first in (0..rows.len()).step_by(ROWS) {
-            let (mut sources, mut addends, mut targets) =
-                ([data; ROWS], [self.addend.0; ROWS], [self.output.0; ROWS]);
-            for i in 0..ROWS {
-                // The last row stands in for any that are missing.
-                let index = (first + i).min(rows.len() - 1);
-                let row = (rows.start + index) as isize;
-                sources[i] = data.wrapping_add(index * stride).wrapping_sub(columns.start);
-                addends[i] = addends[i].wrapping_offset(row * self.addend.1);
-                targets[i] = targets[i].wrapping_offset(row * self.output.1);
-            }
-            let mut column = columns.start;
-            while column < columns.end {
-                let (mut values, mut places, left) = ([zeros; ROWS], targets, columns.end - column);
-                // SAFETY: the caller vouches for these, and addends are read before any store.
+        let (width, full, rounder) = (columns.len(), STRIP * S::LANES, simd.splat(ROUNDER));
+        // Rows of one or two vectors share a strip, if their bytes follow one another.
+        let is_dense =
+            self.output.1 == width as isize && (added.is_none() || self.addend.1 == width as isize);
+        let folds = if is_dense && (width == S::LANES || width == 2 * S::LANES) {
+            STRIP / (width / S::LANES)
+        } else {
+            1
+        };
+        for done in (0..width).step_by(full) {
+            let (first, count) = (columns.start + done, (folds * width - done).min(full));
+            let (mut scales, mut shifts, mut offsets) =
+                ([rounder; STRIP], [rounder; STRIP], [0; STRIP]);
+            for i in 0..STRIP {
+                let (row, vector) = if folds == 1 {
+                    (0, i)
+                } else if folds == 2 {
+                    (i / 2, i % 2)
+                } else {
+                    (i, 0)
+                };
+                let column = vector * S::LANES;
+                // SAFETY: both lists have slack for a whole strip.
                 unsafe {
-                    for i in 0..ROWS {
-                        values[i] =
-                            self.scaled(simd, simd.load(sources[i].wrapping_add(column)), column);
-                        places[i] = targets[i].add(column);
-                        if let Some((own, Addition { factors, offset, .. })) = added {
+                    scales[i] = simd.load(self.scales.add(first + column));
+                    shifts[i] = simd.load(self.shifts.add(first + column));
+                }
+                offsets[i] = row * stride + column;
+            }
+            let start = |row_stride: isize| rows.start as isize * row_stride + first as isize;
+            let mut source = data.wrapping_add(done);
+            let mut addend = self.addend.0.wrapping_offset(start(self.addend.1));
+            let mut target = self.output.0.wrapping_offset(start(self.output.1));
+            let mut left = rows.len();
+            while left > 0 {
+                let (count, mut values) = (count.min(left * width), scales);
+                // SAFETY: the caller vouches for these, and addends are read before the store.
+                unsafe {
+                    for i in 0..STRIP {
+                        values[i] = simd
+                            .to_floats(simd.load(source.add(offsets[i])))
+                            .mul_add(scales[i], shifts[i]);
+                    }
+                    if let Some((own, Addition { factors, offset, .. })) = added {
+                        let padded;
+                        let bytes = if count == full {
+                            addend
+                        } else {
+                            padded = simd.load_first_bytes(addend, count).lanes();
+                            padded.as_ptr().cast()
+                        };
+                        for i in 0..STRIP {
                             let [low, high] = own.bounds();
                             let kept =
                                 values[i].at_least(simd.splat(low)).at_most(simd.splat(high));
-                            let second = load_floats(simd, addends[i].add(column), left)
-                                .mul_add(simd.splat(factors[1]), simd.splat(offset));
+                            let second = simd.to_floats(simd.load_bytes(bytes.add(i * S::LANES)));
+                            let second = second.mul_add(simd.splat(factors[1]), simd.splat(offset));
                             values[i] =
                                 (kept + rounder - rounder).mul_add(simd.splat(factors[0]), second);
                         }
                     }
-                    range.store(simd, values, places, left);
+                    range.store(simd, values, target, count);
                 }
-                column += S::LANES;
+                source = source.wrapping_add(folds * stride);
+                addend = addend.wrapping_offset(folds as isize * self.addend.1);
+                target = target.wrapping_offset(folds as isize * self.output.1);
+                left = left.saturating_sub(folds);
             }
         }
     }

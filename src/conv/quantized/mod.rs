@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::memory::Scratch;
 
 /// How many values must follow the last filter's in a list that has one for each.
-pub const SLACK: usize = crate::device::cpu::simd::MAX_LANES;
+pub const SLACK: usize = 4 * crate::device::cpu::simd::MAX_LANES;
 
 /// A pass of one size, planned once and run by any number of threads at once.
 pub enum BytePass {

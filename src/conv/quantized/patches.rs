@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use super::ByteOperands;
 use crate::conv::Sweep;
-use crate::device::cpu::simd::bytes::copy_bytes;
-use crate::device::cpu::simd::{Routine, Simd};
+use crate::conv::window::steps_inside;
 
 /// A matrix of bytes: its first row, and the distance to the next.
 pub type Matrix = (*const u8, usize);
@@ -22,9 +21,10 @@ pub struct Patches<'a> {
     pub target: (*mut u8, usize),
 }
 
-impl Routine for &Patches<'_> {
-    #[inline(always)]
-    unsafe fn run<S: Simd>(self, _: S) {
+impl Patches<'_> {
+    /// # Safety
+    /// The input must be valid for the sweep, and the target for the pixels.
+    pub unsafe fn copy(&self) {
         let (Sweep { input: [height, width], windows: [down, across], .. }, (mut rows, pitch)) =
             (*self.sweep, self.target);
         let ByteOperands { input, strides, filter, .. } = *self.operands;
@@ -36,7 +36,7 @@ impl Routine for &Patches<'_> {
         } else {
             1
         };
-        let (mut pixel, last_left) = (self.pixels.start, width as isize - joined as isize);
+        let (mut pixel, lefts) = (self.pixels.start, (width + 1).saturating_sub(joined));
         while pixel < self.pixels.end {
             let [image, y, x] = self.sweep.locate(pixel);
             let count = (self.sweep.output[1] - x).min(self.pixels.end - pixel);
@@ -45,36 +45,39 @@ impl Routine for &Patches<'_> {
                 let line = ((top as usize) < height)
                     .then(|| input.wrapping_offset(strides.offset(image, top, 0)));
                 for s in (0..across.size).step_by(joined) {
-                    let mut target = rows.wrapping_add((r * across.size + s) * channels);
-                    let mut left = across.position(x, s);
-                    for _ in 0..count {
-                        // SAFETY: the taps are in the image or padded, and have their place in the row.
-                        unsafe {
-                            match line {
-                                Some(line) if (0..=last_left).contains(&left) => copy_bytes(
-                                    target,
-                                    line.offset(left * strides.pixel),
-                                    joined * channels,
-                                ),
-                                _ => self.copy_at_edge(
-                                    target,
-                                    line,
-                                    left..left + joined as isize,
-                                    channels,
-                                ),
-                            }
+                    let target = |index: usize| {
+                        rows.wrapping_add(index * pitch + (r * across.size + s) * channels)
+                    };
+                    let left = |index: usize| across.position(x + index, s);
+                    let inside =
+                        line.map_or(0..0, |_| steps_inside(left(0), across.stride, count, lefts));
+                    // SAFETY: the taps are in the image or padded, and have their place in the row.
+                    unsafe {
+                        for index in (0..inside.start).chain(inside.end..count) {
+                            self.copy_at_edge(
+                                target(index),
+                                line,
+                                left(index)..left(index) + joined as isize,
+                                channels,
+                            );
                         }
-                        (target, left) =
-                            (target.wrapping_add(pitch), left + across.stride as isize);
+                        if let Some(line) = line {
+                            let source = line
+                                .wrapping_offset(left(inside.start).wrapping_mul(strides.pixel));
+                            let step = strides.pixel.wrapping_mul(across.stride as isize);
+                            copy_runs(
+                                (source, step),
+                                (target(inside.start), pitch),
+                                [inside.len(), joined * channels],
+                            );
+                        }
                     }
                 }
             }
             (pixel, rows) = (pixel + count, rows.wrapping_add(count * pitch));
         }
     }
-}
 
-impl Patches<'_> {
     /// Copies adjacent pixels of a line of the image, of which some or all are padding.
     #[inline(never)]
     unsafe fn copy_at_edge(
@@ -95,6 +98,31 @@ impl Patches<'_> {
             }
         }
     }
+}
+
+/// Copies `count` runs of `size` bytes. A short one is two pieces that may overlap, and no call.
+unsafe fn copy_runs(
+    source: (*const u8, isize),
+    target: (*mut u8, usize),
+    [count, size]: [usize; 2],
+) {
+    let runs = (0..count).map(|run| {
+        (source.0.wrapping_offset(run as isize * source.1), target.0.wrapping_add(run * target.1))
+    });
+    macro_rules! two_pieces {
+        ($($piece:literal)+) => {$(
+            if ($piece..=2 * $piece).contains(&size) {
+                // SAFETY: each piece lies within a run, which the caller vouches for.
+                return runs.for_each(|(from, to)| unsafe {
+                    to.copy_from_nonoverlapping(from, $piece);
+                    to.add(size - $piece).copy_from_nonoverlapping(from.add(size - $piece), $piece);
+                });
+            }
+        )+};
+    }
+    two_pieces!(4 8 16 32);
+    // SAFETY: the caller vouches for the runs.
+    runs.for_each(|(from, to)| unsafe { to.copy_from_nonoverlapping(from, size) });
 }
 
 /// Copies `[rows, columns]` bytes as 16-bit numbers.

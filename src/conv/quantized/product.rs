@@ -15,7 +15,7 @@ use crate::gemm::{Ahead, MAX_ROWS, Sums, Tile, TileOutput};
 use crate::memory::{Region, Scratch};
 
 const WORD: usize = size_of::<u32>();
-/// The columns of the widest panel.
+/// The most columns that are finished at once, which are those of the widest panel.
 const COLUMNS: usize = 4 * MAX_LANES;
 /// The most rows that are finished at once. Their sums take a third of a level-1 cache.
 const ROWS: usize = 8 * MAX_ROWS;
@@ -138,7 +138,7 @@ impl Task<'_> {
             let patches =
                 Patches { operands, sweep: &plan.sweep, group, pixels: self.rows.clone(), target };
             // SAFETY: the room has a row for each of a task's pixels.
-            unsafe { operands.context.cpu().run(&patches) };
+            unsafe { patches.copy() };
             (target.0, target.1)
         });
         if filter.per_word() != 2 {
@@ -156,50 +156,66 @@ impl Task<'_> {
         (target.0, target.1)
     }
 
-    unsafe fn run(&self, which_panels: Range<usize>) {
-        let ByteOperands { context, filter, starts, ref finish, workspace, .. } = *self.operands;
+    unsafe fn run(&self, mut which_panels: Range<usize>) {
+        let filter = self.operands.filter;
         // SAFETY: the caller vouches for the input.
-        let ((left, stride), panels) = (unsafe { self.left() }, filter.panels);
-        let (unit, data) =
-            (filter.amx.map(|amx| amx.start()), self.plan.sums.at(workspace, self.slot));
+        let (left, unit) = (unsafe { self.left() }, filter.amx.map(|amx| amx.start()));
+        while !which_panels.is_empty() {
+            let first = filter.panels.span(which_panels.start).start;
+            let fits = |&panel: &usize| filter.panels.span(panel).end - first <= COLUMNS;
+            let end = which_panels.start + which_panels.clone().take_while(fits).count();
+            // SAFETY: the caller vouches for the operands.
+            unsafe { self.multiply(left, unit.as_ref(), which_panels.start..end) };
+            which_panels.start = end;
+        }
+    }
+
+    /// Multiplies its rows by as many panels as are finished at once.
+    unsafe fn multiply(
+        &self,
+        (left, stride): Matrix,
+        unit: Option<&amx::Started>,
+        which_panels: Range<usize>,
+    ) {
+        let ByteOperands { context, filter, starts, ref finish, workspace, .. } = *self.operands;
+        let (panels, data) = (filter.panels, self.plan.sums.at(workspace, self.slot));
         let (step, tiles) = (self.plan.step, self.rows.len().div_ceil(self.plan.step));
-        let chunks = tiles.div_ceil(ROWS / step);
-        for panel in which_panels {
-            let (span, first) = (panels.span(panel), self.group * panels.columns);
-            let columns = first + span.start..first + span.end.min(panels.columns);
-            let weights = filter
-                .packed
-                .as_ptr()
-                .wrapping_add((self.group * panels.size() + span.start * panels.depth) * WORD);
-            // Each chunk of rows fetches its share of the next panel.
-            let size = span.len() * panels.depth * WORD;
-            let (fetched, mut done) = (size.div_ceil(chunks), 0);
-            for chunk in 0..chunks {
-                let rows = (share(tiles, chunks, chunk).len() * step).min(self.rows.len() - done);
+        let (chunks, own) = (tiles.div_ceil(ROWS / step), panels.columns_of(which_panels.clone()));
+        let (first, depth) = (self.group * panels.columns, panels.depth * WORD);
+        let packed =
+            filter.packed.as_ptr().wrapping_add(self.group * panels.size() * WORD).cast_const();
+        // Each chunk of rows fetches its share of the next panels.
+        let (mut ahead, per_column) =
+            (packed.wrapping_add(own.end * depth), depth.div_ceil(chunks));
+        let mut done = 0;
+        for chunk in 0..chunks {
+            let rows = (share(tiles, chunks, chunk).len() * step).min(self.rows.len() - done);
+            for span in which_panels.clone().map(|panel| panels.span(panel)) {
                 let work = Tiles {
                     rows,
                     columns: span.len(),
-                    steps: panels.depth * WORD / amx::DEPTH,
+                    steps: depth / amx::DEPTH,
                     left: (left.wrapping_add(done * stride), stride),
-                    panel: weights,
-                    starts: starts.wrapping_add(columns.start),
-                    sums: (data.cast(), COLUMNS * WORD),
-                    ahead: (weights.wrapping_add(size + chunk * fetched), fetched),
+                    panel: packed.wrapping_add(span.start * depth),
+                    starts: starts.wrapping_add(first + span.start),
+                    sums: (data.wrapping_add(span.start - own.start).cast(), COLUMNS * WORD),
+                    ahead: (ahead, span.len() * per_column),
                 };
-                let rows = self.rows.start + done..self.rows.start + done + rows;
-                done += rows.len();
+                ahead = ahead.wrapping_add(work.ahead.1);
                 // SAFETY: these are rows of the task and one panel, and the sums are this slot's.
                 unsafe {
-                    match &unit {
+                    match unit {
                         Some(unit) => unit.multiply(work),
                         None => multiply_in_vectors(filter, work),
                     }
-                    context.cpu().run((
-                        finish,
-                        &Sums { data, stride: COLUMNS, rows, columns: columns.clone() },
-                    ));
                 }
             }
+            let rows = self.rows.start + done..self.rows.start + done + rows;
+            done += rows.len();
+            let sums =
+                Sums { data, stride: COLUMNS, rows, columns: first + own.start..first + own.end };
+            // SAFETY: these sums have just been written.
+            unsafe { context.cpu().run((finish, &sums)) };
         }
     }
 }

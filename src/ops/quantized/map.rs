@@ -156,7 +156,7 @@ impl Routine for MapPatch<'_> {
                             )
                         }
                     };
-                    range.store(simd, [values], [output.offset(to)], left);
+                    range.store(simd, [values], output.offset(to), left.min(S::LANES));
                 }
             }
         }

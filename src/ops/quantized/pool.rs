@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Coding, ensure_dtype};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::device::cpu::simd::bytes::{ByteRange, load_floats};
-use crate::device::cpu::simd::{Routine, Simd, Vector};
+use crate::device::cpu::simd::{Routine, Simd};
 use crate::error::{Result, error};
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::pool::{Mode, Pool};
@@ -132,11 +132,19 @@ impl Kernel for PoolKernel {
         let Sweep { batch, output: [height, width], windows: [down, across], .. } = self.sweep;
         let grain = TASK_WORK / (width * self.channels).saturating_mul(down.size * across.size);
         io.context.pool().for_ranges(batch * height, grain, |rows, _| {
-            for row in rows {
-                // SAFETY: the caller vouches for the tensors, and tasks write separate rows.
-                (0..width).for_each(|x| unsafe {
-                    io.context.cpu().run(&self.region(io, [row / height, row % height, x]))
-                });
+            for (image, y) in rows.map(|row| (row / height, row % height)) {
+                for x in 0..width {
+                    let region = self.region(io, [image, y, x]);
+                    // SAFETY: the caller vouches for the tensors, and tasks write separate rows.
+                    unsafe {
+                        match (self.mode, self.channels) {
+                            (Mode::Average { .. }, _) => io.context.cpu().run(&region),
+                            (Mode::Maximum, 64..) => region.maximum::<64>(),
+                            (Mode::Maximum, 16..) => region.maximum::<16>(),
+                            (Mode::Maximum, _) => region.maximum::<1>(),
+                        }
+                    }
+                }
             }
         })
     }
@@ -156,6 +164,10 @@ impl PoolKernel {
             kernel: self,
             corner: io.input::<u8>(0).wrapping_offset(corner),
             taps: [rows, columns],
+            steps: [
+                self.strides.offset(0, down.dilation as isize, 0),
+                self.strides.offset(0, 0, across.dilation as isize),
+            ],
             share: if matches!(self.mode, Mode::Maximum) {
                 1.0
             } else {
@@ -171,26 +183,41 @@ struct Region<'a> {
     kernel: &'a PoolKernel,
     corner: *const u8,
     taps: [Range<usize>; 2],
+    steps: [isize; 2],
     share: f32,
     output: *mut u8,
 }
 
+impl Region<'_> {
+    /// The last block of `COUNT` channels is moved back to end with them, so it repeats some.
+    #[inline(always)]
+    unsafe fn maximum<const COUNT: usize>(&self) {
+        let (channels, [rows, columns]) = (self.kernel.channels, &self.taps);
+        for channel in (0..channels).step_by(COUNT).map(|channel| channel.min(channels - COUNT)) {
+            let mut most = [0_u8; COUNT];
+            for row in 0..rows.len() as isize {
+                for column in 0..columns.len() as isize {
+                    // SAFETY: these are channels of a pixel in the region.
+                    let bytes = unsafe {
+                        let pixel =
+                            self.corner.offset(row * self.steps[0] + column * self.steps[1]);
+                        &*pixel.add(channel).cast::<[u8; COUNT]>()
+                    };
+                    most.iter_mut().zip(bytes).for_each(|(most, &byte)| *most = byte.max(*most));
+                }
+            }
+            // SAFETY: these are the same channels of the output pixel.
+            unsafe { self.output.add(channel).cast::<[u8; COUNT]>().write(most) };
+        }
+    }
+}
+
+/// The average.
 impl Routine for &Region<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let PoolKernel {
-            mode,
-            scaling,
-            channels,
-            strides,
-            sweep: Sweep { windows: [down, across], .. },
-            ..
-        } = *self.kernel;
-        let steps = [
-            strides.offset(0, down.dilation as isize, 0),
-            strides.offset(0, 0, across.dilation as isize),
-        ];
-        let ([rows, columns], is_maximum) = (&self.taps, matches!(mode, Mode::Maximum));
+        let PoolKernel { scaling, channels, .. } = *self.kernel;
+        let ([rows, columns], steps) = (&self.taps, self.steps);
         // Floats hold a row's sum exactly, and without its zero points the total stays small.
         let start = simd.splat(-f32::from(scaling.zero) * columns.len() as f32);
         for channel in (0..channels).step_by(S::LANES) {
@@ -201,14 +228,16 @@ impl Routine for &Region<'_> {
                 for _ in columns.clone() {
                     // SAFETY: these are channels of a pixel in the region.
                     let values = unsafe { load_floats(simd, source, left) };
-                    line = if is_maximum { line.at_least(values) } else { line + values };
+                    line = line + values;
                     source = source.wrapping_offset(steps[1]);
                 }
-                total = if is_maximum { total.at_least(line) } else { total + line };
+                total = total + line;
             }
             let result = total * simd.splat(self.share * scaling.factor);
             // SAFETY: these are the same channels of the output pixel.
-            unsafe { scaling.range.store(simd, [result], [self.output.add(channel)], left) };
+            unsafe {
+                scaling.range.store(simd, [result], self.output.add(channel), left.min(S::LANES))
+            };
         }
     }
 }

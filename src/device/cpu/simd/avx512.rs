@@ -31,6 +31,12 @@ fn mask(count: usize) -> __mmask16 {
     ((1_u32 << count) - 1) as __mmask16
 }
 
+/// Selects the first `count` bytes, of at most 64.
+#[inline(always)]
+fn byte_mask(count: usize) -> __mmask64 {
+    u64::MAX.unbounded_shr(u64::BITS - count as u32)
+}
+
 impl Simd for Avx512 {
     type Vector = F32x16;
     const LANES: usize = 16;
@@ -64,6 +70,22 @@ impl Simd for Avx512 {
     unsafe fn load_bytes(self, source: *const u8) -> F32x16 {
         // SAFETY: `self` proves AVX-512 F and BW, and the caller vouches for `source`.
         F32x16(unsafe { _mm512_castsi512_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(source.cast()))) })
+    }
+
+    #[inline(always)]
+    unsafe fn load_first_bytes(self, source: *const u8, count: usize) -> F32x16 {
+        // SAFETY: as for `load_bytes`; bytes outside the mask are not read.
+        F32x16(unsafe {
+            _mm512_castsi512_ps(_mm512_maskz_loadu_epi8(byte_mask(count), source.cast()))
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn store_first_bytes(self, vector: F32x16, target: *mut u8, count: usize) {
+        // SAFETY: the caller vouches for `target`; bytes outside the mask are not written.
+        unsafe {
+            _mm512_mask_storeu_epi8(target.cast(), byte_mask(count), _mm512_castps_si512(vector.0))
+        }
     }
 
     #[inline(always)]

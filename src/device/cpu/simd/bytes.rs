@@ -25,17 +25,17 @@ impl ByteRange {
         [f32::from(self.least) - f32::from(self.zero), f32::from(self.most) - f32::from(self.zero)]
     }
 
-    /// Stores up to `count` lanes of each of `N` vectors. Four take little longer than one.
+    /// Stores the first `count` lanes of some vectors, of which four take little longer than one.
     ///
     /// # Safety
-    /// Each target must be writable for that many bytes.
+    /// `target` must be writable for `count` bytes, which are no more than the lanes.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "this form unrolls into registers")]
     pub unsafe fn store<S: Simd, const N: usize>(
         self,
         simd: S,
         vectors: [S::Vector; N],
-        targets: [*mut u8; N],
+        target: *mut u8,
         count: usize,
     ) {
         let mut four = [simd.splat(self.bounds()[1]); 4];
@@ -43,27 +43,14 @@ impl ByteRange {
             four[i] = vectors[i % N].at_most(four[i]);
         }
         let packed = simd.narrow(four, self);
-        // SAFETY: the lanes hold four vectors' bytes, and the caller vouches for the targets.
+        // SAFETY: the lanes hold four vectors' bytes, and the caller vouches for the target.
         unsafe {
-            if count < S::LANES {
-                return store_parts(&packed.lanes(), S::LANES, &targets, count);
-            }
-            let lanes = packed.lanes();
-            for i in 0..N {
-                targets[i].copy_from_nonoverlapping(
-                    lanes.as_ptr().byte_add(i * S::LANES).cast(),
-                    S::LANES,
-                );
+            if count == N * S::LANES {
+                target.copy_from_nonoverlapping(packed.lanes().as_ptr().cast(), N * S::LANES);
+            } else {
+                simd.store_first_bytes(packed, target, count);
             }
         }
-    }
-}
-
-#[inline(never)]
-unsafe fn store_parts(lanes: &[f32; MAX_LANES], step: usize, targets: &[*mut u8], count: usize) {
-    for (index, &target) in targets.iter().enumerate() {
-        // SAFETY: the caller vouches for the targets, and has put a part for each in the lanes.
-        unsafe { copy_bytes(target, lanes.as_ptr().byte_add(index * step).cast(), count) };
     }
 }
 
@@ -73,45 +60,32 @@ unsafe fn store_parts(lanes: &[f32; MAX_LANES], step: usize, targets: &[*mut u8]
 /// `source` must be readable for that many.
 #[inline(always)]
 pub unsafe fn load_floats<S: Simd>(simd: S, source: *const u8, count: usize) -> S::Vector {
-    #[inline(never)]
-    unsafe fn padded(source: *const u8, count: usize) -> [u8; MAX_LANES] {
-        let mut bytes = [0; MAX_LANES];
-        // SAFETY: the caller vouches for `source`, and asks for less than a vector.
-        unsafe { copy_bytes(bytes.as_mut_ptr(), source, count) };
-        bytes
-    }
     // SAFETY: neither branch reads more than the caller vouches for.
     simd.to_floats(unsafe {
         if count >= S::LANES {
             simd.load_bytes(source)
         } else {
-            simd.load_bytes(padded(source, count).as_ptr())
+            simd.load_bytes(simd.load_first_bytes(source, count).lanes().as_ptr().cast())
         }
     })
 }
 
-/// Copies a run that is too short to be worth a call, in pieces of which the last may overlap.
-///
-/// # Safety
-/// Both must be valid for `count` bytes, and lie apart.
+/// Copies no more bytes than a vector has, as two pieces that may overlap. A call in its
+/// place would have the loop around it keep its vectors on the stack.
 #[inline(always)]
-pub unsafe fn copy_bytes(target: *mut u8, source: *const u8, count: usize) {
-    // SAFETY: each piece lies within `count`.
-    unsafe {
-        let piece = |at: usize, size| target.add(at).copy_from_nonoverlapping(source.add(at), size);
-        macro_rules! two_pieces {
-            ($($size:literal)+) => {$(
-                if count >= $size {
-                    piece(0, $size);
-                    return piece(count - $size, $size);
-                }
-            )+};
-        }
-        if count > 256 {
-            return piece(0, count);
-        }
-        two_pieces!(128 64 32 16 8 4 2 1);
+pub(super) unsafe fn copy_few<S: Simd>(target: *mut u8, source: *const u8, count: usize) {
+    // SAFETY: each piece lies within `count`, which the caller vouches for.
+    let piece =
+        |at: usize, size| unsafe { target.add(at).copy_from_nonoverlapping(source.add(at), size) };
+    macro_rules! two_pieces {
+        ($($size:literal)+) => {$(
+            if 4 * S::LANES > $size && count >= $size {
+                piece(0, $size);
+                return piece(count - $size, $size);
+            }
+        )+};
     }
+    two_pieces!(32 16 8 4 2 1);
 }
 
 /// A vector whose lanes have the bits that `lane` gives.

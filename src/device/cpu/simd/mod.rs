@@ -134,6 +134,28 @@ pub trait Simd: Copy {
         bytes::from_words(self, |lane| unsafe { *source.add(lane) }.into())
     }
 
+    /// A vector that starts with `count` bytes, at most all of its own, and then has zeros.
+    ///
+    /// # Safety
+    /// `source` must be readable for that many.
+    #[inline(always)]
+    unsafe fn load_first_bytes(self, source: *const u8, count: usize) -> Self::Vector {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: the caller vouches for `source`, and `lanes` holds any vector.
+        unsafe {
+            bytes::copy_few::<Self>(lanes.as_mut_ptr().cast(), source, count);
+            self.load(lanes.as_ptr())
+        }
+    }
+
+    /// # Safety
+    /// `target` must be writable for `count` bytes, at most all of the vector's.
+    #[inline(always)]
+    unsafe fn store_first_bytes(self, vector: Self::Vector, target: *mut u8, count: usize) {
+        // SAFETY: the caller vouches for `target`.
+        unsafe { bytes::copy_few::<Self>(target, vector.lanes().as_ptr().cast(), count) }
+    }
+
     /// The nearest floats to lanes of `i32`.
     #[inline(always)]
     fn to_floats(self, integers: Self::Vector) -> Self::Vector {

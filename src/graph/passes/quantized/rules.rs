@@ -65,7 +65,8 @@ struct Coded {
 struct Table {
     /// It is of `uint8`.
     source: ValueId,
-    entries: Rc<[f32; 256]>,
+    /// One for each byte.
+    entries: Rc<[f32]>,
 }
 
 /// An operator and its inputs.
@@ -211,7 +212,7 @@ impl Rewriter<'_> {
         };
         let table = Table {
             source: earlier.map_or(bytes, |table| table.source),
-            entries: Rc::new(std::array::from_fn(entry)),
+            entries: Vec::from_iter((0..256).map(entry)).into(),
         };
         self.add(
             source,
@@ -247,7 +248,7 @@ impl Rewriter<'_> {
         }
         let (source, outputs) =
             (source?, ops::evaluate(self.context, &*operation.operator, inputs).ok()?);
-        Some(Table { source, entries: Rc::new(outputs[0].to_vec::<f32>().ok()?.try_into().ok()?) })
+        Some(Table { source, entries: outputs[0].to_vec::<f32>().ok()?.into() })
     }
 
     /// Moves the bytes in place of the floats or the `int8` that they stand for.
@@ -379,15 +380,21 @@ impl Rewriter<'_> {
         coding: Coding,
         output: ValueId,
     ) -> ValueId {
-        let table = floats.entries.map(|entry| coding.encode(entry));
+        let mut table = [0; 256];
+        table
+            .iter_mut()
+            .zip(&*floats.entries)
+            .for_each(|(byte, &entry)| *byte = coding.encode(entry));
         let lookup = Lookup { table, dtypes: [DType::U8; 2] };
         self.add(source, "Lookup", (Arc::new(lookup), vec![Some(floats.source)]), output);
         if table.iter().enumerate().all(|(byte, &entry)| byte == usize::from(entry)) {
             self.facts[output].twin = Some(floats.source);
             return floats.source;
         }
-        self.facts[output].table =
-            Some(Table { source: floats.source, entries: Rc::new(table.map(f32::from)) });
+        self.facts[output].table = Some(Table {
+            source: floats.source,
+            entries: Vec::from_iter(table.iter().map(|&byte| f32::from(byte))).into(),
+        });
         output
     }
 

@@ -73,7 +73,12 @@ mod unit {
     pub fn request() -> Option<Proof> {
         /// Linux's `ARCH_REQ_XCOMP_PERM`, and the number of the tiles' state.
         const REQUEST: [libc::c_long; 2] = [0x1023, 18];
-        // Every CPU with tiles can multiply bytes in them, and on others the request fails.
+        /// AMX-TILE and AMX-INT8, in CPUID's leaf 7. Every CPU with AVX-512 has that leaf.
+        const FEATURES: u32 = 0b11 << 24;
+        #[allow(unused_unsafe, reason = "older compilers need it")]
+        // SAFETY: every x86-64 CPU has the instruction.
+        let features = unsafe { std::arch::x86_64::__cpuid_count(7, 0) }.edx;
+        (features & FEATURES == FEATURES).then_some(())?;
         // SAFETY: the call takes no address.
         let status = unsafe { libc::syscall(libc::SYS_arch_prctl, REQUEST[0], REQUEST[1]) };
         (status == 0).then_some(Proof(()))

@@ -176,10 +176,12 @@ impl Layer {
     }
 
     /// The distance between the rows that a tensor has as a matrix, if they are evenly spaced.
+    #[inline(never)]
     fn row_stride(&self, layout: &Layout) -> Option<isize> {
         if self.is_image() { image::pixel_stride(layout) } else { layout.row_stride() }
     }
 
+    #[inline(never)]
     fn dense_layout(&self, shape: &[usize]) -> Layout {
         if self.is_image() { image::channels_last(shape) } else { Layout::row_major(shape) }
     }
@@ -198,6 +200,7 @@ impl Layer {
     }
 
     /// In bytes.
+    #[inline(never)]
     fn checked_stride(&self, operand: Operand) -> Result<isize> {
         let stride = self
             .row_stride(operand.layout)

@@ -46,6 +46,7 @@ pub struct Coding {
     pub zero: u8,
 }
 
+// Inlined, these would be vectorised into each loop that fills a table at load.
 impl Coding {
     /// From one positive `float32` and one 8-bit zero point. A missing one is a `uint8` 0.
     pub fn new(scale: &Tensor, zero: Option<&Tensor>) -> Option<Self> {
@@ -54,10 +55,12 @@ impl Coding {
         Some(Self { scale, zero })
     }
 
+    #[inline(never)]
     pub fn decode(self, byte: u8) -> f32 {
         (f32::from(byte) - f32::from(self.zero)) * self.scale
     }
 
+    #[inline(never)]
     pub fn encode(self, value: f32) -> u8 {
         let [low, high] = ByteRange::whole(self.zero).bounds();
         let rounded = (value / self.scale).max(low).min(high) + ROUNDER;
@@ -71,6 +74,7 @@ impl Coding {
 }
 
 /// The `uint8` for each element of an 8-bit tensor.
+#[inline(never)]
 fn unsigned_bytes(tensor: &Tensor) -> Option<Vec<u8>> {
     match tensor.dtype() {
         DType::I8 => Some(tensor.to_vec::<i8>().ok()?.iter().map(|&it| it as u8 ^ SIGN).collect()),
@@ -79,6 +83,7 @@ fn unsigned_bytes(tensor: &Tensor) -> Option<Vec<u8>> {
 }
 
 /// Checks a value whose dtype the pass took from its zero point.
+#[inline(never)]
 fn ensure_dtype(input: Operand, dtype: DType) -> Result<()> {
     ensure_bytes(input, None)?;
     ensure!(input.dtype == dtype, InvalidArgument, "the inputs mix {} and {dtype}", input.dtype);

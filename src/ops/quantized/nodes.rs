@@ -89,9 +89,11 @@ impl Form {
             "channels_last is not supported"
         );
         parts.retain(|part| !matches!(*part, Part::Bias(at) if !spec.has_input(at)));
-        let mut values: BTreeMap<_, _> = spec.attributes.values.clone();
-        for own in ["channels_last", "opset"] {
-            values.remove(own);
+        let mut values = BTreeMap::new();
+        for (name, value) in spec.attributes.values {
+            if !["channels_last", "opset"].contains(&name.as_str()) {
+                values.insert(name.clone(), value.clone());
+            }
         }
         match (op_type, values.get("alpha")) {
             ("Gemm", Some(alpha)) => _ = values.insert("beta".into(), alpha.clone()),

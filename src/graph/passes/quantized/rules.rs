@@ -80,6 +80,7 @@ struct Rewriter<'a> {
     facts: Vec<Facts>,
 }
 
+// The small methods are called from many places at load, so copies of them would only cost room.
 impl Rewriter<'_> {
     fn visit(&mut self, operation: &Operation) -> Result<()> {
         let is_layer = operation.operator_as::<Conv>().is_some()
@@ -103,12 +104,14 @@ impl Rewriter<'_> {
         Ok(())
     }
 
+    #[inline(never)]
     fn push(&mut self, operation: Operation) {
         self.facts[operation.outputs[0]].maker = Some(self.program.operations.len());
         self.program.operations.push(operation);
     }
 
     /// Adds an operation that does part of the work of `source`.
+    #[inline(never)]
     fn add(
         &mut self,
         source: &Operation,
@@ -125,36 +128,43 @@ impl Rewriter<'_> {
         });
     }
 
+    #[inline(never)]
     fn add_quantized(&mut self, source: &Operation, recipe: Recipe, output: ValueId) {
         let op_type = source.op_type.trim_start_matches("Quantized");
         self.add(source, &format!("Quantized{op_type}"), recipe, output);
     }
 
+    #[inline(never)]
     fn value_like(&mut self, value: ValueId) -> ValueId {
         self.facts.push(Facts::default());
         self.program.add_value(&self.program.values[value].name.clone(), Content::Unknown)
     }
 
+    #[inline(never)]
     fn maker(&self, value: ValueId) -> Option<&Operation> {
         Some(&self.program.operations[self.facts[value].maker?])
     }
 
+    #[inline(never)]
     fn sole_maker(&self, value: ValueId) -> Option<Operation> {
         self.maker(value).filter(|_| self.uses.get(value) == Some(&1)).cloned()
     }
 
     /// An optional input, if it is left out or is a constant.
+    #[inline(never)]
     fn constant(&self, operation: &Operation, index: usize) -> Option<Option<&Tensor>> {
         operation.input(index).map_or(Some(None), |value| self.program.constant(value).map(Some))
     }
 
     /// That of a `QuantizeLinear` or `DequantizeLinear`, and whether its zero point is signed.
+    #[inline(never)]
     fn coding(&self, operation: &Operation) -> Option<(Coding, bool)> {
         let (scale, zero) = (self.constant(operation, 1)??, self.constant(operation, 2)?);
         Some((Coding::new(scale, zero)?, zero.is_some_and(|zero| zero.dtype() == DType::I8)))
     }
 
     /// The `uint8` for some coded floats, which `source` reads.
+    #[inline(never)]
     fn bytes(&mut self, source: &Operation, Coded { integers, is_signed, .. }: Coded) -> ValueId {
         if is_signed && self.facts[integers].twin.is_none() {
             let (twin, lookup) =
@@ -165,12 +175,14 @@ impl Rewriter<'_> {
         self.facts[integers].twin.unwrap_or(integers)
     }
 
+    #[inline(never)]
     fn coded_input(&mut self, operation: &Operation, index: usize) -> Option<(ValueId, Coding)> {
         let coded = self.facts[operation.input(index)?].coded?;
         Some((self.bytes(operation, coded), coded.coding))
     }
 
     /// Says that an `int8` value is another of `uint8`.
+    #[inline(never)]
     fn add_signed(&mut self, source: &Operation, twin: ValueId, output: ValueId) {
         let lookup = Lookup::of_sign([DType::U8, DType::I8]);
         self.add(source, "Lookup", (Arc::new(lookup), vec![Some(twin)]), output);
@@ -199,6 +211,7 @@ impl Rewriter<'_> {
         Some(())
     }
 
+    #[inline(never)]
     fn add_dequantized(
         &mut self,
         source: &Operation,

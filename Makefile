@@ -32,6 +32,7 @@
 CARGO ?= cargo
 PYTHON ?= python3
 CFLAGS ?= -O2
+PIP_INSTALL := pip install --disable-pip-version-check --no-compile --requirement
 C_WARNINGS := -std=c99 -Wall -Wextra -pedantic -Wshadow -Wconversion
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
@@ -89,8 +90,11 @@ test: test-rust test-c test-python test-cuda
 
 paddles: build/paddle2-venv/ready build/paddle3-venv/ready
 
-test-rust:
-	$(CARGO) test --locked
+# The unit tests check for overflow. The rest use the release build, which saves compiling another.
+test-rust: all
+	$(CARGO) test --locked --lib
+	$(CARGO) test --locked --release --bins --test '*'
+	$(CARGO) test --locked --release --doc
 
 .PHONY: test-crate
 test-crate:
@@ -111,7 +115,7 @@ build/frameworks-cpu/ready: tests/frameworks/requirements.txt
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge \
 	    python=3.11 pip numpy 'pytorch=*=cpu_generic*'
-	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
+	$(@D)/bin/python -m $(PIP_INSTALL) $^
 	@touch $@
 
 test-languages: all build/test-venv/ready
@@ -269,7 +273,7 @@ $(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/fram
 build/package-venv/ready build/aidge-venv/ready \
 build/test-venv/ready build/bench-venv/ready build/graphlearn-venv/ready build/sampling-venv/ready:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $^
+	$(@D)/bin/python -m $(PIP_INSTALL) $^
 	@touch $@
 
 clean:

@@ -106,12 +106,13 @@ test-c: all
 test-python: all $(DEMO_PROGRAMS) build/test-venv/ready build/package-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
 
-# PyPI's PyTorch brings 5 GB of CUDA libraries. CPU_TORCH=1 takes conda-forge's, which has none.
+# PyPI's PyTorch brings 5 GB of CUDA libraries. CPU_TORCH=1 takes conda-forge's, which has none,
+# and leaves Aidge out.
 FRAMEWORKS := build/frameworks-$(if $(CPU_TORCH),cpu,venv)
 test-frameworks: all $(FRAMEWORKS)/ready
 	$(USE_CHECKOUT) $(FRAMEWORKS)/bin/python -m pytest tests/frameworks $(ARGS)
 
-build/frameworks-cpu/ready: tests/frameworks/requirements.txt
+build/frameworks-cpu/ready: tests/frameworks/graph-requirements.txt
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge \
 	    python=3.11 pip numpy 'pytorch=*=cpu_generic*'

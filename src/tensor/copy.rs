@@ -52,6 +52,19 @@ unsafe fn copy_patch<const SIZE: usize>(patch: Patch<2>, target: *mut u8, source
         }
         return;
     }
+    if patch.column_strides[0] == 1 && patch.row_strides == [patch.columns as isize, 1] {
+        // SAFETY: as above.
+        unsafe {
+            let (to, from) = (target.offset(patch.offsets[0]), source.offset(patch.offsets[1]));
+            let (to, from, stride) = (to.cast(), from.cast(), patch.column_strides[1]);
+            match (SIZE, patch.columns) {
+                (4, 2) => return interleave::<2>(to, from, stride, patch.rows),
+                (4, 3) => return interleave::<3>(to, from, stride, patch.rows),
+                (4, 4) => return interleave::<4>(to, from, stride, patch.rows),
+                _ => {}
+            }
+        }
+    }
     if SIZE == 1 && patch.columns <= FEW_COLUMNS {
         for column in 0..patch.columns {
             let line = Patch {
@@ -71,5 +84,25 @@ unsafe fn copy_patch<const SIZE: usize>(patch: Patch<2>, target: *mut u8, source
         let strip = Patch { columns, offsets: patch.at(0, first), ..patch };
         // SAFETY: as above.
         strip.for_each(|[to, from]| unsafe { *target.offset(to) = *source.offset(from) });
+    }
+}
+
+/// Takes an element from each of a few lines in turn, as a channel shuffle does. With their number
+/// known, the compiler uses vector shuffles.
+unsafe fn interleave<const LINES: usize>(
+    target: *mut u32,
+    source: *const u32,
+    line_stride: isize,
+    length: usize,
+) {
+    for index in 0..length {
+        for line in 0..LINES {
+            // SAFETY: the caller vouches for the lines, and for room for them all.
+            unsafe {
+                let element =
+                    source.offset(line as isize * line_stride).add(index).read_unaligned();
+                target.add(index * LINES + line).write_unaligned(element);
+            }
+        }
     }
 }

@@ -83,7 +83,8 @@ impl Filter {
         wants_half: bool,
     ) -> Result<Self> {
         let shape = FilterShape::new(weights.shape(), groups);
-        let form = if shape.is_depthwise() { Form::Depthwise } else { Form::Panels };
+        let is_by_lane = shape.is_depthwise() || shape.has_narrow_groups(context.cpu().lanes());
+        let form = if is_by_lane { Form::Depthwise } else { Form::Panels };
         let packing = Packing::new(context.cpu(), form, shape)?;
         let (source, direct) =
             (Self::unpacked(weights.layout(), groups), context.allocate(packing.bytes())?);
@@ -100,7 +101,7 @@ impl Filter {
         self.direct.bytes() + transformed
     }
 
-    /// The weights for [`super::Method::direct`].
+    /// The weights for every method but Winograd.
     pub fn direct(&self) -> &Stored {
         &self.direct
     }

@@ -69,8 +69,8 @@ impl Forward {
                 )?;
                 Kernel::Gemm(patches, gemm)
             }
-            Method::Depthwise => {
-                Kernel::Depthwise(Depthwise::new(context, shape.channels, sweep, scratch)?)
+            Method::Depthwise | Method::NarrowGroups => {
+                Kernel::Depthwise(Depthwise::new(context, shape, sweep, scratch)?)
             }
             Method::Winograd(size) => Kernel::Winograd(Winograd::new(
                 context,
@@ -87,6 +87,7 @@ impl Forward {
     pub fn name(&self) -> &'static str {
         match &self.kernel {
             Kernel::Gemm(patches, _) => patches.name(),
+            Kernel::Depthwise(_) if self.packing.shape.group_channels() > 1 => "narrow_groups",
             Kernel::Depthwise(_) => "depthwise",
             Kernel::Winograd(winograd) => winograd.name(),
         }

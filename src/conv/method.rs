@@ -3,7 +3,7 @@
 use super::patches::Walk;
 use super::winograd::{self, TileSize};
 use super::{Algorithm, FilterShape, Sweep};
-use crate::device::cpu::simd::Cpu;
+use crate::device::cpu::simd::{Cpu, MAX_LANES};
 use crate::gemm::Blocks;
 
 /// Below this many channels, a filter tap is too short a run for the microkernel.
@@ -15,6 +15,8 @@ const LONG_ROW: usize = 16;
 pub enum Method {
     Gemm(Walk),
     Depthwise,
+    /// The depthwise kernel, once for each channel of a group.
+    NarrowGroups,
     Winograd(TileSize),
 }
 
@@ -28,9 +30,17 @@ pub struct Freedom {
 }
 
 impl FilterShape {
-    /// Whether each tap is a run of its own in a direct kernel, whatever the input's size.
+    /// Whether each tap is a run of its own in a direct kernel, on any input and any CPU.
     pub fn has_long_taps(&self) -> bool {
-        self.group_channels() >= FEW_CHANNELS
+        self.group_channels() >= FEW_CHANNELS && !self.has_narrow_groups(MAX_LANES)
+    }
+
+    /// Whether a vector holds several whole groups, each with as many filters as channels. A
+    /// product for each group would leave most lanes idle.
+    pub fn has_narrow_groups(&self, lanes: usize) -> bool {
+        let width = self.group_channels();
+        let fits = width.is_power_of_two() && (2..lanes).contains(&width);
+        fits && self.groups > 1 && self.filters == self.channels
     }
 }
 
@@ -38,6 +48,9 @@ impl Method {
     /// The fastest for a forward pass. It depends on sizes and the instruction set alone, never on
     /// timing or threads, so results repeat.
     pub fn fastest(cpu: Cpu, shape: FilterShape, sweep: Sweep, freedom: Freedom) -> Self {
+        if shape.has_narrow_groups(cpu.lanes()) {
+            return Self::NarrowGroups;
+        }
         let direct = Self::direct(shape, sweep);
         let may_win =
             matches!(direct, Self::Gemm(Walk::Masked | Walk::Stepped)) && winograd::fits(&sweep);
@@ -76,7 +89,7 @@ impl Method {
             Self::Gemm(_) => Blocks::BY_SPEED,
             // With the smallest it would do little but read its weights.
             Self::Winograd(_) => &Blocks::BY_SPEED[..Blocks::BY_SPEED.len() - 1],
-            Self::Depthwise => &[Blocks::FASTEST],
+            Self::Depthwise | Self::NarrowGroups => &[Blocks::FASTEST],
         }
     }
 
@@ -115,7 +128,7 @@ impl Method {
     pub fn algorithm(self) -> Algorithm {
         match self {
             Self::Gemm(Walk::Analytic) => Algorithm::Analytic,
-            Self::Gemm(Walk::Masked | Walk::Stepped) => Algorithm::Optimized,
+            Self::Gemm(Walk::Masked | Walk::Stepped) | Self::NarrowGroups => Algorithm::Optimized,
             Self::Gemm(Walk::FixedChannels) => Algorithm::FixedChannels,
             Self::Gemm(Walk::FewChannels | Walk::Gathered) => Algorithm::FewChannels,
             Self::Depthwise => Algorithm::Depthwise,

@@ -29,7 +29,7 @@ impl Form {
     pub fn of(method: Method) -> Self {
         match method {
             Method::Gemm(_) => Self::Panels,
-            Method::Depthwise => Self::Depthwise,
+            Method::Depthwise | Method::NarrowGroups => Self::Depthwise,
             Method::Winograd(size) => Self::Winograd(size),
         }
     }
@@ -40,7 +40,7 @@ impl Packing {
         let channels = shape.group_channels();
         let (matrices, depth, columns) = match form {
             Form::Panels => (shape.groups, shape.taps() * channels, shape.group_filters()),
-            Form::Depthwise => (1, shape.taps(), shape.filters),
+            Form::Depthwise => (1, shape.taps() * channels, shape.filters),
             Form::Winograd(size) => {
                 (shape.groups, size.positions() * winograd::pitch(channels), shape.group_filters())
             }

@@ -1,30 +1,48 @@
 //! The forward depthwise kernel, which dgrad uses too.
+//!
+//! It also serves groups of a few channels, in a round for each. Between rounds the sums move on by
+//! one lane within their group, so each meets every channel of that group and ends where it began.
 
 use std::ops::Range;
 
 use super::{Line, STRIP, Strip, StripKernel, Strips, TASK_WORK};
 use crate::context::Context;
-use crate::conv::{Images, Sweep, Target};
+use crate::conv::{FilterShape, Images, Sweep, Target};
 use crate::device::cpu::Shared;
-use crate::device::cpu::simd::{Cpu, Simd, Vector};
+use crate::device::cpu::simd::{Cpu, MAX_LANES, Simd, Vector};
 use crate::error::Result;
 use crate::gemm::Unpacked;
 use crate::memory::{Region, Scratch};
 
-/// Packs weights by vector of channels, and then by tap.
+/// The channel `steps` after this one, going round its group of `width`, a power of two.
+fn turned(channel: usize, steps: usize, width: usize) -> usize {
+    (channel & !(width - 1)) | ((channel + steps) & (width - 1))
+}
+
+/// Packs weights by vector of channels, then by round, and then by tap.
 ///
 /// # Safety
-/// `data` must be valid for `source`, which has one channel and one column in each group.
+/// `data` must be valid for `source`, whose groups have as many columns as channels.
 pub unsafe fn pack(cpu: Cpu, source: &Unpacked, data: *const f32, target: &mut [f32]) {
-    let (lanes, taps, (channels, channel_stride)) =
+    let (lanes, taps, (groups, group_stride)) =
         (cpu.lanes(), source.taps.count(), source.groups.axis(0));
+    let ((width, channel_stride), (_, column_stride)) = (source.channels, source.columns);
+    target.fill(0.0);
     for tap in 0..taps {
         let first = data.wrapping_offset(source.taps.offset_of(tap));
-        for (vector, block) in target.chunks_exact_mut(taps * lanes).enumerate() {
-            for (channel, value) in (vector * lanes..).zip(&mut block[tap * lanes..][..lanes]) {
-                let address = first.wrapping_offset(channel as isize * channel_stride);
-                // SAFETY: this is one tap of one of the channels.
-                *value = if channel < channels { unsafe { address.read_unaligned() } } else { 0.0 };
+        for round in 0..width {
+            let blocks = target.chunks_exact_mut(width * taps * lanes);
+            let vectors = blocks.map(|block| &mut block[(round * taps + tap) * lanes..][..lanes]);
+            let places = vectors.flat_map(|vector| vector.chunks_exact_mut(width));
+            for (group, values) in (0..groups as isize).zip(places) {
+                for (channel, value) in values.iter_mut().enumerate() {
+                    let column = turned(channel, round, width);
+                    let offset = group * group_stride
+                        + channel as isize * channel_stride
+                        + column as isize * column_stride;
+                    // SAFETY: this is one tap of one of the group's channels and columns.
+                    *value = unsafe { first.offset(offset).read_unaligned() };
+                }
             }
         }
     }
@@ -32,23 +50,32 @@ pub unsafe fn pack(cpu: Cpu, source: &Unpacked, data: *const f32, target: &mut [
 
 #[derive(Debug)]
 pub struct Depthwise {
-    channels: usize,
-    taps: usize,
+    filter: Filter,
     sweep: Sweep,
     lines: Region<Line>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Filter {
+    channels: usize,
+    taps: usize,
+    rounds: usize,
+    /// For [`Vector::permute`], between rounds.
+    next_lanes: [f32; MAX_LANES],
 }
 
 impl Depthwise {
     pub fn new(
         context: &Context,
-        channels: usize,
+        shape: FilterShape,
         sweep: Sweep,
         scratch: &mut Scratch,
     ) -> Result<Self> {
-        let taps = sweep.windows[0].size * sweep.windows[1].size;
+        let (taps, rounds) =
+            (sweep.windows[0].size * sweep.windows[1].size, shape.group_channels());
+        let next_lanes = std::array::from_fn(|lane| f32::from_bits(turned(lane, 1, rounds) as u32));
         Ok(Self {
-            channels,
-            taps,
+            filter: Filter { channels: shape.channels, taps, rounds, next_lanes },
             sweep,
             lines: scratch.reserve_copies(context.threads(), &[taps])?,
         })
@@ -61,13 +88,13 @@ impl Depthwise {
     /// As for [`crate::conv::Forward::run`], for each. They must not share their workspace.
     pub unsafe fn run(context: &Context, passes: &[Pass], workspace: *mut u8) -> Result<()> {
         let kernels = || passes.iter().map(|pass| pass.kernel);
-        let Some(Self { sweep: Sweep { batch, output: [height, width], .. }, channels, .. }) =
+        let Some(Self { sweep: Sweep { batch, output: [height, width], .. }, filter, .. }) =
             kernels().max_by_key(|kernel| kernel.sweep.output)
         else {
             return Ok(());
         };
-        let grain = TASK_WORK
-            / (width * channels).saturating_mul(kernels().map(|kernel| kernel.taps).sum());
+        let taps = kernels().map(|kernel| kernel.filter.taps).sum();
+        let grain = TASK_WORK / (width * filter.channels * filter.rounds).saturating_mul(taps);
         let shared = Shared((passes, workspace));
         context.pool().for_ranges(batch * height, grain, |rows, slot| {
             let (passes, workspace) = shared.get();
@@ -98,9 +125,8 @@ pub struct Pass<'a> {
 
 impl Pass<'_> {
     unsafe fn run_rows(&self, cpu: Cpu, rows: Range<usize>, lines: &mut [Line]) {
-        let Self { kernel: Depthwise { channels, taps, sweep, .. }, input, weights, target } =
-            *self;
-        let kernel = Convolve { channels: *channels, taps: *taps, weights, target };
+        let Self { kernel: Depthwise { filter, sweep, .. }, input, weights, target } = *self;
+        let kernel = Convolve { filter, weights, target };
         // SAFETY: the caller vouches for the operands and the rows.
         unsafe { cpu.run(Strips { kernel, sweep, input, rows, lines }) }
     }
@@ -108,8 +134,7 @@ impl Pass<'_> {
 
 #[derive(Clone, Copy)]
 struct Convolve<'a> {
-    channels: usize,
-    taps: usize,
+    filter: &'a Filter,
     weights: *const f32,
     target: Target<'a>,
 }
@@ -121,19 +146,20 @@ impl StripKernel for Convolve<'_> {
         simd: S,
         strip: &Strip<WIDTH, STRIDE>,
     ) {
-        let (kernel, whole) = (*self, self.channels - self.channels % S::LANES);
+        let (kernel, channels) = (*self, self.filter.channels);
+        let whole = channels - channels % S::LANES;
         // SAFETY: the caller vouches for every channel of the strip's pixels.
         unsafe {
             for channel in (0..whole).step_by(S::LANES) {
                 kernel.convolve(simd, strip, (channel, S::LANES));
             }
-            if whole < self.channels {
-                kernel.convolve(simd, strip, (whole, self.channels - whole));
+            if whole < channels {
+                kernel.convolve(simd, strip, (whole, channels - whole));
             }
             self.target.activate(
                 simd,
                 self.target.output.at(strip.place, 0),
-                [strip.outputs, self.channels],
+                [strip.outputs, channels],
             );
         }
     }
@@ -150,7 +176,8 @@ impl Convolve<'_> {
         strip: &Strip<WIDTH, STRIDE>,
         (channel, count): (usize, usize),
     ) {
-        let epilogue = self.target.epilogue;
+        let (epilogue, Filter { taps: tap_count, rounds, next_lanes, .. }) =
+            (self.target.epilogue, self.filter);
         // SAFETY: the weights are padded to whole vectors; elsewhere only `count` lanes are used.
         unsafe {
             let bias = match epilogue.bias {
@@ -159,19 +186,15 @@ impl Convolve<'_> {
             };
             // The bias costs nothing as the sums' first value, but must not be scaled.
             let mut sums = [if epilogue.alpha == 1.0 { bias } else { simd.splat(0.0) }; STRIP];
-            for line in strip.lines {
-                let weights = self.weights.add(channel * self.taps + line.first_tap * S::LANES);
-                let mut taps = [simd.splat(0.0); WIDTH];
-                for tap in 0..WIDTH {
-                    taps[tap] = simd.load(weights.add(tap * S::LANES));
+            let first = self.weights.add(channel * rounds * tap_count);
+            for round in 0..*rounds {
+                let weights = first.add(round * tap_count * S::LANES);
+                Self::add_lines(simd, strip, (channel, count), weights, &mut sums);
+                if *rounds > 1 {
+                    for i in 0..STRIP {
+                        sums[i] = sums[i].permute(simd.load(next_lanes.as_ptr()));
+                    }
                 }
-                strip.slide(
-                    simd,
-                    line,
-                    (channel, count),
-                    #[inline(always)]
-                    |pixel, output, tap| sums[output] = pixel.mul_add(taps[tap], sums[output]),
-                );
             }
             if epilogue.alpha != 1.0 {
                 for i in 0..STRIP {
@@ -179,6 +202,32 @@ impl Convolve<'_> {
                 }
             }
             self.finish(simd, sums, (strip.place, strip.outputs), (channel, count));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn add_lines<S: Simd, const WIDTH: usize, const STRIDE: usize>(
+        simd: S,
+        strip: &Strip<WIDTH, STRIDE>,
+        lanes: (usize, usize),
+        weights: *const f32,
+        sums: &mut [S::Vector; STRIP],
+    ) {
+        for line in strip.lines {
+            let mut taps = [simd.splat(0.0); WIDTH];
+            // SAFETY: there is a vector of weights for each tap, and the pixels have those lanes.
+            unsafe {
+                for tap in 0..WIDTH {
+                    taps[tap] = simd.load(weights.add((line.first_tap + tap) * S::LANES));
+                }
+                strip.slide(
+                    simd,
+                    line,
+                    lanes,
+                    #[inline(always)]
+                    |pixel, output, tap| sums[output] = pixel.mul_add(taps[tap], sums[output]),
+                );
+            }
         }
     }
 

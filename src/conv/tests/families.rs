@@ -202,6 +202,15 @@ fn groups() {
 }
 
 #[test]
+fn groups_that_are_narrower_than_a_vector() {
+    for width in [2..=2, 4..=4, 8..=8] {
+        let family = Family { groups: 2..=11, channels: width.clone(), filters: width, ..SMALL };
+        let automatic = |options: &mut PlanOptions| options.algorithm = Algorithm::Auto;
+        Family { side: 1..=19, stride: 1..=2, ..family }.check_with(60, automatic);
+    }
+}
+
+#[test]
 fn depthwise() {
     DEPTHWISE.check_with(200, |options| options.algorithm = Algorithm::Depthwise);
     Family { stride: 1..=4, dilation: 1..=3, padding: 0..=9, ..DEPTHWISE }.check(100);

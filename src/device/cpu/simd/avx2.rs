@@ -163,6 +163,7 @@ impl Vector for F32x8 {
         fn sqrt(x) = _mm256_sqrt_ps(x);
         fn if_less(x, limit, below, otherwise) =
             _mm256_blendv_ps(otherwise, below, _mm256_cmp_ps::<_CMP_LT_OQ>(x, limit));
+        fn permute(x, sources) = _mm256_permutevar8x32_ps(x, _mm256_castps_si256(sources));
         fn shift_into_exponent(x) =
             _mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(x)));
     }

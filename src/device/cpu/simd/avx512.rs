@@ -149,6 +149,7 @@ impl Vector for F32x16 {
         fn sqrt(x) = _mm512_sqrt_ps(x);
         fn if_less(x, limit, below, otherwise) =
             _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(x, limit), otherwise, below);
+        fn permute(x, sources) = _mm512_permutexvar_ps(_mm512_castps_si512(sources), x);
         fn shift_into_exponent(x) =
             _mm512_castsi512_ps(_mm512_slli_epi32::<23>(_mm512_castps_si512(x)));
     }

@@ -252,6 +252,16 @@ pub trait Vector:
     /// Shifts each lane's bits left by the width of the mantissa, into the exponent field.
     fn shift_into_exponent(self) -> Self;
 
+    /// Gives each lane the lane of `self` whose number its bits in `sources` are.
+    #[inline(always)]
+    fn permute(self, sources: Self) -> Self {
+        let (lanes, mut result) = (self.lanes(), self);
+        let permuted = sources.lanes().map(|source| lanes[source.to_bits() as usize % Self::LANES]);
+        // SAFETY: a vector is its lanes, and the array has at least as many.
+        unsafe { permuted.as_ptr().copy_to((&raw mut result).cast(), Self::LANES) };
+        result
+    }
+
     /// # Safety
     /// `target` must be writable for `LANES` values.
     unsafe fn store(self, target: *mut f32);

@@ -49,6 +49,12 @@ impl Conv {
         Some(Self { window, ..self.clone() })
     }
 
+    /// Whether, with weights of this shape, it multiplies each pixel by one matrix.
+    pub fn is_pointwise(&self, weights: &[usize]) -> bool {
+        let moves = self.window.has_strides() || self.window.has_padding();
+        self.groups == 1 && !moves && weights.iter().skip(2).all(|&size| size == 1)
+    }
+
     fn check_weights(&self, weights: Operand) -> Result<()> {
         Inputs(vec![Some(weights)]).ensure_f32()?;
         self.check_shape(weights.shape())

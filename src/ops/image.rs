@@ -25,7 +25,7 @@ pub struct WindowAttributes {
     pads: Vec<usize>,
     padding: Padding,
     /// Whether a last window that overhangs the padding counts.
-    ceil_mode: bool,
+    pub ceil_mode: bool,
 }
 
 /// A window's path along one axis.
@@ -65,6 +65,14 @@ impl WindowAttributes {
             padding,
             ceil_mode,
         })
+    }
+
+    pub fn has_strides(&self) -> bool {
+        self.strides.iter().any(|&stride| stride > 1)
+    }
+
+    pub fn has_padding(&self) -> bool {
+        self.padding != Padding::Explicit || self.pads.iter().any(|&pad| pad > 0)
     }
 
     /// The same window on an input that is short of `zeros` on each side of each spatial axis.

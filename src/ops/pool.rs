@@ -88,6 +88,13 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Whether it gives fewer pixels than it takes, each a mean of some of those and of no padding.
+    pub fn shrinks_by_means(&self) -> bool {
+        let Mode::Average { counts_padding } = self.mode else { return false };
+        let may_overhang = counts_padding && self.window.ceil_mode;
+        self.window.has_strides() && !self.window.has_padding() && !may_overhang
+    }
+
     pub fn sweep(&self, inputs: &Inputs) -> Result<Sweep> {
         self.window.sweep(inputs[0].shape(), &self.window.size)
     }

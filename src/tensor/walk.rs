@@ -83,6 +83,23 @@ impl<const N: usize> Walk<N> {
         self.spread(pool, &visit)
     }
 
+    /// The same for the walk of each of `parts`, in one dispatch. A task takes the same share of
+    /// each, so where they are slices of one image it writes whole pixels of that.
+    pub fn together<P: Sync>(
+        pool: &ThreadPool,
+        parts: &[P],
+        walk_of: fn(&P) -> &Self,
+        visit: impl Fn(&P, Patch<N>) + Sync,
+    ) -> Result<()> {
+        let total = parts.iter().map(|part| walk_of(part).count).sum();
+        pool.for_ranges(total, GRAIN, |range, _| {
+            for (part, walk) in parts.iter().map(|part| (part, walk_of(part))) {
+                let scaled = |at: usize| (at as u128 * walk.count as u128 / total as u128) as usize;
+                walk.cover(scaled(range.start)..scaled(range.end), &|patch| visit(part, patch));
+            }
+        })
+    }
+
     /// Covers all elements with patches, in order, on this thread.
     pub fn in_order(&self, visit: impl Fn(Patch<N>)) {
         self.cover(0..self.count, &visit);

@@ -115,3 +115,81 @@ def test_a_resize_takes_the_gate_of_its_addend():
     first = node("Conv", ["x", "w"], ["small"])
     script = f"u=Resize small _ double; c=Conv u mix; {EXCITE}; v=Resize small _ double; y=Add p v"
     assert steps_of(first, script)[-1] == "Resize+Add+Mul"
+
+
+def steps_in(nodes, feeds, constants):
+    session = assert_agrees(model_of(nodes, feeds, constants, ["y"]), feeds)
+    return [step for step in session.profile(feeds) if step.op_type != "Copy"]
+
+
+@pytest.mark.parametrize(
+    ("conv", "pool", "moves"),
+    [
+        ({}, {}, True),
+        ({}, {"ceil_mode": 1}, True),
+        ({}, {"pads": [1] * 4, "count_include_pad": 1}, False),
+        ({}, {"strides": [1, 1]}, False),
+        ({"pads": [1] * 4}, {}, False),
+        ({"strides": [2, 1]}, {}, False),
+    ],
+)
+def test_an_average_pool_moves_before_a_pointwise_convolution(conv, pool, moves):
+    nodes = [
+        node("Conv", ["x", "w", "b"], ["c"], **conv),
+        node("AveragePool", ["c"], ["y"], kernel_shape=[2, 2], **{"strides": [2, 2], **pool}),
+    ]
+    steps = steps_in(nodes, FEEDS, {name: CONSTANTS[name] for name in "wb"})
+    assert steps[-1].op_type == ("Conv" if moves else "AveragePool")
+
+
+@pytest.mark.parametrize("size", [(2, 5, 6), (1, 1, 1), (1, 60, 70), (3, 1, 9)])
+@pytest.mark.parametrize("widths", [(4, 6), (4, 37), (19, 2), (4, 1)])
+def test_a_normalisation_reads_the_parts_of_a_concat(size, widths):
+    """The input is planar and the convolution's result is not, so the wider decides the layout."""
+    (batch, *area), (given, made) = size, widths
+    channels = 2 * given + made
+    constants = {
+        "w": normal(made, given, 1, 1),
+        **{name: normal(channels, seed=seed) for seed, name in enumerate("sbm")},
+        "v": abs(normal(channels, seed=3)) + 0.5,
+    }
+    nodes = [
+        node("Conv", ["x", "w"], ["c"]),
+        node("Concat", ["x", "c", "x"], ["j"], axis=-3),
+        node("BatchNormalization", ["j", *"sbmv"], ["n"]),
+        node("Relu", ["n"], ["y"]),
+    ]
+    steps = steps_in(nodes, {"x": normal(batch, given, *area)}, constants)
+    assert steps[-1].op_type == ("Concat+" if made > 1 else "") + "BatchNormalization+Relu"
+
+
+@pytest.mark.parametrize("groups", [2, 3, 4, 5])
+def test_channels_are_shuffled_where_they_lie(groups):
+    constants = {
+        "w": normal(7 * groups, 4, 1, 1),
+        "mix": normal(3, 7 * groups, 1, 1),
+        "apart": np.array([2, groups, 7, 5, 6]),
+        "whole": np.array([2, -1, 5, 6]),
+    }
+    nodes = [
+        node("Conv", ["x", "w"], ["c"]),
+        node("Reshape", ["c", "apart"], ["a"]),
+        node("Transpose", ["a"], ["t"], perm=[0, 2, 1, 3, 4]),
+        node("Reshape", ["t", "whole"], ["s"]),
+        node("Conv", ["s", "mix"], ["y"]),
+    ]
+    assert len(steps_in(nodes, FEEDS, constants)) == 2
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(("groups", "width"), [(3, 2), (9, 4), (13, 8), (2, 16)])
+def test_narrow_groups_share_a_vector(groups, width, stride):
+    channels = groups * width
+    constants = {"w": normal(channels, width, 3, 3), "b": normal(channels)}
+    nodes = [
+        node("Conv", ["x", "w", "b"], ["c"], group=groups, pads=[1] * 4, strides=[stride] * 2),
+        node("Relu", ["c"], ["y"]),
+    ]
+    (step,) = steps_in(nodes, {"x": normal(2, channels, 9, 19)}, constants)
+    lanes = {"avx512": 16, "avx2": 8}.get(tenon.Context.shared().isa, 4)
+    assert (step.kernel == "narrow_groups") == (width < lanes)

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
 use crate::graph::{Operation, Program, ValueId};
-use crate::ops::{Arithmetic, Conv, MatMul, Pad, TrainingNorm};
+use crate::ops::{Arithmetic, BatchNorm, Conv, JoinedNorm, MatMul, Pad, TrainingNorm};
 use crate::sort;
 use crate::tensor::DType;
 
@@ -39,6 +39,26 @@ pub fn fuse_bias(_: &Context, program: &mut Program) -> Result<()> {
         let addend = moved.inputs.get_mut(product.unscaled_addend()?)?.take()?;
         moved.set_input(place_for(operation, addend)?, Some(addend));
         Some(moved)
+    });
+    Ok(())
+}
+
+/// Saves the copy of parts that others read too. The rest are written in their places anyway.
+pub fn fuse_concat_norm(_: &Context, program: &mut Program) -> Result<()> {
+    rewrite(program, |matcher, operation| {
+        let norm = operation.operator_as::<BatchNorm>().filter(|norm| norm.is_plain())?;
+        let concat = matcher.sole_producer(operation.input(0)?)?;
+        let parts = matcher.program.operands(concat);
+        let fits = concat.operator.joins_along(&parts) == Some(1)
+            && concat.inputs.iter().all(Option::is_some)
+            && parts.present().all(JoinedNorm::takes)
+            && concat.inputs.iter().flatten().any(|&part| matcher.uses(part) > 1);
+        fits.then(|| Operation {
+            op_type: format!("{}+{}", concat.op_type, operation.op_type).into(),
+            operator: Arc::new(JoinedNorm(*norm)),
+            inputs: [&concat.inputs[..1], &operation.inputs[1..], &concat.inputs[1..]].concat(),
+            ..operation.clone()
+        })
     });
     Ok(())
 }

@@ -15,6 +15,7 @@ mod lines;
 mod log_sum_exp;
 mod matcher;
 mod norms;
+mod pools;
 mod quantized;
 mod ranks;
 mod shapes;
@@ -115,6 +116,12 @@ const ONCE: &[Pass] = &[
         run: lines::fold_arithmetic,
     },
     Pass {
+        name: "pool_before_convolutions",
+        summary: Some("Moves an average pool in front of the 1x1 convolution that it follows"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: pools::move_before_convolutions,
+    },
+    Pass {
         name: "flush_subnormal_biases",
         summary: Some("Makes zero a convolution's biases below 1.2e-38, which slow the next layer"),
         is_allowed: |r| r.fuse && r.pack,
@@ -213,6 +220,12 @@ const FUSING: &[Pass] = &[
         run: fusion::fuse_bias,
     },
     Pass {
+        name: "fuse_concat_norm",
+        summary: Some("Has a batch normalisation read the parts of the Concat before it"),
+        is_allowed: |r| r.fuse && r.pack,
+        run: fusion::fuse_concat_norm,
+    },
+    Pass {
         name: "fuse_epilogues",
         summary: Some("Has a convolution or matrix product do the Add and activation after it"),
         is_allowed: |r| r.fuse,
@@ -233,7 +246,7 @@ const FUSING: &[Pass] = &[
 ];
 
 /// The passes whose results have no kernel for a GPU, while what they replace has.
-const ONLY_FOR_THE_CPU: &[&str] = &["use_integer_kernels", "fuse_attention"];
+const ONLY_FOR_THE_CPU: &[&str] = &["use_integer_kernels", "fuse_attention", "fuse_concat_norm"];
 
 /// The name of each pass that can be disabled, and a line on what it does, in the order they run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -3,12 +3,14 @@
 
 mod columns;
 mod gradient;
+mod joined;
 mod on_gpu;
 mod training;
 
 use std::sync::Arc;
 
 use gradient::NormGradient;
+pub use joined::JoinedNorm;
 pub use training::TrainingNorm;
 
 use super::elementwise::{self, Addresses, map_patch};
@@ -141,17 +143,7 @@ impl Operator for BatchNorm {
     }
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
-        let input = site.inputs[0];
-        let mut per_channel = vec![1; input.rank() - 1];
-        per_channel[0] = input.shape()[1];
-        let per_channel = Layout::row_major(&per_channel);
-        Ok(Box::new(BatchNormKernel {
-            norm: *self,
-            channels: input.shape()[1],
-            strides: [1, 2, 3, 4].map(|index| site.inputs[index].layout.strides[0]),
-            activation: site.activation,
-            walk: Walk::new([site.output, input.layout, &per_channel, &per_channel]),
-        }))
+        Ok(Box::new(BatchNormKernel::new(*self, site)))
     }
 }
 
@@ -161,7 +153,33 @@ struct BatchNormKernel {
     /// Those of the four inputs that have a value for each channel.
     strides: [isize; 4],
     activation: Activation,
+    parts: Vec<Part>,
+}
+
+/// An input that has some of the channels.
+struct Part {
+    input: usize,
+    first_channel: usize,
+    output_offset: isize,
     walk: Walk<4>,
+}
+
+impl BatchNormKernel {
+    fn new(norm: BatchNorm, site: &Site) -> Self {
+        let mut channels = 0;
+        let parts = Vec::from_iter(JoinedNorm::images(site.inputs).map(|input| {
+            let (image, first_channel) = (site.inputs[input], channels);
+            channels += image.shape()[1];
+            let mut per_channel = vec![1; image.rank() - 1];
+            per_channel[0] = image.shape()[1];
+            let per_channel = Layout::row_major(&per_channel);
+            let (output, output_offset) = site.output.slice(1, first_channel..channels);
+            let walk = Walk::new([&output, image.layout, &per_channel, &per_channel]);
+            Part { input, first_channel, output_offset, walk }
+        }));
+        let strides = [1, 2, 3, 4].map(|index| site.inputs[index].layout.strides[0]);
+        Self { norm, channels, strides, activation: site.activation, parts }
+    }
 }
 
 impl Kernel for BatchNormKernel {
@@ -190,12 +208,22 @@ impl Kernel for BatchNormKernel {
                 }
             }
         }
-        self.walk.in_parallel(io.context.pool(), |patch| {
-            let (factors, shifts) = lines();
-            let addresses = [io.output::<f32>().cast_const(), io.input(0), factors, shifts];
-            // SAFETY: the patch lies within the tensors, whose layouts were required to suit.
-            unsafe { io.context.cpu().run(Normalize(self.activation, (addresses, patch))) }
-        })
+        Walk::together(
+            io.context.pool(),
+            &self.parts,
+            |part| &part.walk,
+            |part, patch| {
+                let (factors, shifts) = lines();
+                let addresses = [
+                    io.output::<f32>().wrapping_offset(part.output_offset).cast_const(),
+                    io.input(part.input),
+                    factors.wrapping_add(part.first_channel),
+                    shifts.wrapping_add(part.first_channel),
+                ];
+                // SAFETY: the patch lies within the tensors, whose layouts were required to suit.
+                unsafe { io.context.cpu().run(Normalize(self.activation, (addresses, patch))) }
+            },
+        )
     }
 }
 

@@ -7,10 +7,12 @@ use std::fs;
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
+use lzma_rust2::{Lzma2Options, Lzma2Writer};
 
 use super::Result;
+
+/// How far back the packing looks. PTX repeats itself from kernel to kernel, beyond deflate's reach.
+const WINDOW_BYTES: u32 = 1 << 20;
 
 /// A kernel, as its module's PTX describes it.
 struct Entry {
@@ -31,16 +33,23 @@ pub fn write(out: &Path) -> Result<()> {
     for (module, path) in files("kernels/ptx", "ptx")?.iter().enumerate() {
         let ptx = fs::read_to_string(path)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let packed = out.join(format!("{name}.ptx.z"));
-        let mut encoder = ZlibEncoder::new(fs::File::create(&packed)?, Compression::best());
-        encoder.write_all(ptx.as_bytes())?;
-        encoder.finish()?;
+        let packed = out.join(format!("{name}.ptx.lzma2"));
+        fs::write(&packed, pack(&ptx)?)?;
         writeln!(code, "Module {{ name: {name:?}, packed: include_bytes!({packed:?}) }},")?;
         entries.extend(entries_of(&ptx, module)?);
     }
     code += "];\n";
+    writeln!(code, "pub(super) const WINDOW_BYTES: u32 = {WINDOW_BYTES};")?;
     code += &kernels(&entries)?;
     Ok(fs::write(out.join("kernels.rs"), code)?)
+}
+
+fn pack(ptx: &str) -> Result<Vec<u8>> {
+    let mut options = Lzma2Options::with_preset(6);
+    options.lzma_options.dict_size = WINDOW_BYTES;
+    let mut encoder = Lzma2Writer::new(Vec::new(), options);
+    encoder.write_all(ptx.as_bytes())?;
+    Ok(encoder.finish()?)
 }
 
 fn files(folder: &str, extension: &str) -> Result<Vec<PathBuf>> {

@@ -9,10 +9,10 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::{self, CUjit_option};
-use flate2::bufread::ZlibDecoder;
+use lzma_rust2::Lzma2Reader;
 
 use super::driver::driver;
-use super::kernels::{ENTRIES, MODULES};
+use super::kernels::{ENTRIES, MODULES, WINDOW_BYTES};
 use super::{Gpu, Stream};
 use crate::error::{Result, error};
 use crate::fork::Lock;
@@ -167,7 +167,7 @@ impl Loaded {
 
 fn load(module: &Module) -> Result<sys::CUmodule> {
     let mut ptx = Vec::new();
-    let unpacked = ZlibDecoder::new(module.packed).read_to_end(&mut ptx);
+    let unpacked = Lzma2Reader::new(module.packed, WINDOW_BYTES, None).read_to_end(&mut ptx);
     unpacked.map_err(|error| error!(Internal, "the PTX of {}: {error}", module.name))?;
     ptx.push(0);
 

@@ -185,7 +185,7 @@ def test_channels_are_shuffled_where_they_lie(groups):
 @pytest.mark.parametrize(("groups", "width"), [(3, 2), (9, 4), (13, 8), (2, 16)])
 def test_narrow_groups_share_a_vector(groups, width, stride):
     channels = groups * width
-    constants = {"w": normal(channels, width, 3, 3), "b": normal(channels)}
+    constants = {"w": normal(channels, width, 3, 3) / width, "b": normal(channels)}
     nodes = [
         node("Conv", ["x", "w", "b"], ["c"], group=groups, pads=[1] * 4, strides=[stride] * 2),
         node("Relu", ["c"], ["y"]),

@@ -52,15 +52,15 @@ unsafe fn copy_patch<const SIZE: usize>(patch: Patch<2>, target: *mut u8, source
         }
         return;
     }
-    if patch.column_strides[0] == 1 && patch.row_strides == [patch.columns as isize, 1] {
+    if SIZE == 4 && patch.column_strides[0] == 1 && patch.row_strides == [patch.columns as isize, 1]
+    {
+        let (target, source) = (target.cast(), source.cast());
         // SAFETY: as above.
         unsafe {
-            let (to, from) = (target.offset(patch.offsets[0]), source.offset(patch.offsets[1]));
-            let (to, from, stride) = (to.cast(), from.cast(), patch.column_strides[1]);
-            match (SIZE, patch.columns) {
-                (4, 2) => return interleave::<2>(to, from, stride, patch.rows),
-                (4, 3) => return interleave::<3>(to, from, stride, patch.rows),
-                (4, 4) => return interleave::<4>(to, from, stride, patch.rows),
+            match patch.columns {
+                2 => return interleave::<2>(patch, target, source),
+                3 => return interleave::<3>(patch, target, source),
+                4 => return interleave::<4>(patch, target, source),
                 _ => {}
             }
         }
@@ -87,21 +87,16 @@ unsafe fn copy_patch<const SIZE: usize>(patch: Patch<2>, target: *mut u8, source
     }
 }
 
-/// Takes an element from each of a few lines in turn, as a channel shuffle does. With their number
-/// known, the compiler uses vector shuffles.
-unsafe fn interleave<const LINES: usize>(
-    target: *mut u32,
-    source: *const u32,
-    line_stride: isize,
-    length: usize,
-) {
-    for index in 0..length {
-        for line in 0..LINES {
-            // SAFETY: the caller vouches for the lines, and for room for them all.
-            unsafe {
-                let element =
-                    source.offset(line as isize * line_stride).add(index).read_unaligned();
-                target.add(index * LINES + line).write_unaligned(element);
+/// Copies a patch whose columns are contiguous in the source and whose rows follow one another in
+/// the target, as in a channel shuffle. With `COLUMNS` known, the compiler uses vector shuffles.
+unsafe fn interleave<const COLUMNS: usize>(patch: Patch<2>, target: *mut u32, source: *const u32) {
+    // SAFETY: the caller vouches for the patch.
+    unsafe {
+        let (target, source) = (target.offset(patch.offsets[0]), source.offset(patch.offsets[1]));
+        for row in 0..patch.rows {
+            for column in 0..COLUMNS {
+                let element = source.offset(column as isize * patch.column_strides[1]).add(row);
+                target.add(row * COLUMNS + column).write_unaligned(element.read_unaligned());
             }
         }
     }

@@ -2,15 +2,6 @@
 
 use std::ops::Range;
 
-use proptest::test_runner::{Config, RngSeed};
-
-/// Settings for a property test that tries the same cases every time.
-pub fn seeded(cases: u32) -> Config {
-    // Emulation is some fifty times slower.
-    let cases = if cfg!(emulated) { cases.div_ceil(4) } else { cases };
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
-
 /// Bytes that touch an inaccessible page at one end, so that going past it crashes the test.
 pub struct Guarded {
     mapping: memmap2::MmapMut,

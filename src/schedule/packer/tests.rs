@@ -1,7 +1,6 @@
 use std::ops::Range;
 
 use fastrand::Rng;
-use proptest::{prop_assert, proptest};
 
 use super::*;
 
@@ -178,17 +177,15 @@ fn the_search_finds_layouts_that_waste_nothing() {
     assert!(greedy_misses >= 10);
 }
 
-proptest! {
-    #![proptest_config(crate::testing::seeded(60))]
-
-    #[test]
-    fn overlaps_never_make_the_arena_larger(count in 0..60_usize, seed: u64) {
-        let mut random = Rng::with_seed(seed);
+#[test]
+fn overlaps_never_make_the_arena_larger() {
+    let mut random = Rng::with_seed(4);
+    for count in (0..60).step_by(if cfg!(emulated) { 4 } else { 1 }) {
         let mut blocks = random_blocks(&mut random, count, 20, 5);
         blocks.sort_by_key(|block| block.times.start);
         let overlaps = random_overlaps(&mut random, &blocks);
         let (_, size) = checked(&blocks, &overlaps, Effort::Quick);
-        prop_assert!(size <= pack(&blocks, &[], Effort::Quick).1);
+        assert!(size <= pack(&blocks, &[], Effort::Quick).1);
     }
 }
 

@@ -154,6 +154,7 @@ emulator: $(CUDA_TOOLS)/ready
 USE_DRIVER = $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}")
 ifneq ($(GPU)$(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),)
 test-cuda: all build/test-venv/ready $(if $(GPU),,emulator)
+	$(USE_DRIVER) $(CARGO) test --locked --lib -- --ignored cuda::
 	$(USE_DRIVER) $(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/cuda
 else
 test-cuda:

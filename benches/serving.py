@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import statistics
 import subprocess
 import sys
 import time
@@ -92,19 +91,21 @@ def milliseconds(run: Run, feeds: Feeds) -> float:
 
 
 def report_first_runs(model: Path, arguments: argparse.Namespace, sizes: int = 40) -> None:
-    """Each size is met by several new sessions, whose least times shed the machine's noise."""
+    """Each size is met by several new sessions. The machine's speed drifts by more than a plan
+    costs, so a first run is compared only with the repeat that follows it, and medians are taken.
+    """
     rounds = []
-    for _ in range(3):
+    for _ in range(12):
         requests = Requests(arguments.side)
         run = ENGINES["Tenon"]()(model, arguments.threads, requests.largest())
         run(requests.largest())
         drawn = (requests.next() for _ in range(sizes))
         distinct = {feeds["x"].shape: feeds for feeds in drawn}.values()
         rounds.append([[milliseconds(run, feeds) for _ in range(2)] for feeds in distinct])
-    first, repeat = np.min(rounds, axis=0).T
-    margin = first - (1.1 * repeat + 2)
+    first, repeat = np.moveaxis(rounds, -1, 0)
+    margin = np.median(first - (1.1 * repeat + 2), axis=0)
     print(
-        f"A first run at a new size takes {statistics.median(first - repeat):.2f} ms more than a "
+        f"A first run at a new size takes {np.median(first - repeat):.2f} ms more than a "
         f"repeat (median). {sum(margin <= 0)} of {len(margin)} sizes are within 1.1x plus 2 ms; "
         f"the worst is {max(margin):+.2f} ms from that."
     )

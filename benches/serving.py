@@ -102,7 +102,7 @@ def report_first_runs(model: Path, arguments: argparse.Namespace, sizes: int = 4
         drawn = (requests.next() for _ in range(sizes))
         distinct = {feeds["x"].shape: feeds for feeds in drawn}.values()
         rounds.append([[milliseconds(run, feeds) for _ in range(2)] for feeds in distinct])
-    first, repeat = np.moveaxis(rounds, -1, 0)
+    first, repeat = np.moveaxis(np.array(rounds), -1, 0)
     margin = np.median(first - (1.1 * repeat + 2), axis=0)
     print(
         f"A first run at a new size takes {np.median(first - repeat):.2f} ms more than a "

@@ -17,14 +17,7 @@
 # make lint          check formatting, warnings and types
 # make header        bring include/tenon.h up to date
 # make operators     bring the table of docs/operators.md up to date
-# make bench-all     time each kind of work against its peers and its target; see ARGS=--help
-# make bench         time networks beside ONNX Runtime and OpenVINO; ARGS=... passes options
-# make bench-NAME    the others in docs/performance.md: conv, training, segments, scheduler, packer,
-#                    sampling, graphlearn, queue, edges and serving; all but scheduler take ARGS=...
-# make bench-aidge   time Aidge's schedulers on its CPU backend and on Tenon's; takes ARGS=...
-# make bench-gpu-network  time ResNet-50 on a GPU beside PyTorch; takes ARGS=...
-# make bench-gpu-conv  time convolutions on a GPU beside cuDNN; takes ARGS=...
-# make bench-gpu-sampling  time sampling and gather on a GPU; takes ARGS=...
+# make bench-all     time each kind of work against its peers; benches/Makefile lists the others
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
 # make wheel sdist   the Python packages, in DIST (dist)
 # make clean         remove all that was built; the demo's downloads stay
@@ -46,9 +39,7 @@ DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
-.PHONY: bench bench-conv bench-training bench-segments bench-scheduler bench-packer bench-sampling
-.PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-queue bench-edges bench-serving operators
-.PHONY: bench-aidge test-frameworks bench-graphlearn bench-all
+.PHONY: test-frameworks operators
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
@@ -187,93 +178,19 @@ header:
 operators:
 	TENON_UPDATE_OPERATORS=1 $(CARGO) test --locked --package tenon-rt --lib ops::manual
 
-bench: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
-
-bench-segments: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/segments.py $(ARGS)
-
-bench-serving: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/serving.py $(ARGS)
-
-bench-conv: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/convolution.py $(ARGS)
-
-bench-gpu-network: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_network.py $(ARGS)
-
-bench-gpu-conv: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_convolution.py $(ARGS)
-
-bench-gpu-sampling: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/gpu_sampling.py $(ARGS)
-
-bench-training: all build/bench-venv/ready
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/training.py $(ARGS)
-
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
 
-bench-queue: all build/graphlearn-venv/ready
-	$(USE_CHECKOUT) build/graphlearn-venv/bin/python benches/queues.py $(ARGS)
+include benches/Makefile
 
-bench-edges: all build/test-venv/ready
-	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
-
-bench-scheduler: all
-	@mkdir -p build
-	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude benches/scheduler.c -o build/bench-scheduler $(LDFLAGS) \
-	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
-	build/bench-scheduler
-
-bench-aidge: all build/aidge-venv/backend
-	$(USE_CHECKOUT) build/aidge-venv/bin/python benches/aidge_backend.py $(ARGS)
-
-build/aidge-venv/backend: build/aidge-venv/ready include/tenon.h \
-    $(wildcard bindings/aidge/*.py bindings/aidge/src/* bindings/aidge/aidge_backend_tenon/*.py)
-	$(@D)/bin/python -m pip install --disable-pip-version-check --no-deps ./bindings/aidge
-	@touch $@
-
-bench-packer: all build/test-venv/ready
-	$(USE_CHECKOUT) build/test-venv/bin/python benches/packer.py $(ARGS)
-
-# PyPI has no pyg-lib, so it comes from conda-forge, and is left out where there is no micromamba.
-PYG_PYTHON ?= $(if $(shell command -v micromamba),build/pyg-env/bin/python)
-bench-sampling: all build/sampling-venv/ready $(PYG_PYTHON)
-	$(USE_CHECKOUT) build/sampling-venv/bin/python benches/sampling/race.py \
-	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
-
-# A peer that cannot be installed costs only its rows.
-bench-all: all build/bench-venv/ready
-	-@$(MAKE) --silent --keep-going build/bench-venv/ncnn-ready build/sampling-venv/ready $(PYG_PYTHON)
-	$(USE_CHECKOUT) build/bench-venv/bin/python benches/table.py \
-	    --dgl build/sampling-venv/bin/python --pyg "$(PYG_PYTHON)" $(ARGS)
-
-build/bench-venv/ncnn-ready: benches/ncnn-requirements.txt build/bench-venv/ready
-	$(@D)/bin/python -m pip install --disable-pip-version-check --requirement $<
-	@touch $@
-
-bench-graphlearn: all build/frameworks-venv/ready build/graphlearn-venv/ready
-	$(USE_CHECKOUT) build/frameworks-venv/bin/python benches/sampling/graphlearn.py \
-	    --native build/graphlearn-venv/bin/python $(ARGS)
-
-build/pyg-env/bin/python:
-	micromamba create --yes --prefix "$(CURDIR)/build/pyg-env" --channel conda-forge \
-	    python=3.11 'pyg-lib=0.4.0=cpu*' 'pytorch=2.7.1=cpu*' numpy
-
-build/sampling-venv/ready: benches/sampling/requirements.txt
-build/aidge-venv/ready: benches/aidge-requirements.txt
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
 build/package-venv/ready: packaging/requirements.txt
-build/graphlearn-venv/ready: benches/graphlearn-requirements.txt
 build/frameworks-venv/ready: tests/frameworks/requirements.txt
 build/test-venv/ready: tests/python/requirements.txt
-build/bench-venv/ready: benches/requirements.txt
 $(CUDA_TOOLS)/ready: kernels/requirements.txt
-$(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/frameworks-venv/ready \
-build/package-venv/ready build/aidge-venv/ready \
-build/test-venv/ready build/bench-venv/ready build/graphlearn-venv/ready build/sampling-venv/ready:
+$(CUDA_TOOLS)/ready build/paddle2-venv/ready build/paddle3-venv/ready build/package-venv/ready \
+build/frameworks-venv/ready build/test-venv/ready $(BENCH_ENVIRONMENTS):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m $(PIP_INSTALL) $^
 	@touch $@

@@ -72,6 +72,19 @@ def test_it_is_too_late_once_glt_is_imported(tmp_path):
     assert "before importing it" in refusal(tmp_path, {}, "import graphlearn_torch\n")
 
 
+@pytest.mark.parametrize("call", ["CPUInducer(4)", "SampleQueue(2, 4096).send({})"])
+def test_the_native_names_say_that_they_need_pytorch(call):
+    program = f"""
+import sys, tenon.compat.graphlearn
+sys.modules["torch"] = None
+try:
+    tenon.compat.graphlearn.{call}
+except ImportError as error:
+    print(error)
+"""
+    assert output_of(program) == "torch is not installed; run: pip install 'torch>=2.3'"
+
+
 def test_importing_tenon_imports_no_framework():
     imported = output_of("import sys, tenon.compat.graphlearn; print(*sys.modules)").split()
     assert "tenon" in imported and not set(imported) & {*SUPPORTED, "torch_sparse"}

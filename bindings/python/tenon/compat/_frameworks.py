@@ -56,10 +56,19 @@ def require(*frameworks: Framework) -> None:
         )
 
 
+def import_torch() -> Any:
+    """PyTorch, of any version. Calls are frequent, so only a failed import looks for the cause."""
+    try:
+        return importlib.import_module(TORCH.module)
+    except ModuleNotFoundError:
+        require(TORCH)
+        raise
+
+
 def import_torch_geometric() -> Any:
     """PyG, even under a PyTorch that has no TorchScript."""
     require(TORCH, TORCH_GEOMETRIC)
-    with _optional_torchscript(importlib.import_module("torch")):
+    with _optional_torchscript(import_torch()):
         return importlib.import_module("torch_geometric")
 
 

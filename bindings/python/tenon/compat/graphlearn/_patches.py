@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import importlib
 import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
+
+from .._frameworks import import_torch
 
 # The arguments of `torch.device` in the defaults of GLT's loaders and of its sampler.
 _FIRST_GPU = [(0,), ("cuda", 0)]
@@ -32,7 +33,7 @@ def default_devices() -> contextlib.AbstractContextManager[Any]:
 
     They cannot be changed afterwards: a PyTorch built without CUDA raises on `torch.device(0)`.
     """
-    torch = importlib.import_module("torch")
+    torch = import_torch()
     if _has_gpu(torch):
         return contextlib.nullcontext()
 
@@ -49,7 +50,7 @@ def default_devices() -> contextlib.AbstractContextManager[Any]:
 
 
 def apply(glt: Any) -> None:
-    torch = importlib.import_module("torch")
+    torch = import_torch()
     if not _has_gpu(torch):
         for name, defaults in _CPU_DEFAULTS.items():
             _set_defaults(operator.attrgetter(name)(glt), defaults)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Mapping
 from typing import Any
 
 from ... import _arguments, _dtypes, _packed, _queue
 from ..._current_device import cuda_current_device, cuda_device_count
 from ..._errors import InvalidArgumentError, TimedOutError
+from .._frameworks import import_torch
 
 # A dtype that Tenon lacks travels as bytes, with this and the dtype's name after the tensor's own.
 _DTYPE_MARK = "\x1ftorch."
@@ -27,7 +27,7 @@ class _Torch:
     """Takes torch's tensors to the queue and back."""
 
     def __init__(self) -> None:
-        torch = self.torch = importlib.import_module("torch")
+        torch = self.torch = import_torch()
         names = _dtypes.NAMES.items()
         self.codes = {getattr(torch, name): code for code, name in names if hasattr(torch, name)}
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import importlib
-
 from ..._csr import Csr
+from .._frameworks import import_torch
 from ._torch import TorchTensor, glt_errors
 
 
@@ -36,7 +35,7 @@ class SparseTensor:
         value: TorchTensor,
         sparse_sizes: tuple[int, int],
     ) -> None:
-        torch, (rows, columns) = importlib.import_module("torch"), sparse_sizes
+        torch, (rows, columns) = import_torch(), sparse_sizes
         csr = Csr.from_edges(
             row.cpu(),
             col.cpu(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..._csr import Csr
 from ..._current_device import cuda_current_device
 from ..._errors import InvalidArgumentError
 from ..._tensor import Tensor
+from .._frameworks import import_torch
 
 TorchTensor = Any
 
@@ -37,13 +37,13 @@ def glt_errors() -> Iterator[None]:
 def to_torch(array: NDArray[Any] | Tensor | None) -> TorchTensor:
     if array is None:
         return None
-    torch = importlib.import_module("torch")
+    torch = import_torch()
     return torch.from_dlpack(array) if isinstance(array, Tensor) else torch.from_numpy(array)
 
 
 def cpu_context() -> Context:
     """As many threads as PyTorch has now, which GLT and PyTorch lower in their workers."""
-    return _context_of(importlib.import_module("torch").get_num_threads())
+    return _context_of(import_torch().get_num_threads())
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import weakref
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from ..._current_device import cuda_can_access_peer
 from ..._errors import InvalidArgumentError, UnsupportedError
 from ..._features import FeatureTable
 from ..._tensor import Tensor
+from .._frameworks import import_torch
 from ._torch import RefusedError, TorchTensor, glt_errors, gpu_context, to_torch
 
 _HOST = -1
@@ -52,7 +52,7 @@ class UnifiedTensor:
 
     def __init__(self, device: int, dtype: Any, /) -> None:
         self._context, self._device, self._dtype = gpu_context(device), device, dtype
-        self._torch = importlib.import_module("torch")
+        self._torch = import_torch()
         if str(dtype).startswith("torch.q"):
             raise UnsupportedError(f"dtype is {dtype}; expected one that is not quantised")
         self._parts: list[_Part] = []

@@ -69,7 +69,17 @@ impl Timeline {
     pub fn impose_on(&self, program: &mut Program) {
         let origin = |entry: &Entry| entry.node.map(|node| Origin { node, run: entry.run });
         let places: HashMap<_, _> = self.entries.iter().map(origin).zip(0_usize..).collect();
-        sort::by_key(&mut program.operations, |operation| places[&operation.origin]);
+        let mut times = Vec::from_iter(program.operations.iter().map(|it| places[&it.origin]));
+        // A pass may have an operation read from one whose node comes later.
+        let producers = program.producers();
+        for (index, operation) in program.operations.iter().enumerate().rev() {
+            for maker in operation.inputs.iter().flatten().filter_map(|&value| producers[value]) {
+                times[maker] = times[maker].min(times[index]);
+            }
+        }
+        let mut order = Vec::from_iter(0..times.len());
+        sort::by_key(&mut order, |&index| times[index]);
+        program.reorder(&order);
     }
 }
 

@@ -129,6 +129,37 @@ def test_a_clip_works_in_place_with_fusion_off():
     np.testing.assert_array_equal(scheduler.forward({"x": X})["y"], np.minimum(X, 0))
 
 
+@pytest.mark.parametrize("order", ["earliest", "latest"])
+def test_a_pass_may_move_a_pooling_before_its_convolution(order):
+    graph = tenon.Graph()
+    graph.add_input("x", "float32", (1, 4, 4, 4))
+    graph.add_constant("w", np.ones((2, 4, 1, 1), np.float32))
+    graph.add_node("Conv", ["x", "w"], ["c"])
+    graph.add_node("AveragePool", ["c"], ["y"], kernel_shape=[2, 2], strides=[2, 2])
+    graph.add_output("y")
+    x = np.arange(64, dtype=np.float32).reshape(1, 4, 4, 4)
+    means = x.sum(1).reshape(2, 2, 2, 2).mean((1, 3))
+    y = tenon.Scheduler(graph, order=order).forward({"x": x})["y"]
+    np.testing.assert_array_equal(y, [[means, means]])
+
+
+@pytest.mark.parametrize("order", ["earliest", "latest"])
+def test_a_pass_may_share_an_operation_between_two_nodes(order):
+    graph = tenon.Graph()
+    graph.add_input("x", "int8", (8,))
+    graph.add_constant("zero", np.int8(1))
+    for name, scale in [("a", 0.5), ("b", 0.25)]:
+        graph.add_constant(f"{name} scale", np.float32(scale))
+        graph.add_node("DequantizeLinear", ["x", f"{name} scale", "zero"], [name])
+    graph.add_node("Softmax", ["b"], ["c"])
+    graph.add_node("Add", ["c", "a"], ["y"])
+    graph.add_output("y")
+    x = np.arange(-4, 4, dtype=np.int8)
+    powers = np.exp((x - 1) * 0.25)
+    y = tenon.Scheduler(graph, order=order).forward({"x": x})["y"]
+    np.testing.assert_allclose(y, powers / powers.sum() + (x - 1) * 0.5, rtol=1e-5)
+
+
 def test_shapes_can_be_kept():
     scheduler = tenon.Scheduler(diamond())
     scheduler.forward({"x": X})

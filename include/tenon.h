@@ -72,6 +72,10 @@
 //     reserved. An int32_t switch is on if it is not 0, and starts off unless its comment says
 //     otherwise.
 //
+// Floating point.  Calls compute in the default mode, whatever rounding, traps or flushing of
+//     subnormals the thread has set, and then put the thread's mode back. Callbacks run in the
+//     default mode too.
+//
 // Callbacks.  They may be called on any thread, and on several at once. They must return: no C++
 //     exception or longjmp may leave one.
 

@@ -25,6 +25,7 @@ mod edges;
 mod features;
 mod ffi;
 mod files;
+mod float_mode;
 mod graph;
 mod host;
 mod inducer;

@@ -5,6 +5,7 @@ use std::ffi::{CString, c_char};
 use std::ptr;
 
 use super::ffi;
+use super::float_mode::DefaultMode;
 use crate::error::{Error, ErrorKind, Result};
 use crate::panic;
 
@@ -56,6 +57,7 @@ thread_local! {
 
 /// Runs the body of an entry point. An error or a panic becomes a status and the thread's message.
 pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> tenon_status {
+    let _mode = DefaultMode::enter();
     panic::catch(body).map_or_else(record, |()| TENON_OK)
 }
 

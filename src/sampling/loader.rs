@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use super::gather::FeatureTable;
 use super::hetero::entry_name;
@@ -15,7 +15,7 @@ use super::random::{Key, Ticket};
 use super::sampler::{NeighborSampler, Seeds};
 use super::support::{elements_mut, filled};
 use crate::context::Context;
-use crate::device::cpu::MAX_THREADS;
+use crate::device::cpu::{MAX_THREADS, spawn};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{DType, Tensor, TensorMap};
 use crate::{fork, panic};
@@ -262,9 +262,8 @@ impl Crew {
                 let _ =
                     (first + worker..end).step_by(count).try_for_each(|at| sender.send(make(at)));
             };
-            let thread = thread::Builder::new().name(format!("tenon-loader-{worker}")).spawn(work);
-            let thread =
-                thread.map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
+            let thread = spawn(format!("tenon-loader-{worker}"), work)
+                .map_err(|cause| error!(OutOfMemory, "cannot start a thread: {cause}"))?;
             crew.workers.push((receiver, thread));
         }
         Ok(crew)

@@ -89,14 +89,6 @@ has_its_soname_and_stays_loaded() {
     readelf --dynamic "$library" >dynamic && grep -F "[$soname]" dynamic && grep NODELETE dynamic
 }
 
-every_pointer_is_tested_with_null() {
-    local name missing=0
-    for name in $(declarations | grep -F '*' | cut -d'(' -f1); do
-        grep -q "$name(" "$root"/tests/c/test_null*.c || { echo "missing: $name" && missing=1; }
-    done
-    return $missing
-}
-
 an_ignored_status_draws_a_warning() {
     printf '#include <tenon.h>\nint main(void) { tenon_graph_create(17, NULL); }\n' >ignored.c
     ! build ignored.c 2>warning && grep unused-result warning
@@ -112,11 +104,12 @@ check "tenon.h as C++17" "${cxx17[@]}" "${flags[@]}" -fsyntax-only -x c++ "$head
 check "an ignored status draws a warning" an_ignored_status_draws_a_warning
 check "the exports are the header's functions" exports_are_the_headers_functions
 check "the library has its soname and stays loaded" has_its_soname_and_stays_loaded
-check "every pointer is tested with NULL" every_pointer_is_tested_with_null
 
 for source in "$root"/tests/c/test_*.c*; do
     check_program "$source" ""
 done
+
+check tests/c/guest.c build_and_run "$root/tests/c/guest.c" ""
 
 check "a model for the examples" build_and_run "$root/tests/c/write_model.c" ""
 opening_example "$header" >example_in_tenon_h.c

@@ -5,11 +5,13 @@ pub(crate) mod halves;
 mod isa;
 mod pool;
 pub(crate) mod simd;
+mod spawn;
 mod workers;
 
 pub use isa::Isa;
 pub use pool::HostPool;
 pub(crate) use pool::{MAX_THREADS, Shared, ThreadPool, share};
+pub(crate) use spawn::spawn;
 
 /// Bytes in a cache line of the x86-64 and Arm server cores that the kernels are tuned for.
 pub(crate) const CACHE_LINE: usize = 64;

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use super::spawn;
 use crate::fork::{self, Lock};
 use crate::log::log;
 
@@ -85,8 +86,7 @@ impl Crew {
         let mut threads = Vec::new();
         for slot in 1..=count {
             let board = board.clone();
-            let builder = thread::Builder::new().name(format!("tenon-{slot}"));
-            match builder.spawn(move || board.serve(slot)) {
+            match spawn(format!("tenon-{slot}"), move || board.serve(slot)) {
                 Ok(thread) => threads.push(thread),
                 Err(error) => {
                     log!(Warning, "running on {slot} of {} threads: {error}", count + 1);

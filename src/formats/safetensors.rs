@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::contents::{Contents, Stored, parse_file};
 use super::signature::Format;
-use super::{Access, output};
+use super::{Access, footprint, output};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::sort;
@@ -62,6 +62,7 @@ fn parse_header(file: &[u8]) -> Result<(Metadata, &[u8])> {
          {MAX_HEADER_BYTES}"
     );
     let (text, data) = rest.split_at_checked(length).ok_or_else(truncated)?;
+    footprint::check_json(text)?;
     let header: Metadata = serde_json::from_slice(text)
         .map_err(|cause| error!(InvalidData, "its safetensors header is damaged: {cause}"))?;
     let (needed, found) = (header.data_len(), data.len());

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::contents::{open_file, unreadable};
-use super::output;
+use super::{footprint, output};
 use crate::error::{Result, ensure, error};
 use crate::tensor::{MAX_RANK, element_count};
 
@@ -44,6 +44,7 @@ pub fn load(path: &Path) -> Result<Vec<ShapeRange>> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Vec<ShapeRange>> {
+    footprint::check_json(bytes)?;
     // Some editors put a byte order mark first.
     let file: Value = serde_json::from_slice(bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes))
         .map_err(|cause| {

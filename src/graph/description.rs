@@ -15,6 +15,9 @@ pub const OPSETS: RangeInclusive<i64> = 7..=29;
 
 /// How deep graphs may lie within nodes. Each level takes some of the stack.
 const MAX_NESTING: usize = 32;
+/// The most nodes that a graph may have, with those of the graphs within it. Large language models
+/// have some tens of thousands.
+const MAX_NODES: usize = 1 << 20;
 
 /// What is known of a graph's input or output before it runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,6 +119,8 @@ pub struct Graph {
     output_names: HashSet<String>,
     /// How many levels of graphs lie within it.
     nesting: usize,
+    /// Its nodes and theirs. Nodes may share a graph, so a few can stand for very many.
+    total_nodes: usize,
 }
 
 impl Graph {
@@ -127,7 +132,7 @@ impl Graph {
             Unsupported,
             "opset {opset} is not supported; expected {oldest} to {newest}"
         );
-        let (inputs, outputs, constants, nodes, metadata, defined, output_names, nesting) =
+        let (inputs, outputs, constants, nodes, metadata, defined, output_names) =
             Default::default();
         Ok(Self {
             opset,
@@ -138,7 +143,8 @@ impl Graph {
             metadata,
             defined,
             output_names,
-            nesting,
+            nesting: 0,
+            total_nodes: 0,
         })
     }
 
@@ -188,9 +194,12 @@ impl Graph {
         }
         let nesting = node.graphs().map(|graph| graph.nesting + 1).fold(self.nesting, usize::max);
         ensure!(nesting <= MAX_NESTING, Unsupported, "graphs are nested over {MAX_NESTING} deep");
+        let total_nodes =
+            self.total_nodes + 1 + node.graphs().map(|graph| graph.total_nodes).sum::<usize>();
+        ensure!(total_nodes <= MAX_NODES, Unsupported, "the graph has over {MAX_NODES} nodes");
         let named = node.outputs.iter().map(String::as_str).filter(|name| !name.is_empty());
         self.define(&Vec::from_iter(named))?;
-        self.nesting = nesting;
+        (self.nesting, self.total_nodes) = (nesting, total_nodes);
         self.nodes.push(node);
         Ok(())
     }

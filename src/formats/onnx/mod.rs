@@ -19,9 +19,9 @@ use prost::Message;
 use self::external::ExternalFiles;
 use self::proto::attribute_type;
 use self::tensors::TensorReader;
-use super::Access;
 use super::contents::{Contents, parse_file};
 use super::signature::Format;
+use super::{Access, footprint};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::graph::{Graph, Node, ValueInfo};
@@ -48,6 +48,7 @@ fn read_model(mut tensors: TensorReader<'_>) -> Result<Graph> {
     let damaged = |cause: &dyn std::fmt::Display| {
         error!(InvalidData, "it is truncated, damaged or not an ONNX model: {cause}")
     };
+    footprint::check_message(tensors.model.bytes(), &proto::MODEL)?;
     let model = proto::Model::decode(tensors.model.bytes().clone()).map_err(|e| damaged(&e))?;
     let mut source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
     functions::inline(&mut source, &model.functions)?;

@@ -3,6 +3,47 @@
 use bytes::Bytes;
 use prost::Message;
 
+use crate::formats::footprint::{INTEGERS, Schema, VERBATIM};
+
+/// The tags here are those of the structs below.
+pub static MODEL: Schema = Schema {
+    messages: &[(7, &GRAPH), (8, &OPERATOR_SET), (14, &Schema::of::<Property>()), (25, &FUNCTION)],
+    ..Schema::of::<Model>()
+};
+static OPERATOR_SET: Schema = Schema::of::<OperatorSet>();
+static FUNCTION: Schema = Schema {
+    messages: &[(7, &NODE), (9, &OPERATOR_SET), (11, &ATTRIBUTE)],
+    ..Schema::of::<Function>()
+};
+static GRAPH: Schema = Schema {
+    messages: &[(1, &NODE), (5, &TENSOR), (11, &VALUE_INFO), (12, &VALUE_INFO)],
+    ..Schema::of::<Graph>()
+};
+static NODE: Schema = Schema {
+    bytes: size_of::<Node>(),
+    messages: &[(5, &ATTRIBUTE)],
+    lists: &[(1, VERBATIM), (2, VERBATIM), (3, VERBATIM), (4, VERBATIM)],
+};
+static ATTRIBUTE: Schema = Schema {
+    bytes: size_of::<Attribute>(),
+    messages: &[(5, &TENSOR), (6, &GRAPH)],
+    lists: &[(7, VERBATIM), (8, INTEGERS)],
+};
+static TENSOR: Schema = Schema {
+    bytes: size_of::<Tensor>(),
+    messages: &[(13, &Schema::of::<Entry>())],
+    lists: &[
+        (1, INTEGERS),
+        (4, VERBATIM),
+        (5, INTEGERS),
+        (7, INTEGERS),
+        (10, VERBATIM),
+        (11, INTEGERS),
+    ],
+};
+/// Its type is taken for a list, since an axis of two bytes becomes sixteen.
+static VALUE_INFO: Schema = Schema { lists: &[(2, INTEGERS)], ..Schema::of::<ValueInfo>() };
+
 #[derive(Clone, Message)]
 pub struct Model {
     #[prost(int64, tag = "1")]

@@ -9,11 +9,13 @@ use serde_json::Value;
 
 use super::program::{self, Dialect, Operation, Output, Program, Setting, Slot, damaged};
 use crate::error::{Result, ensure};
+use crate::formats::footprint;
 use crate::graph::ValueInfo;
 use crate::sort;
 use crate::tensor::Scalar;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
+    footprint::check_json(bytes)?;
     let file: Value = serde_json::from_slice(bytes).map_err(damaged)?;
     ensure!(file["base_code"]["magic"] == "pir", InvalidData, "it is JSON, but not a Paddle model");
     let operations = file["program"]["regions"][0]["blocks"][0]["ops"].as_array();

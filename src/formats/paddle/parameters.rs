@@ -6,6 +6,7 @@ use super::program::{self, Program};
 use super::proto;
 use crate::error::{Result, ensure, error};
 use crate::formats::contents::{Contents, Stored};
+use crate::formats::footprint;
 use crate::graph::{Graph, ValueInfo};
 use crate::sort;
 use crate::tensor::{Layout, checked_shape};
@@ -47,7 +48,9 @@ impl<'a> Records<'a> {
         }
         self.version()?;
         let size = self.integer(4)?;
-        let header = proto::Tensor::decode(self.take(size)?)
+        let header = self.take(size)?;
+        footprint::check_message(header, &proto::TENSOR)?;
+        let header = proto::Tensor::decode(header)
             .map_err(|cause| error!(InvalidData, "its header is damaged: {cause}"))?;
         let dtype = program::dtype_of_code(header.dtype).ok_or_else(|| {
             error!(Unsupported, "its dtype is Paddle's type {}, which Tenon lacks", header.dtype)

@@ -5,11 +5,13 @@ use prost::Message;
 use super::program::{self, Dialect, Operation, Output, Program, Setting, Slot, damaged};
 use super::proto;
 use crate::error::Result;
+use crate::formats::footprint;
 use crate::graph::ValueInfo;
 use crate::sort;
 use crate::tensor::Scalar;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
+    footprint::check_message(bytes, &proto::PROGRAM)?;
     let proto::Program { blocks, version } = Message::decode(bytes).map_err(damaged)?;
     // The others are the bodies of branches and loops.
     let block = blocks.into_iter().next().ok_or_else(|| damaged("it has no block"))?;

@@ -2,6 +2,26 @@
 
 use prost::Message;
 
+use crate::formats::footprint::{INTEGERS, Schema, VERBATIM};
+
+/// The tags here are those of the structs below.
+pub static PROGRAM: Schema = Schema { messages: &[(1, &BLOCK)], ..Schema::of::<Program>() };
+static BLOCK: Schema =
+    Schema { messages: &[(3, &VARIABLE), (4, &OPERATION)], ..Schema::of::<Block>() };
+static VARIABLE: Schema =
+    Schema { lists: &[(1, VERBATIM), (2, INTEGERS)], ..Schema::of::<Variable>() };
+pub static TENSOR: Schema = Schema { lists: &[(2, INTEGERS)], ..Schema::of::<Tensor>() };
+static OPERATION: Schema =
+    Schema { messages: &[(1, &SLOT), (2, &SLOT), (4, &ATTRIBUTE)], ..Schema::of::<Operation>() };
+static SLOT: Schema = Schema { lists: &[(2, VERBATIM)], ..Schema::of::<Slot>() };
+static ATTRIBUTE: Schema = Schema {
+    bytes: size_of::<Attribute>(),
+    messages: &[(20, &Schema::of::<Scalar>()), (21, &Schema::of::<Scalar>())],
+    lists: &[(6, SETTING), (7, SETTING / 4), (11, SETTING), (15, SETTING), (16, SETTING / 8)],
+};
+/// What each number of an attribute becomes.
+const SETTING: usize = size_of::<crate::tensor::Scalar>();
+
 #[derive(Clone, Message)]
 pub struct Program {
     #[prost(message, repeated, tag = "1")]

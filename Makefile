@@ -6,6 +6,7 @@
 # make test-frameworks  the real frameworks on Tenon; ARGS='-m quick' runs the part that takes seconds
 # make test-crate    package the crate, and compile a program against the unpacked copy
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
+# make test-soak     serve, train, sample and send for 20 minutes, and check that nothing grows
 # make test-languages  the Go, Node and Java examples, each if its toolchain is there
 # make toolchains    install Go, a JDK and clang-format from conda-forge in build/, for those tests
 # make test-pythons  install the wheel for the oldest and the newest Python, from conda-forge
@@ -15,7 +16,7 @@
 # make ptx           compile kernels/*.cu to the committed PTX
 # make check-ptx     check that the PTX is fresh, and assembles with no spills
 # make lint          check formatting, warnings and types
-# make header        bring include/tenon.h up to date
+# make header        bring include/tenon.h, its ABI baseline and its reference up to date
 # make operators     bring the table of docs/operators.md up to date
 # make bench-all     time each kind of work against its peers; benches/Makefile lists the others
 # make install       takes PREFIX (/usr/local), LIBDIR (PREFIX/lib) and DESTDIR
@@ -39,7 +40,7 @@ DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
-.PHONY: test-frameworks operators
+.PHONY: test-frameworks test-soak operators
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
@@ -95,7 +96,7 @@ test-c: all
 	tests/c/run.sh "$(RELEASE)"
 
 test-python: all $(DEMO_PROGRAMS) build/test-venv/ready build/package-venv/ready
-	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/make
+	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/ffi tests/make
 
 # PyPI's PyTorch brings 5 GB of CUDA libraries. CPU_TORCH=1 takes conda-forge's, which has none,
 # and leaves Aidge out.
@@ -172,14 +173,19 @@ lint: build/test-venv/ready
 	build/test-venv/bin/python -m ruff check
 	build/test-venv/bin/python -m mypy
 
-header:
+header: build/test-venv/ready
 	TENON_UPDATE_HEADER=1 $(CARGO) test --locked --package tenon-rt --test header
+	build/test-venv/bin/python tools/abi.py
+	build/test-venv/bin/python tools/c_reference.py
 
 operators:
 	TENON_UPDATE_OPERATORS=1 $(CARGO) test --locked --package tenon-rt --lib ops::manual
 
 test-kills: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/queue_kills.py $(ARGS)
+
+test-soak: all build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/soak.py $(ARGS)
 
 include benches/Makefile
 

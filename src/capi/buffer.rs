@@ -9,7 +9,6 @@ use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
-use crate::error::ensure;
 use crate::tensor::{BufferOptions, ResizableBuffer};
 
 /// Host memory with a size in bytes, and a capacity that is no less. The contents stay for as long
@@ -62,8 +61,7 @@ pub unsafe extern "C" fn tenon_buffer_create(
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
             (out, context::anywhere(context)?, given, policy::read_optional(given.buffer_policy)?)
         };
-        let reserved = given.reserved;
-        ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
+        sized::ensure_unreserved(given.reserved, "options")?;
         let options = BufferOptions { buffer_policy, delay_shrinking: given.delay_shrinking != 0 };
         out.give(tenon_buffer(ResizableBuffer::new(&context, &options)?));
         Ok(())

@@ -10,7 +10,7 @@ use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use crate::device::CudaStream;
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::{Context, ContextOptions};
 
 /// A device with its threads and allocator, which any number of sessions may share. Most programs
@@ -90,8 +90,7 @@ pub unsafe extern "C" fn tenon_context_create(
             let pool = sized::read_optional(given.thread_pool, "thread_pool")?;
             (out, given, pool, sized::read_optional(given.allocator, "allocator")?)
         };
-        let reserved = given.reserved;
-        ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
+        sized::ensure_unreserved(given.reserved, "options")?;
         let pool = pool.map(ForeignPool::new).transpose()?;
         let allocator = allocator.map(ForeignAllocator::new).transpose()?;
         let context = Context::new(ContextOptions {

@@ -4,7 +4,7 @@ use super::conv_problem::{self, TENON_CONV_OPERATOR_FPROP, tenon_conv_operator};
 use super::dtype::{self, TENON_DTYPE_F32, TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::sized::{self, Growable};
 use crate::conv::{Algorithm, AxisOrder, PlanOptions, SplitK, StrideSupport};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail};
 
 /// How a plan walks its input. docs/convolution.md gives the limits of each.
 pub type tenon_conv_algorithm = i32;
@@ -121,8 +121,7 @@ pub unsafe extern "C" fn tenon_conv_options_init(
 pub(super) unsafe fn read(options: *const tenon_conv_options) -> Result<PlanOptions> {
     // SAFETY: the caller vouches for the pointer.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
-    let reserved = given.reserved;
-    ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
+    sized::ensure_unreserved(given.reserved, "options")?;
     let output_dtype = Some(given.output_dtype).filter(|&code| code != TENON_DTYPE_UNKNOWN);
     let output_dtype = output_dtype.map(dtype::dtype).transpose();
     Ok(PlanOptions {

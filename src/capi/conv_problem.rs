@@ -14,7 +14,7 @@ use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use crate::conv::{Mode, Operand, Operator, Problem};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, error};
 
 /// What is computed: the output, or the gradient of the image or of the filter.
 pub type tenon_conv_operator = i32;
@@ -176,8 +176,7 @@ pub unsafe extern "C" fn tenon_conv_problem_element_count(
 pub(super) unsafe fn read(problem: *const tenon_conv_problem) -> Result<Problem> {
     // SAFETY: the caller vouches for the pointer.
     let given = unsafe { sized::read(problem, "problem") }?;
-    let reserved = given.reserved;
-    ensure!(reserved == 0, InvalidArgument, "problem->reserved is {reserved}; expected 0");
+    sized::ensure_unreserved(given.reserved, "problem")?;
     macro_rules! size {
         ($field:ident) => {
             unsigned(given.$field, stringify!($field))?

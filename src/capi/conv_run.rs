@@ -124,8 +124,7 @@ pub unsafe extern "C" fn tenon_conv_plan_run_into(
 unsafe fn read<'a>(arguments: *const tenon_conv_arguments) -> Result<Arguments<'a>> {
     // SAFETY: the caller vouches for the pointer.
     let given = unsafe { sized::read(arguments, "arguments") }?;
-    let reserved = given.reserved;
-    ensure!(reserved == 0, InvalidArgument, "arguments->reserved is {reserved}; expected 0");
+    sized::ensure_unreserved(given.reserved, "arguments")?;
     // SAFETY: the caller vouches for the pointers in the struct too.
     let tensor =
         |handle: *const tenon_tensor, name| Ok(&unsafe { ffi::borrow_anywhere(handle, name) }?.0);

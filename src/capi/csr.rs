@@ -16,7 +16,7 @@ use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::tensor::tenon_tensor;
 use super::tensor_map::tenon_tensor_map;
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail};
 use crate::formats;
 use crate::sampling::{BuildOptions, Csr, CsrMode, CsrOptions, EdgeData};
 use crate::tensor::Tensor;
@@ -327,7 +327,7 @@ pub unsafe extern "C" fn tenon_csr_arrays(
 unsafe fn build_options(options: *const tenon_csr_build_options) -> Result<BuildOptions> {
     // SAFETY: the caller vouches for the struct.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
-    ensure_unreserved(given.reserved)?;
+    sized::ensure_unreserved(given.reserved, "options")?;
     let has_dtype = given.index_dtype != TENON_DTYPE_UNKNOWN;
     Ok(BuildOptions {
         // SAFETY: the caller vouches for the struct's handles.
@@ -380,10 +380,4 @@ pub(super) fn optional_count(count: i64, name: &str) -> Result<Option<usize>> {
         0.. => Ok(Some(count as usize)),
         _ => bail!(InvalidArgument, "{name} is {count}; expected 0 or more, or TENON_AUTO"),
     }
-}
-
-/// A later version may give the field a meaning, which this one must not ignore.
-pub(super) fn ensure_unreserved(reserved: i32) -> Result<()> {
-    ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
-    Ok(())
 }

@@ -1,6 +1,5 @@
 //! Optimisers
 
-use super::csr::ensure_unreserved;
 use super::ffi;
 use super::scheduler::tenon_scheduler;
 use super::sized::{self, Growable};
@@ -117,7 +116,7 @@ pub unsafe extern "C" fn tenon_optimizer_create_sgd(
             let out = ffi::out_handle(out_optimizer, "out_optimizer")?;
             (out, sized::read_optional(options, "options")?.unwrap_or_default())
         };
-        ensure_unreserved(given.reserved)?;
+        sized::ensure_unreserved(given.reserved, "options")?;
         let tenon_sgd_options { learning_rate, momentum, weight_decay, .. } = given;
         let nesterov = given.nesterov != 0;
         let options = SgdOptions { learning_rate, momentum, weight_decay, nesterov };
@@ -138,7 +137,7 @@ pub unsafe extern "C" fn tenon_optimizer_create_adam(
             let out = ffi::out_handle(out_optimizer, "out_optimizer")?;
             (out, sized::read_optional(options, "options")?.unwrap_or_default())
         };
-        ensure_unreserved(given.reserved)?;
+        sized::ensure_unreserved(given.reserved, "options")?;
         let tenon_adam_options { learning_rate, beta1, beta2, epsilon, weight_decay, .. } = given;
         let decoupled_decay = given.decoupled_decay != 0;
         let options =

@@ -8,7 +8,7 @@
 
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::memory::BufferPolicy;
 
 /// How buffers grow and shrink. `_init` gives the built-in values, whatever the process's default.
@@ -110,8 +110,7 @@ pub unsafe extern "C" fn tenon_process_apply_buffer_policy(
 unsafe fn read(given: *const tenon_buffer_policy, name: &str) -> Result<BufferPolicy> {
     // SAFETY: the caller vouches for the pointer.
     let given = unsafe { sized::read(given, name) }?;
-    let reserved = given.reserved;
-    ensure!(reserved == 0, InvalidArgument, "{name}->reserved is {reserved}; expected 0");
+    sized::ensure_unreserved(given.reserved, name)?;
     let policy = BufferPolicy {
         host_growth_factor: given.host_growth_factor,
         device_growth_factor: given.device_growth_factor,

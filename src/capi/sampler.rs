@@ -8,7 +8,7 @@
 use std::ffi::c_char;
 
 use super::context::{self, tenon_context};
-use super::csr::{ensure_unreserved, tenon_csr, tensor_anywhere};
+use super::csr::{tenon_csr, tensor_anywhere};
 use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
@@ -276,7 +276,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample_by_type(
 unsafe fn checked(options: *const tenon_neighbor_sampler_options) -> Result<SamplerOptions> {
     // SAFETY: the caller vouches for the struct.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
-    ensure_unreserved(given.reserved)?;
+    sized::ensure_unreserved(given.reserved, "options")?;
     Ok(SamplerOptions {
         seed: given.seed,
         weighted: given.weighted != 0,

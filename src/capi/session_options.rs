@@ -7,7 +7,7 @@ use std::ptr;
 use super::ffi;
 use super::policy::{self, tenon_buffer_policy};
 use super::sized::{self, Growable};
-use crate::error::{Result, bail, ensure};
+use crate::error::{Result, bail};
 use crate::{Kernels, SessionOptions};
 
 /// Which kernels compute a session's convolutions and matrix products.
@@ -144,8 +144,7 @@ pub(super) unsafe fn read(options: *const tenon_session_options) -> Result<Sessi
     let (names, count) = (given.excluded_operators, given.excluded_operator_count);
     // SAFETY: as above.
     let excluded_operators = unsafe { ffi::texts(names, count, "options->excluded_operators") }?;
-    let reserved = given.reserved;
-    ensure!(reserved == 0, InvalidArgument, "options->reserved is {reserved}; expected 0");
+    sized::ensure_unreserved(given.reserved, "options")?;
     let unless_zero = |count: usize| (count != 0).then_some(count);
     Ok(SessionOptions {
         plan_cache_size: given.plan_cache_size,

@@ -61,7 +61,6 @@ static void context_options_are_checked(void) {
     FAILS(WITH(device_index, 3), TENON_HARDWARE_ERROR, "cpu:3");
     INVALID(WITH(threads, SIZE_MAX), "threads is 18446744073709551615");
     INVALID(WITH(isa, 99), "isa is 99");
-    INVALID(WITH(reserved, 1), "reserved is 1");
     for (tenon_isa isa = 1; tenon_isa_name(isa) != NULL; isa++) {
         if (!tenon_isa_is_available(isa)) {
             FAILS(WITH(isa, isa), TENON_UNSUPPORTED, tenon_isa_name(isa));

@@ -226,7 +226,6 @@ static void bad_problems_and_options_are_refused(void) {
     REFUSED_WITH(problem, filter_height, 13, ASK, "13");
     REFUSED_WITH(problem, height, INT64_MAX, ASK, "9223372036854775807");
     REFUSED_WITH(problem, mode, 2, ASK, "mode is 2");
-    REFUSED_WITH(problem, reserved, 1, ASK, "reserved is 1");
     REFUSED_WITH(options, op, 3, ASK, "op is 3");
     REFUSED_WITH(options, algorithm, -1, ASK, "algorithm is -1");
     REFUSED_WITH(options, stride_support, 2, ASK, "stride_support is 2");
@@ -234,7 +233,6 @@ static void bad_problems_and_options_are_refused(void) {
     REFUSED_WITH(options, layout, 2, ASK, "layout is 2");
     REFUSED_WITH(options, dtype, 99, ASK, "dtype is 99");
     REFUSED_WITH(options, output_dtype, 99, ASK, "output_dtype");
-    REFUSED_WITH(options, reserved, 1, ASK, "reserved is 1");
     INVALID(tenon_conv_problem_extent(&problem, FPROP, 3, sizes), "operand is 3");
     options.op = DGRAD;
     options.stride_support = TENON_CONV_STRIDE_SUPPORT_UNITY;
@@ -257,7 +255,6 @@ static void a_refused_run_writes_nothing(void) {
     REFUSED_WITH(f.arguments, beta, 1, TRY, "beta");
     REFUSED_WITH(f.arguments, activation, 12, TRY, "activation is 12");
     REFUSED_WITH(f.arguments, activation_p, 1, TRY, "takes 0");
-    REFUSED_WITH(f.arguments, reserved, 1, TRY, "reserved is 1");
     const size_t bytes = f.info.workspace_bytes;
     void *block = malloc(bytes);
     INVALID(tenon_conv_plan_run_into(f.plan, &f.arguments, block, bytes - 1, f.d), "workspace");

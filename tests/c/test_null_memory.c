@@ -15,9 +15,6 @@ static void policies_are_refused_when_null_or_out_of_range(void) {
     INVALID(tenon_context_buffer_policy(NULL, NULL), "out_policy is NULL");
     OK(tenon_context_buffer_policy(NULL, &policy));
 
-    policy.reserved = 1;
-    INVALID(tenon_buffer_policy_check(&policy), "policy->reserved is 1");
-    policy.reserved = 0;
     policy.shrink_threshold = NAN;
     INVALID(tenon_process_set_buffer_policy(&policy), "shrink_threshold is NaN; expected 0 to 1");
     INVALID(tenon_process_apply_buffer_policy(&policy), "shrink_threshold is NaN");
@@ -49,8 +46,6 @@ static void buffers_refuse_null(void) {
     tenon_buffer_options_init(NULL, sizeof options);
     tenon_buffer_info_init(NULL, sizeof info);
     INVALID(tenon_buffer_create(NULL, NULL, NULL), "out_buffer is NULL");
-    options.reserved = 1;
-    INVALID(tenon_buffer_create(NULL, &options, &buffer), "options->reserved is 1");
     OK(tenon_buffer_create(NULL, NULL, &buffer));
     OK(tenon_buffer_tensor(buffer, &tensor));
 

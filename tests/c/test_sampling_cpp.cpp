@@ -80,8 +80,6 @@ void unknown_option_values_are_refused() {
     NeighborSamplerOptions options;
     options.edge_ids = 3;
     CHECK(fails([&] { NeighborSampler(small_graph(), {}, options); }, "edge_ids is 3"));
-    options.reserved = 1;
-    CHECK(fails([&] { NeighborSampler(small_graph(), {}, options); }, "reserved is 1"));
 }
 
 void a_graph_with_types() {

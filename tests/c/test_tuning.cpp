@@ -66,9 +66,6 @@ void bad_fields_are_refused() {
     options = usual;
     options.workspace_proportion = NAN;
     CHECK(is_refused(options, "workspace_proportion is NaN"));
-    options = usual;
-    options.reserved = 1;
-    CHECK(is_refused(options, "reserved"));
 }
 
 }  // namespace

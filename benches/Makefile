@@ -1,16 +1,16 @@
-# The benchmarks' part of the top Makefile, to be run from there. All but bench-scheduler pass
-# ARGS=... to their scripts. docs/performance.md gives the methods.
+# The benchmarks' part of the top Makefile, to be run from there. Those whose scripts have options
+# take them as ARGS=... docs/performance.md gives the methods.
 #
 # make bench-all     each kind of work against its peers and its target
 # make bench         networks beside ONNX Runtime and OpenVINO
-# make bench-NAME    conv, training, segments, scheduler, packer, sampling, graphlearn, queue, edges
-#                    or serving
+# make bench-NAME    conv, training, segments, scheduler, packer, sampling, graphlearn, queue, edges,
+#                    serving or scale
 # make bench-aidge   Aidge's schedulers on its CPU backend and on Tenon's
 # make bench-gpu-NAME  on a GPU: network beside PyTorch, conv beside cuDNN, or sampling
 
 .PHONY: bench bench-all bench-conv bench-training bench-segments bench-scheduler bench-packer
 .PHONY: bench-sampling bench-graphlearn bench-queue bench-edges bench-serving bench-aidge
-.PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling
+.PHONY: bench-gpu-network bench-gpu-conv bench-gpu-sampling bench-scale
 
 bench: all build/bench-venv/ready
 	$(USE_CHECKOUT) build/bench-venv/bin/python benches/networks.py $(ARGS)
@@ -41,6 +41,9 @@ bench-queue: all build/graphlearn-venv/ready
 
 bench-edges: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python benches/edge_lists.py $(ARGS)
+
+bench-scale: all build/test-venv/ready
+	$(USE_CHECKOUT) build/test-venv/bin/python benches/scale.py
 
 bench-scheduler: all
 	@mkdir -p build

@@ -1,9 +1,11 @@
 """What `install` says when it cannot work, and the names that it gives GLT."""
 
+import importlib.util
 import inspect
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -153,3 +155,10 @@ def test_every_native_name_and_keyword_exists():
         assert found == calls, name
     assert {mode.name: mode for mode in graphlearn.GraphMode} == {"DMA": 0, "ZERO_COPY": 1}
     assert vars(graphlearn.SubGraph()) == dict.fromkeys(["nodes", "rows", "cols", "eids"])
+
+
+def test_the_manuals_code_runs():
+    if importlib.util.find_spec("graphlearn_torch") is None:
+        pytest.skip("graphlearn-torch is not installed")
+    manual = (Path(__file__).parents[2] / "docs/graphlearn.md").read_text()
+    assert "torch.Size" in output_of(manual.split("```python")[1].split("```")[0])

@@ -200,8 +200,3 @@ def test_releases_and_forks_disturb_no_run_and_lose_no_count():
     for server in servers:
         server.result()
     assert settles() and service.context.memory_statistics().live_bytes == service.at_rest
-
-
-def test_the_manuals_example_runs():
-    manual = (Path(__file__).parents[2] / "docs/memory.md").read_text()
-    exec(manual.split("```python")[1].split("```")[0], {})

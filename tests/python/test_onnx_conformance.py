@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.backend.test.runner import Runner
 from onnx_cases import CASES, as_array
+from small_stack import on_small_stack
 
 import tenon
 
@@ -31,13 +32,17 @@ def op_types(graph):
             yield from op_types(attribute.g)
 
 
+def run_case(case):
+    model = tenon.onnx_backend.prepare(case.model, "CPU")
+    return [model.run(list(inputs)) for inputs, _ in case.data_sets]
+
+
 @functools.cache
 def refusal(name):
     """Why the case is refused, or None if it passes. A wrong answer or another error raises."""
     case = BY_NAME[name]
     try:
-        model = tenon.onnx_backend.prepare(case.model, "CPU")
-        results = [model.run(list(inputs)) for inputs, _ in case.data_sets]
+        results = on_small_stack(run_case, case)
     except tenon.UnsupportedError as error:
         return str(error)
     for outputs, (_, expected) in zip(results, case.data_sets):

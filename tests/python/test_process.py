@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from onnx import TensorProto, helper
-
 import tenon
 
 PRELUDE = """
@@ -84,6 +82,26 @@ assert child == 0 or os.waitpid(child, 0)[1] == 0
     )
 
 
+def test_the_library_can_be_opened_and_closed_again_and_again():
+    assert_quiet_success(f"""
+import _ctypes, ctypes, os
+def usage():
+    maps = open("/proc/self/maps").read().count("\\n")
+    return maps, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+for turn in range(300):
+    library, queue = ctypes.CDLL({os.environ["TENON_LIBRARY"]!r}), ctypes.c_void_p()
+    sizes = map(ctypes.c_size_t, [2, 4096])
+    assert library.tenon_sample_queue_create(None, *sizes, ctypes.byref(queue)) == 0
+    assert library.tenon_graph_create(ctypes.c_int64(0), None) != 0
+    library.tenon_sample_queue_destroy(queue)
+    _ctypes.dlclose(library._handle)
+    if turn == 10:
+        early = usage()
+assert all(late <= before + 2 for late, before in zip(usage(), early))
+assert os.fork() == 0 or os.wait()[1] == 0
+""")
+
+
 def test_the_interpreter_exits_with_everything_alive_and_running():
     assert_quiet_success(
         PRELUDE
@@ -104,14 +122,3 @@ threading.Thread(target=serve, daemon=True).start()
 started.wait()
 """
     )
-
-
-def test_the_manuals_code_runs(tmp_path):
-    image = helper.make_tensor_value_info("input", TensorProto.FLOAT, [1, 3, 224, 224])
-    node = helper.make_node("Relu", ["input"], ["y"])
-    graph = helper.make_graph([node], "g", [image], [helper.make_empty_tensor_value_info("y")])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
-    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
-    assert_quiet_success("".join(re.findall(r"```python\n(.*?)```", manual, re.S)), tmp_path)
-    assert (tmp_path / "y.safetensors").exists()

@@ -120,7 +120,7 @@ pub struct Graph {
     /// How many levels of graphs lie within it.
     nesting: usize,
     /// Its nodes and theirs. Nodes may share a graph, so a few can stand for very many.
-    total_nodes: usize,
+    pub(super) total_nodes: usize,
 }
 
 impl Graph {

@@ -7,13 +7,18 @@ use std::sync::Arc;
 use super::program::{Content, Operation, Origin, Program, ValueId, blame};
 use super::{Graph, Nested, Node};
 use crate::error::{Error, Result, ensure, error};
+use crate::memory::ensure_room;
 use crate::ops::{self, Attributes, Control, Custom, NodeSpec};
 
 /// A refusal describes this many faulty nodes, and counts the rest.
 const FAULTS_LISTED: usize = 20;
+/// What a node's records come to once it is planned, as `make bench-scale` measures.
+const NODE_BYTES: usize = 3000;
 
 pub fn resolve(graph: &Graph) -> Result<Program> {
     ensure!(!graph.outputs.is_empty(), InvalidArgument, "the graph has no outputs");
+    let nodes = graph.total_nodes;
+    ensure_room(nodes * NODE_BYTES, &format!("for its {nodes} nodes"))?;
     let mut resolver = Resolver::new(graph);
     let mut faults = Vec::new();
     for (index, node) in graph.nodes.iter().enumerate() {

@@ -213,4 +213,5 @@ def test_a_loader_loses_only_the_batch_that_it_reports(files):
     expected, count = run(loading, files, failing=None)
     for failing in range(1, count + 1):
         job, _ = run(loading, files, failing)
+        assert job.refusals <= 1
         assert set(job.results) <= set(expected.results) and len(job.results) >= 4 - job.refusals

@@ -17,7 +17,7 @@ def test_the_deepest_graph_runs():
 
 @pytest.mark.parametrize("depth", [33, 2_000])
 def test_a_deeper_file_is_refused(depth):
-    with pytest.raises(tenon.Error):
+    with pytest.raises(tenon.UnsupportedError, match="nested over"):
         on_small_stack(tenon.Session, nested_graphs(depth))
 
 

@@ -27,9 +27,19 @@ ATTRIBUTES = {
     "ArgMax": {"axis": -1},
     "ArgMin": {"axis": -1},
 }
-# Where Tenon's manual gives a result that neither does, or both refuse.
-DOCUMENTED = {
+
+
+def log_softmax(x):
+    shifted = x - x.max(-1, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+
+
+# Results that the manual gives, or on which ONNX Runtime's kernels for different CPUs may disagree.
+FORMULAS = {
     "Gelu": lambda x, reference, *_: np.where(x == -np.inf, 0, reference),
+    "LogSoftmax": lambda x, *_: log_softmax(x),
+    "PRelu": lambda x, *_: np.where(x < 0, x * x[..., ::-1], x),
+    "AveragePool": lambda x, *_: (x[..., 1:] + x[..., :-1]) / 2,
     "MaxPool": lambda x, *_: np.maximum(x[..., 1:], x[..., :-1]),
     "GlobalMaxPool": lambda x, *_: x.max((2, 3), keepdims=True, initial=-np.inf),
     "GlobalAveragePool": lambda x, *_: x.mean((2, 3), keepdims=True),
@@ -92,8 +102,8 @@ def check(op_type, a, b):
     except tenon.InvalidArgumentError:
         assert len(expected) < 2
         return
-    if op_type in DOCUMENTED:
-        expected = [DOCUMENTED[op_type](a, *expected)]
+    if op_type in FORMULAS:
+        expected = [FORMULAS[op_type](a, *expected)]
     expected = [it for it in expected if it.shape == y.shape]
     assert expected, y.shape
     close = np.any([np.isclose(y, it, 1e-4, 1e-6, equal_nan=True) for it in expected], axis=0)

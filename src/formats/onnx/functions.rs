@@ -6,12 +6,14 @@ use prost::Message;
 
 use super::{is_default_domain, proto};
 use crate::error::{Result, ensure};
+use crate::formats::footprint::{self, Schema};
+use crate::memory::ensure_room;
 
 /// How deep calls and the bodies of branches and loops may nest.
 const MAX_DEPTH: usize = 64;
 /// A small file can hold calls that double at each level, so what they add is limited.
 const MAX_BYTES: usize = 1 << 29;
-/// About what a node takes in memory, beyond its size in the file.
+/// About what a node takes in memory, beyond its size as it is parsed.
 const NODE_BYTES: usize = 512;
 
 pub fn inline(graph: &mut proto::Graph, functions: &[proto::Function]) -> Result<()> {
@@ -94,7 +96,7 @@ impl Inliner<'_> {
                 });
             }
         }
-        call.charge(node)?;
+        call.charge(node, &proto::NODE)?;
         body.iter_mut().try_for_each(|node| call.adapt(node))?;
         body.append(&mut copies);
         Ok(body)
@@ -121,11 +123,13 @@ impl Call<'_> {
         self.spend(name.len())
     }
 
-    fn charge(&mut self, part: &impl Message) -> Result<()> {
-        self.spend(NODE_BYTES + part.encoded_len())
+    fn charge(&mut self, part: &impl Message, schema: &Schema) -> Result<()> {
+        let encoded = part.encode_to_vec();
+        self.spend(NODE_BYTES + encoded.len() + footprint::of_message(&encoded, schema)?)
     }
 
     fn spend(&mut self, bytes: usize) -> Result<()> {
+        let before = *self.bytes;
         *self.bytes += bytes;
         let limit = MAX_BYTES >> 20;
         ensure!(
@@ -133,11 +137,15 @@ impl Call<'_> {
             Unsupported,
             "the calls take over {limit} MiB to write out"
         );
+        if before.leading_zeros() != self.bytes.leading_zeros() {
+            // They have doubled, and this is room for them to do so again.
+            ensure_room(2 * *self.bytes, "to write out its calls")?;
+        }
         Ok(())
     }
 
     fn adapt(&mut self, node: &mut proto::Node) -> Result<()> {
-        self.charge(node)?;
+        self.charge(node, &proto::NODE)?;
         node.input.iter_mut().chain(&mut node.output).try_for_each(|name| self.rename(name))?;
         if !node.name.is_empty() {
             node.name.insert_str(0, &self.prefix);
@@ -151,7 +159,7 @@ impl Call<'_> {
             // With neither a value nor a default, the attribute is left out.
             let mut values = self.node.attribute.iter().chain(&self.function.defaults);
             if let Some(value) = values.find(|value| value.name == attribute.reference) {
-                self.charge(value)?;
+                self.charge(value, &proto::ATTRIBUTE)?;
                 node.attribute.push(proto::Attribute { name: attribute.name, ..value.clone() });
             }
         }

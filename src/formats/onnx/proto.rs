@@ -3,46 +3,50 @@
 use bytes::Bytes;
 use prost::Message;
 
-use crate::formats::footprint::{INTEGERS, Schema, VERBATIM};
+use crate::formats::footprint::Field::{Integers, Part, Times};
+use crate::formats::footprint::Schema;
 
 /// The tags here are those of the structs below.
-pub static MODEL: Schema = Schema {
-    messages: &[(7, &GRAPH), (8, &OPERATOR_SET), (14, &Schema::of::<Property>()), (25, &FUNCTION)],
-    ..Schema::of::<Model>()
-};
-static OPERATOR_SET: Schema = Schema::of::<OperatorSet>();
-static FUNCTION: Schema = Schema {
-    messages: &[(7, &NODE), (9, &OPERATOR_SET), (11, &ATTRIBUTE)],
-    ..Schema::of::<Function>()
-};
-static GRAPH: Schema = Schema {
-    messages: &[(1, &NODE), (5, &TENSOR), (11, &VALUE_INFO), (12, &VALUE_INFO)],
-    ..Schema::of::<Graph>()
-};
-static NODE: Schema = Schema {
-    bytes: size_of::<Node>(),
-    messages: &[(5, &ATTRIBUTE)],
-    lists: &[(1, VERBATIM), (2, VERBATIM), (3, VERBATIM), (4, VERBATIM)],
-};
-static ATTRIBUTE: Schema = Schema {
-    bytes: size_of::<Attribute>(),
-    messages: &[(5, &TENSOR), (6, &GRAPH)],
-    lists: &[(7, VERBATIM), (8, INTEGERS)],
-};
-static TENSOR: Schema = Schema {
-    bytes: size_of::<Tensor>(),
-    messages: &[(13, &Schema::of::<Entry>())],
-    lists: &[
-        (1, INTEGERS),
-        (4, VERBATIM),
-        (5, INTEGERS),
-        (7, INTEGERS),
-        (10, VERBATIM),
-        (11, INTEGERS),
-    ],
-};
-/// Its type is taken for a list, since an axis of two bytes becomes sixteen.
-static VALUE_INFO: Schema = Schema { lists: &[(2, INTEGERS)], ..Schema::of::<ValueInfo>() };
+pub static MODEL: Schema = Schema::of::<Model>(&[
+    (7, Part(&GRAPH)),
+    (8, Part(&OPERATOR_SET)),
+    (14, Part(&PROPERTY)),
+    (25, Part(&FUNCTION)),
+]);
+static OPERATOR_SET: Schema = Schema::of::<OperatorSet>(&[]);
+static PROPERTY: Schema = Schema::of::<Property>(&[(1, Times(LOSSY)), (2, Times(LOSSY))]);
+static FUNCTION: Schema =
+    Schema::of::<Function>(&[(7, Part(&NODE)), (9, Part(&OPERATOR_SET)), (11, Part(&ATTRIBUTE))]);
+static GRAPH: Schema = Schema::of::<Graph>(&[
+    (1, Part(&NODE)),
+    (5, Part(&TENSOR)),
+    (11, Part(&VALUE_INFO)),
+    (12, Part(&VALUE_INFO)),
+]);
+pub static NODE: Schema = Schema::of::<Node>(&[(5, Part(&ATTRIBUTE))]);
+pub static ATTRIBUTE: Schema = Schema::of::<Attribute>(&[
+    (4, Times(LOSSY)),
+    (5, Part(&TENSOR)),
+    (6, Part(&GRAPH)),
+    (8, Integers(8)),
+    (9, Times(LOSSY)),
+]);
+static TENSOR: Schema = Schema::of::<Tensor>(&[
+    (1, Integers(8)),
+    (5, Integers(4)),
+    (7, Integers(8)),
+    (9, Times(0)),
+    (11, Integers(8)),
+    (13, Part(&ENTRY)),
+]);
+static ENTRY: Schema = Schema::of::<Entry>(&[]);
+static VALUE_INFO: Schema = Schema::of::<ValueInfo>(&[(2, Part(&TYPE))]);
+static TYPE: Schema = Schema::of::<Type>(&[(1, Part(&TENSOR_TYPE))]);
+static TENSOR_TYPE: Schema = Schema::of::<TensorType>(&[(2, Part(&SHAPE))]);
+static SHAPE: Schema = Schema::of::<Shape>(&[(1, Part(&DIMENSION))]);
+static DIMENSION: Schema = Schema::of::<Dimension>(&[]);
+/// A byte that is not UTF-8 becomes a character of three.
+const LOSSY: usize = 3;
 
 #[derive(Clone, Message)]
 pub struct Model {

@@ -2,23 +2,35 @@
 
 use prost::Message;
 
-use crate::formats::footprint::{INTEGERS, Schema, VERBATIM};
+use crate::formats::footprint::Field::{Integers, Part, Times};
+use crate::formats::footprint::Schema;
 
 /// The tags here are those of the structs below.
-pub static PROGRAM: Schema = Schema { messages: &[(1, &BLOCK)], ..Schema::of::<Program>() };
-static BLOCK: Schema =
-    Schema { messages: &[(3, &VARIABLE), (4, &OPERATION)], ..Schema::of::<Block>() };
-static VARIABLE: Schema =
-    Schema { lists: &[(1, VERBATIM), (2, INTEGERS)], ..Schema::of::<Variable>() };
-pub static TENSOR: Schema = Schema { lists: &[(2, INTEGERS)], ..Schema::of::<Tensor>() };
+pub static PROGRAM: Schema = Schema::of::<Program>(&[(1, Part(&BLOCK))]);
+static BLOCK: Schema = Schema::of::<Block>(&[(3, Part(&VARIABLE)), (4, Part(&OPERATION))]);
+static VARIABLE: Schema = Schema::of::<Variable>(&[(2, Part(&VARIABLE_TYPE))]);
+static VARIABLE_TYPE: Schema = Schema::of::<VariableType>(&[(3, Part(&DENSE))]);
+static DENSE: Schema = Schema::of::<Dense>(&[(1, Part(&TENSOR))]);
+pub static TENSOR: Schema = Schema::of::<Tensor>(&[(2, Integers(size_of::<Option<usize>>()))]);
 static OPERATION: Schema =
-    Schema { messages: &[(1, &SLOT), (2, &SLOT), (4, &ATTRIBUTE)], ..Schema::of::<Operation>() };
-static SLOT: Schema = Schema { lists: &[(2, VERBATIM)], ..Schema::of::<Slot>() };
-static ATTRIBUTE: Schema = Schema {
-    bytes: size_of::<Attribute>(),
-    messages: &[(20, &Schema::of::<Scalar>()), (21, &Schema::of::<Scalar>())],
-    lists: &[(6, SETTING), (7, SETTING / 4), (11, SETTING), (15, SETTING), (16, SETTING / 8)],
-};
+    Schema::of::<Operation>(&[(1, Part(&SLOT)), (2, Part(&SLOT)), (4, Part(&ATTRIBUTE))]);
+static SLOT: Schema = Schema::of::<Slot>(&[]);
+static ATTRIBUTE: Schema = Schema::of::<Attribute>(&[
+    (3, Integers(SETTING)),
+    (4, Times(SETTING / 4)),
+    (5, Times(3)),
+    (6, Integers(SETTING)),
+    (7, Times(SETTING / 4)),
+    (10, Integers(SETTING)),
+    (11, Integers(SETTING)),
+    (13, Integers(SETTING)),
+    (15, Integers(SETTING)),
+    (16, Times(SETTING / 8)),
+    (19, Times(SETTING / 8)),
+    (20, Part(&SCALAR)),
+    (21, Part(&SCALAR)),
+]);
+static SCALAR: Schema = Schema::of::<Scalar>(&[]);
 /// What each number of an attribute becomes.
 const SETTING: usize = size_of::<crate::tensor::Scalar>();
 

@@ -84,6 +84,16 @@ def test_networks_match_the_cpu_backend_under_both_schedulers(name, tmp_path):
         assert_close(forward(scheduler(view), x), forward(cpu, x))
 
 
+def test_the_manuals_code_runs(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("torchvision")
+    proto = onnx.load(importlib.import_module("models").exported("resnet18", tmp_path))
+    monkeypatch.chdir(tmp_path)
+    onnx.save(proto, "resnet18.onnx")
+    manual, image = (PACKAGE.parents[1] / "docs/aidge-backend.md").read_text(), normal(1, 3, 224, 224)
+    exec(manual.split("```python")[1].split("```")[0], {"image": image})
+    assert capsys.readouterr().out.split()[-1] == str(on_onnxruntime(proto, image).argmax())
+
+
 @in_both_layouts
 @pytest.mark.parametrize("name", IMAGES)
 def test_operators_match_both_references(name, start):

@@ -18,7 +18,8 @@ def build(source, folder):
         pytest.skip(f"it needs {compiler[0]} and a built library")
     library = folder / f"libtenon.so.{tenon.__version__.split('.')[0]}"
     library.symlink_to(Path(os.environ["TENON_LIBRARY"]).resolve())
-    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", f"-Wl,-rpath,{folder}"]
+    flags = ["-Wall", "-Wextra", "-Werror", f"-Wl,-rpath,{folder}"]
+    flags += [f"-I{ROOT}/include", f"-I{ROOT}/tests/c"]
     command = [*compiler, *flags, ROOT / source, library, "-lm", "-o", folder / "run"]
     subprocess.run(command, check=True)
     return folder / "run"

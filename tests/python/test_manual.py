@@ -1,12 +1,14 @@
-"""Runs each page's Python as one program, among small files of the names that it reads.
+"""Runs each page's code as one program, among small files of the names that it reads.
 
-The code that needs CUDA or a graph framework is run by the tests of those, and Aidge's is not run.
+The code that needs CUDA or a framework is run by the tests of those.
 """
 
 import gzip
 import re
+import subprocess
 from pathlib import Path
 
+import c_programs
 import numpy as np
 import onnx
 import onnx.parser
@@ -43,8 +45,8 @@ CLASSIFIER = """g (float[1, 3, 224, 224] image, int64[1] labels) => (float loss)
 }"""
 
 
-def blocks(page):
-    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S)
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
 def write_models(folder, input_name):
@@ -74,6 +76,26 @@ def test_a_pages_code_runs(page, tmp_path):
     code = [block for block in blocks(page) if "import aidge" not in block]
     assert code
     assert_quiet_success("\n".join([PRELUDE, GIVEN[page], *code]), tmp_path)
+
+
+def run_within(template, parts, folder):
+    text = Path(__file__).with_name(f"{template}.in").read_text()
+    (folder / template).write_text(re.sub(r"@(\w+)@", lambda name: parts[name[1]], text))
+    subprocess.run(c_programs.build(folder / template, folder), cwd=folder, check=True)
+
+
+def test_the_c_runs(tmp_path):
+    names = ["session", "wrap", "convolution", "scheduler", "custom", "packer"]
+    code = blocks("docs/c-api.md", "c")
+    assert len(code) == len(names)
+    parts = dict(zip(names, code))
+    parts["custom_function"], parts["custom_node"] = parts["custom"].split("\n\n")
+    run_within("manual.c", parts, tmp_path)
+
+
+def test_the_cpp_runs(tmp_path):
+    (code,) = blocks("docs/cpp-compat.md", "cpp")
+    run_within("manual.cpp", {"convolution": code}, tmp_path)
 
 
 def test_no_page_is_left_out():

@@ -2,9 +2,12 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import tenon
 
@@ -80,6 +83,28 @@ assert (session.run({"x": x})["y"] == x).all()
 assert child == 0 or os.waitpid(child, 0)[1] == 0
 """
     )
+
+
+# In a mount namespace of its own, files that give half a CPU stand in for each version of cgroups.
+HALF_A_CPU = """
+mount -t tmpfs none /sys/fs/cgroup || exit 77
+group() { folder=/sys/fs/cgroup/$1/$(grep "$2" /proc/self/cgroup | cut -d: -f3); mkdir -p "$folder"; }
+group cpu '[:,]cpu[:,]'
+echo 50000 >"$folder/cpu.cfs_quota_us"; echo 100000 >"$folder/cpu.cfs_period_us"
+group . '^0::'
+echo 50000 100000 >"$folder/cpu.max"; echo cpu >"$folder/cgroup.controllers"
+exec "$@"
+"""
+
+
+def test_a_quota_of_half_a_cpu_makes_one_thread_the_default():
+    confined = ["unshare", "--map-root-user", "--mount", "sh", "-c", HALF_A_CPU, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*confined, "true"]).returncode != 0:
+        pytest.skip("this user cannot make a mount namespace")
+    code = f"{PRELUDE}\nprint(tenon.Context().threads, session.run({{'x': x}})['y'].min())"
+    environment = {**os.environ, "PYTHONPATH": str(Path(tenon.__file__).parents[1])}
+    output = subprocess.check_output([*confined, sys.executable, "-c", code], env=environment)
+    assert output == b"1 1.0\n"
 
 
 def test_the_library_can_be_opened_and_closed_again_and_again():

@@ -7,6 +7,9 @@
 # make test-crate    package the crate, and compile a program against the unpacked copy
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-soak     serve, train, sample and send for 20 minutes, and check that nothing grows
+# make test-asan     the C and C++ tests under the address sanitizer
+# make test-tsan     the same under the race detector, with conda-forge's Rust and its sources
+# make fuzz          fuzz each reader and the C API for 10 minutes; fuzz/Makefile says more
 # make test-languages  the Go, Node and Java examples, each if its toolchain is there
 # make toolchains    install Go, a JDK and clang-format from conda-forge in build/, for those tests
 # make test-pythons  install the wheel for the oldest and the newest Python, from conda-forge
@@ -38,9 +41,10 @@ DEMO_PROGRAMS := build/demo/classify build/demo/stripes
 
 # Has Python use this checkout's package and library.
 USE_CHECKOUT = TENON_LIBRARY="$$(realpath "$(RELEASE)/libtenon.so")" PYTHONPATH="$(CURDIR)/bindings/python"
+LINK_TENON = $(LDFLAGS) -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
 
 .PHONY: all demo test test-rust test-c test-python test-neon test-kills lint header install clean
-.PHONY: test-frameworks test-soak operators
+.PHONY: test-frameworks test-soak test-asan test-tsan operators
 .PHONY: paddles ptx check-ptx emulator test-cuda gpu-bundle
 .PHONY: wheel sdist test-pythons test-from-source test-languages toolchains
 .DELETE_ON_ERROR:
@@ -75,10 +79,9 @@ demo: all $(DEMO_PROGRAMS)
 
 $(DEMO_PROGRAMS): build/demo/%: examples-c/%.c include/tenon.h | all
 	@mkdir -p $(@D)
-	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude $< -o $@ $(LDFLAGS) \
-	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
+	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude $< -o $@ $(LINK_TENON)
 
-test: test-rust test-c test-python test-cuda
+test: test-rust test-c test-calls test-python test-cuda
 
 paddles: build/paddle2-venv/ready build/paddle3-venv/ready
 
@@ -94,6 +97,16 @@ test-crate:
 
 test-c: all
 	tests/c/run.sh "$(RELEASE)"
+
+test-asan:
+	tests/c/sanitize.sh address
+
+test-tsan: build/rust-sources/bin/cargo
+	PATH="$(CURDIR)/$(<D):$$PATH" tests/c/sanitize.sh thread
+
+build/rust-sources/bin/cargo:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/rust-sources" --channel conda-forge \
+	    rust=1.94.0 rust-src=1.94.0
 
 test-python: all $(DEMO_PROGRAMS) build/test-venv/ready build/package-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/python tests/ffi tests/make
@@ -167,6 +180,7 @@ test-neon:
 
 lint: build/test-venv/ready
 	$(CARGO) fmt --all --check
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c benches/scheduler.c
 	build/test-venv/bin/python -m ruff format --check
@@ -187,7 +201,7 @@ test-kills: all build/test-venv/ready
 test-soak: all build/test-venv/ready
 	$(USE_CHECKOUT) build/test-venv/bin/python tests/python/soak.py $(ARGS)
 
-include benches/Makefile
+include benches/Makefile fuzz/Makefile
 
 build/paddle2-venv/ready: tests/python/paddle2-requirements.txt
 build/paddle3-venv/ready: tests/python/paddle3-requirements.txt
@@ -203,4 +217,4 @@ build/frameworks-venv/ready build/test-venv/ready $(BENCH_ENVIRONMENTS):
 
 clean:
 	$(CARGO) clean
-	rm -rf build dist bindings/aidge/build
+	rm -rf build dist fuzz/target bindings/aidge/build

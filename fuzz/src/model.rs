@@ -1,7 +1,7 @@
 //! Runs and trains a model that has loaded.
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::LazyLock;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 

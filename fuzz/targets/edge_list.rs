@@ -12,7 +12,8 @@ use tenon_fuzz::{CONTEXT, accepted, file_of, read_through};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((file, switches)) = input.split_last_chunk() else { return };
     let options = options_of(u16::from_le_bytes(*switches));
-    let reading = edges::read(&CONTEXT, &file_of(file), &options, &mut |_| ControlFlow::Continue(()));
+    let reading =
+        edges::read(&CONTEXT, &file_of(file), &options, &mut |_| ControlFlow::Continue(()));
     accepted(reading).and_then(|reading| sample(&reading.csr, &options));
 });
 

@@ -15,7 +15,11 @@ libfuzzer_sys::fuzz_target!(|file: &[u8]| {
 
 fn network() -> tenon::Result<Graph> {
     let mut graph = Graph::new(17)?;
-    graph.add_input(ValueInfo::new("x", Some(DType::F32), Some(vec![None, Some(2), None, None])))?;
+    graph.add_input(ValueInfo::new(
+        "x",
+        Some(DType::F32),
+        Some(vec![None, Some(2), None, None]),
+    ))?;
     graph.add_input(ValueInfo::new("y", Some(DType::F32), None))?;
     graph.add_constant("w", ones(&[2, 2, 3, 3]))?;
     graph.add_node(Node::new("Conv", &["x", "w"], &["sums"]))?;

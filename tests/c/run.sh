@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds and runs the C and C++ tests and examples against LIBRARY_DIR/libtenon.so.
 # Usage: tests/c/run.sh LIBRARY_DIR      CC and CXX choose the compilers.
+# With SANITIZER set, as by sanitize.sh, nothing runs under valgrind.
 set -uo pipefail
 
 if [[ $# -ne 1 || ! -f $1/libtenon.so ]]; then
@@ -67,6 +68,7 @@ under_valgrind() {
 check_program() {
     local name=${1#"$root/"}
     check "$name" build_and_run "$@"
+    [[ -z ${SANITIZER:-} ]] || return 0
     if command -v valgrind >/dev/null; then
         check "$name under valgrind" under_valgrind "${@:3}"
     else

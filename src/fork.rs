@@ -5,8 +5,8 @@
 //! threads are gone too, which their pool learns from [`generation`].
 
 use std::cell::Cell;
-use std::sync::Once;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 /// The low half counts threads inside a lock, the high half forks in progress.
 static GATE: AtomicU64 = AtomicU64::new(0);
@@ -24,23 +24,31 @@ pub(crate) fn generation() -> u64 {
     GENERATION.load(Ordering::Relaxed)
 }
 
+/// Has `fork` on any other thread wait for `body`, so that no child inherits it half done.
+pub(crate) fn hold_off<R>(body: impl FnOnce() -> R) -> R {
+    let _pass = Pass::enter();
+    body()
+}
+
 /// A mutex that is never inherited locked. Keep what runs under it short: it delays `fork`.
+///
+/// `parking_lot`'s would not do. Its waiters share one table, which a child may inherit locked.
 #[derive(Debug, Default)]
-pub(crate) struct Lock<T>(parking_lot::Mutex<T>);
+pub(crate) struct Lock<T>(Mutex<T>);
 
 impl<T> Lock<T> {
     pub const fn new(value: T) -> Self {
-        Self(parking_lot::Mutex::new(value))
+        Self(Mutex::new(value))
     }
 
     /// Runs `body` with the only access to the value.
     pub fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
         let _pass = Pass::enter();
-        body(&mut self.0.lock())
+        body(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn into_inner(self) -> T {
-        self.0.into_inner()
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -68,12 +76,15 @@ impl Drop for Pass {
     }
 }
 
+/// Threads that race here may each register the handlers, which work as well twice over. A `Once`
+/// could be inherited unfinished, since registering waits for a `fork` that is under way.
 fn watch_forks() {
-    static HANDLERS: Once = Once::new();
-    HANDLERS.call_once(|| {
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if !IS_WATCHING.load(Ordering::Acquire) {
         // SAFETY: the handlers touch only atomics and a plain thread-local, as `fork` requires.
         unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
-    });
+        IS_WATCHING.store(true, Ordering::Release);
+    }
 }
 
 fn own_passes() -> u64 {
@@ -132,5 +143,13 @@ pub(crate) mod tests {
             stop.store(true, Ordering::Relaxed);
             assert!(all_free);
         });
+    }
+
+    #[test]
+    fn a_lock_works_after_a_panic_inside_it() {
+        let lock = Lock::new(1);
+        assert!(crate::panic::catch::<()>(|| lock.with(|_| panic!("inside"))).is_err());
+        lock.with(|value| *value += 1);
+        assert_eq!(lock.into_inner(), 2);
     }
 }

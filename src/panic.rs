@@ -5,6 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
 use crate::error::{Result, error};
+use crate::fork;
 
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
@@ -16,7 +17,7 @@ pub(crate) fn catch<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
     static HOOK: Once = Once::new();
     // A hook cannot be set while unwinding, which a destructor in a Rust host may be.
     if !HOOK.is_completed() && !std::thread::panicking() {
-        HOOK.call_once(install_hook);
+        fork::hold_off(|| HOOK.call_once(install_hook));
     }
     let was_catching = CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));

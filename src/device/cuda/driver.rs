@@ -30,10 +30,8 @@ const AFTER_FORK: &str = "CUDA cannot be used in the forked child of a process t
 /// Whether there is a driver. cudarc panics in any call if there is none.
 pub(super) fn is_present() -> bool {
     static PRESENT: OnceLock<bool> = OnceLock::new();
-    *PRESENT.get_or_init(|| {
-        // SAFETY: this only loads the system's CUDA driver, whose initialisers are safe to run.
-        unsafe { sys::is_culib_present() }
-    })
+    // SAFETY: this only loads the system's CUDA driver, whose initialisers are safe to run.
+    fork::hold_off(|| *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }))
 }
 
 pub(super) fn ensure_not_forked() -> Result<()> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytemuck::Pod;
 
 use super::{ALIGNMENT, Allocator, Charge, Heap, MemoryKind, Ration};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure};
 
 pub struct Buffer {
     block: NonNull<u8>,
@@ -49,7 +49,10 @@ impl Buffer {
         let fits = isize::try_from(size).is_ok();
         // An empty buffer still gets a real address, which other libraries expect of a tensor.
         let block = fits.then(|| heap.allocator.allocate(size.max(1))).flatten();
-        let block = block.ok_or_else(|| error!(OutOfMemory, "cannot allocate {size} bytes"))?;
+        let Some(block) = block else {
+            Ration::give_back(size);
+            bail!(OutOfMemory, "cannot allocate {size} bytes");
+        };
         let _charge = heap.account.charge(MemoryKind::Host, size);
         let buffer = Self { block, size, allocator: heap.allocator.clone(), _charge };
         ensure!(
@@ -115,5 +118,12 @@ mod tests {
             let error = Buffer::zeroed(&heap, size).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         }
+    }
+
+    #[test]
+    fn room_that_was_refused_does_not_count_against_a_limit() {
+        let ration = Ration { limit_bytes: 1 << 60, held_bytes: 0 };
+        let buffer = ration.apply(|| Buffer::with_room(&Heap::for_tests(), 1 << 60, 8));
+        assert_eq!(buffer.unwrap().size(), 8);
     }
 }

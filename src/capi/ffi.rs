@@ -14,6 +14,7 @@ use super::placement;
 use super::status::guard;
 use crate::error::{Error, Result, ensure, error};
 use crate::fork::Lock;
+use crate::memory;
 use crate::tensor::MAX_RANK;
 
 /// Refuses a pointer that is NULL or misaligned.
@@ -112,12 +113,7 @@ pub unsafe fn borrow_each_anywhere<'a, T>(
 /// A copy of an array.
 pub unsafe fn vector<T: Copy>(first: *const T, count: usize, name: &str) -> Result<Vec<T>> {
     // SAFETY: the caller vouches for the pointer.
-    let values = unsafe { array(first, count, name) }?;
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(count)
-        .map_err(|_| error!(OutOfMemory, "cannot copy the {count} values of {name}"))?;
-    copy.extend_from_slice(values);
-    Ok(copy)
+    memory::copy_of(unsafe { array(first, count, name) }?).map_err(|error| error.about(name))
 }
 
 /// A shape or strides. An impossible rank is refused before anything is read.

@@ -1,11 +1,12 @@
-//! Asks beforehand for memory that will be taken in many small pieces, none of which may fail.
+//! Memory from Rust's own allocator, asked for so that a lack of it is an error and not an abort.
 
 use crate::error::{Result, error};
 
 /// Less than this is taken without asking.
 const SMALL_BYTES: usize = 32 << 20;
 
-/// Fails unless `bytes` could be allocated now. `purpose` ends the message, as in "to parse it".
+/// Fails unless `bytes` could be allocated now, for work that will take them in many small pieces.
+/// `purpose` ends the message, as in "to parse it".
 pub fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
     if bytes <= SMALL_BYTES {
         return Ok(());
@@ -15,4 +16,13 @@ pub fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
     // An allocation that is never used could be left out, and so never fail.
     std::hint::black_box(&mut trial);
     outcome.map_err(|_| error!(OutOfMemory, "cannot allocate the {bytes} bytes {purpose}"))
+}
+
+/// As `to_vec`, for values whose count comes from input.
+pub fn copy_of<T: Copy>(values: &[T]) -> Result<Vec<T>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(values.len())
+        .map_err(|_| error!(OutOfMemory, "cannot allocate {} bytes", size_of_val(values)))?;
+    copy.extend_from_slice(values);
+    Ok(copy)
 }

@@ -6,7 +6,7 @@
 use std::{iter, slice};
 
 use crate::error::{ErrorKind, Result, bail, ensure, error};
-use crate::memory::ALIGNMENT;
+use crate::memory::{ALIGNMENT, copy_of};
 use crate::sort;
 use crate::tensor::{
     DType, Layout, MAX_RANK, Owner, RawParts, StridedCopy, Tensor, TensorMap, element_count,
@@ -124,7 +124,7 @@ impl<'a> Outgoing<'a> {
     /// # Safety
     /// Each address that is not 0 must have its tensor's elements, for as long as this lives.
     pub unsafe fn of_packed(packed: Packed<'a>) -> Result<Self> {
-        let mut message = Self { names: packed.names.to_vec(), ..Self::default() };
+        let mut message = Self { names: copy_of(packed.names)?, ..Self::default() };
         let mut names = Vec::new();
         packed.for_each(|name, Entry { position, dtype, shape, size }| {
             ensure!(position != 0 || size == 0, InvalidArgument, "its address is NULL");
@@ -271,12 +271,4 @@ impl Incoming {
         }
         Ok(tensors)
     }
-}
-
-fn copy_of<T: Copy>(values: &[T]) -> Result<Vec<T>> {
-    let mut copy = Vec::new();
-    copy.try_reserve_exact(values.len())
-        .map_err(|_| error!(OutOfMemory, "cannot copy its {} bytes", size_of_val(values)))?;
-    copy.extend_from_slice(values);
-    Ok(copy)
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::signature::Signature;
+use crate::error::Result;
 use crate::fork::Lock;
 use crate::schedule::Plan;
 
@@ -34,8 +35,8 @@ impl PlanCache {
         self.plans.with(|plans| plans.len())
     }
 
-    pub fn insert(&self, inputs: &Signature, plan: Arc<Plan>) {
-        let entry = (inputs.compact(), plan);
+    pub fn insert(&self, inputs: &Signature, plan: Arc<Plan>) -> Result<()> {
+        let entry = (inputs.compact()?, plan);
         let evicted = self.plans.with(|plans| {
             // Two threads that meet a new shape together both plan it.
             let twin = plans.iter().position(|(known, _)| known == inputs);
@@ -45,5 +46,6 @@ impl PlanCache {
         });
         // This may call the host's allocator, which must not happen under the lock.
         drop(evicted);
+        Ok(())
     }
 }

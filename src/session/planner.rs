@@ -43,7 +43,7 @@ impl Planner {
         let make = || self.rationed(|| self.make(inputs));
         let plan = Arc::new(log::verbose_if(self.planning.options.verbose, make)?);
         self.planning.plans_made.fetch_add(1, Ordering::Relaxed);
-        self.cache.insert(inputs, plan.clone());
+        self.cache.insert(inputs, plan.clone())?;
         Ok(plan)
     }
 

@@ -6,18 +6,19 @@ use crate::context::Context;
 use crate::device::Device;
 use crate::error::{Result, error};
 use crate::graph::Content;
+use crate::memory::copy_of;
 use crate::ops::TensorType;
 use crate::tensor::{DType, Tensor};
 
 /// The types of some inputs, and the values of those that decide shapes.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Signature {
     /// Those from `count` on are kept only for their memory.
     entries: Vec<Entry>,
     count: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 struct Entry {
     tensor_type: TensorType,
     is_deciding: bool,
@@ -59,8 +60,13 @@ impl Signature {
     }
 
     /// A copy without the spare entries.
-    pub fn compact(&self) -> Self {
-        Self { entries: self.entries().to_vec(), count: self.count }
+    pub fn compact(&self) -> Result<Self> {
+        let copy = |Entry { tensor_type, is_deciding, bytes }: &Entry| {
+            let bytes = copy_of(bytes).map_err(|error| error.about(tensor_type))?;
+            Ok(Entry { tensor_type: tensor_type.clone(), is_deciding: *is_deciding, bytes })
+        };
+        let entries = self.entries().iter().map(copy).collect::<Result<_>>()?;
+        Ok(Self { entries, count: self.count })
     }
 
     pub fn types(&self) -> impl Iterator<Item = &TensorType> + Clone {

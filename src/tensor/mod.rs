@@ -15,6 +15,7 @@ use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{self, Ordering};
 
 pub(crate) use copy::StridedCopy;
 pub(crate) use device_copy::DeviceCopy;
@@ -304,7 +305,10 @@ impl Tensor {
     pub(crate) fn is_private(&self) -> bool {
         let is_own =
             self.owner.is::<Buffer>() || self.device_buffer().is_some_and(|it| it.is_pooled());
-        is_own && Arc::strong_count(&self.owner) == 1
+        let is_private = is_own && Arc::strong_count(&self.owner) == 1;
+        // What another thread read before it dropped its view must come before the caller's writes.
+        atomic::fence(Ordering::Acquire);
+        is_private
     }
 
     /// Another view of this tensor's elements, which starts `offset` elements further on.

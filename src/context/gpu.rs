@@ -49,38 +49,38 @@ impl Context {
         }
         // A forked child must not be handed its parent's.
         Gpu::get(device.index)?;
-        let resources = Self::shared()?.0;
+        let resources = Self::shared()?.resources;
         SHARED.with(|shared| {
             if let Some(context) = shared.get(&device.index) {
                 return Ok(context.clone());
             }
             let options = ContextOptions { device, ..Default::default() };
             let heap = options.heap()?.following_default();
-            let gpu_pools = options.gpu_pools(&heap)?;
-            let context = Self(resources, Arc::new(heap), gpu_pools);
+            let gpu = options.gpu_pools(&heap)?;
+            let context = Self { resources, heap: Arc::new(heap), gpu };
             Ok(shared.entry(device.index).or_insert(context).clone())
         })
     }
 
     /// Where its tensors live and its kernels run.
     pub fn device(&self) -> Device {
-        self.2.as_ref().map_or(Device::CPU, |pools| pools.device.stream().gpu().device())
+        self.gpu.as_ref().map_or(Device::CPU, |pools| pools.device.stream().gpu().device())
     }
 
     /// The stream that its work is queued on, if its device is a GPU.
     pub fn cuda_stream(&self) -> Option<CudaStream> {
-        self.2.as_ref().map(|pools| pools.device.stream().handle())
+        self.gpu.as_ref().map(|pools| pools.device.stream().handle())
     }
 
     /// Waits for the work that is queued on its stream, if it has one.
     pub fn synchronize(&self) -> Result<()> {
-        self.2.as_ref().map_or(Ok(()), |pools| pools.device.stream().synchronize())
+        self.gpu.as_ref().map_or(Ok(()), |pools| pools.device.stream().synchronize())
     }
 
     /// The CPU's context with the same threads and heap, for the part of a GPU's work that runs
     /// there.
     pub(crate) fn host(&self) -> Self {
-        Self(self.0.clone(), self.1.clone(), None)
+        Self { resources: self.resources.clone(), heap: self.heap.clone(), gpu: None }
     }
 
     /// This context or its host's if either is of `device`, and else the process's own for that.
@@ -120,8 +120,8 @@ impl Context {
 
     /// A context with the same threads and heap, and a stream and pools of its own on some GPU.
     pub(crate) fn beside(&self, device: Device) -> Result<Self> {
-        let gpu_pools = ContextOptions { device, ..Default::default() }.gpu_pools(self.heap())?;
-        Ok(Self(self.0.clone(), self.1.clone(), gpu_pools))
+        let gpu = ContextOptions { device, ..Default::default() }.gpu_pools(self.heap())?;
+        Ok(Self { gpu, ..self.host() })
     }
 
     pub(crate) fn pinned_pool(&self) -> Result<&PinnedPool> {
@@ -129,7 +129,7 @@ impl Context {
     }
 
     fn gpu_pools(&self) -> Result<&GpuPools> {
-        self.2
+        self.gpu
             .as_ref()
             .ok_or_else(|| error!(InvalidArgument, "the context is of cpu:0; expected a GPU"))
     }

@@ -54,12 +54,12 @@ impl ContextOptions {
 ///
 /// That of a GPU has a stream and a pool of the GPU's memory too.
 #[derive(Clone)]
-pub struct Context(
-    Arc<Resources>,
+pub struct Context {
+    resources: Arc<Resources>,
     /// Apart from the rest, since a child has its own.
-    Arc<Heap>,
-    Option<GpuPools>,
-);
+    heap: Arc<Heap>,
+    gpu: Option<GpuPools>,
+}
 
 struct Resources {
     cpu: Cpu,
@@ -84,7 +84,7 @@ impl Context {
     }
 
     fn with_heap(cpu: Cpu, heap: Heap, options: ContextOptions) -> Result<Self> {
-        let gpu_pools = options.gpu_pools(&heap)?;
+        let gpu = options.gpu_pools(&heap)?;
         let threads = options.threads.unwrap_or_else(cpu::available_threads);
         ensure!(
             (1..=MAX_THREADS).contains(&threads),
@@ -100,7 +100,7 @@ impl Context {
             spare_results: Recycler::new(heap.clone(), 2),
             spare_workspace,
         };
-        Ok(Self(Arc::new(resources), Arc::new(heap), gpu_pools))
+        Ok(Self { resources: Arc::new(resources), heap: Arc::new(heap), gpu })
     }
 
     /// The process's own context, made with the default options on first use.
@@ -118,12 +118,12 @@ impl Context {
 
     /// How many threads share a kernel's work, the caller's included.
     pub fn threads(&self) -> usize {
-        self.0.pool.threads()
+        self.resources.pool.threads()
     }
 
     /// The instruction set of its CPU kernels.
     pub fn isa(&self) -> Isa {
-        self.0.cpu.isa()
+        self.resources.cpu.isa()
     }
 
     /// How its buffers grow and shrink, and those of new handles that are given no policy.
@@ -149,11 +149,11 @@ impl Context {
     /// A context for one handle, such as a session, with the same threads and allocator. It has its
     /// own statistics, which also count in this one's, its own spare memory, and `policy` if given.
     pub(crate) fn child(&self, policy: Option<BufferPolicy>) -> Result<Self> {
-        Ok(Self(self.0.clone(), Arc::new(self.heap().child(policy)?), self.2.clone()))
+        Ok(Self { heap: Arc::new(self.heap.child(policy)?), ..self.clone() })
     }
 
     pub(crate) fn heap(&self) -> &Heap {
-        &self.1
+        &self.heap
     }
 
     /// A place for a handle's arenas or scratch between uses, which a release empties.
@@ -162,15 +162,15 @@ impl Context {
     }
 
     pub(crate) fn cpu(&self) -> Cpu {
-        self.0.cpu
+        self.resources.cpu
     }
 
     pub(crate) fn l2_cache_bytes(&self) -> usize {
-        self.0.l2_cache_bytes
+        self.resources.l2_cache_bytes
     }
 
     pub(crate) fn pool(&self) -> &ThreadPool {
-        &self.0.pool
+        &self.resources.pool
     }
 
     /// A context with the same memory, whose work stays on the calling thread.
@@ -182,7 +182,7 @@ impl Context {
     pub(crate) fn with_threads(&self, threads: usize) -> Result<Self> {
         let options = ContextOptions { threads: Some(threads), ..Default::default() };
         let host = Self::with_heap(self.cpu(), self.heap().for_handle(), options)?;
-        Ok(Self(host.0, host.1, self.2.clone()))
+        Ok(Self { gpu: self.gpu.clone(), ..host })
     }
 
     /// A source of buffers that keeps up to `capacity` of them for reuse.
@@ -192,7 +192,7 @@ impl Context {
 
     /// The buffers for results of calls that have no handle to keep them in.
     pub(crate) fn spare_results(&self) -> &Recycler {
-        &self.0.spare_results
+        &self.resources.spare_results
     }
 
     /// Allocates `size` bytes of zeros.
@@ -217,7 +217,7 @@ impl Context {
         if size > MAX_SPARE_WORKSPACE {
             return body(self.allocate(size).map_err(about)?.as_ptr());
         }
-        let (spare, policy) = (&self.0.spare_workspace, self.heap().policy());
+        let (spare, policy) = (&self.resources.spare_workspace, self.heap().policy());
         let mut workspace = spare.with(Option::take).unwrap_or_else(|| Elastic::new(policy));
         (workspace.sizing.policy, workspace.sizing.limit) = (policy, MAX_SPARE_WORKSPACE);
         let outcome = body(workspace.fit(self.heap(), size).map_err(about)?);

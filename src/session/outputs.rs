@@ -33,7 +33,7 @@ impl Outputs {
             ensure!(!tensor.is_read_only(), InvalidArgument, "output {name:?} is read-only");
             ensure!(tensor.is_contiguous(), InvalidArgument, "output {name:?} is not contiguous");
             let mut others = inputs.iter().chain(bound.iter().take(index));
-            if let Some((other, _)) = others.find(|(_, other)| overlap(tensor, other)) {
+            if let Some((other, _)) = others.find(|(_, other)| tensor.overlaps(other)) {
                 bail!(InvalidArgument, "output {name:?} shares memory with {other:?}");
             }
         }
@@ -78,9 +78,4 @@ impl Outputs {
         }
         Ok(made)
     }
-}
-
-fn overlap(first: &Tensor, second: &Tensor) -> bool {
-    let (first, second) = (first.addresses(), second.addresses());
-    first.start.max(second.start) < first.end.min(second.end)
 }

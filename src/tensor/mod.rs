@@ -357,6 +357,12 @@ impl Tensor {
         let address = |offset: isize| self.data.wrapping_offset(offset * size).addr();
         address(extent.start)..address(extent.end)
     }
+
+    /// Whether the addresses of the two meet, even if their elements only interleave.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let (own, other) = (self.addresses(), other.addresses());
+        own.start.max(other.start) < own.end.min(other.end)
+    }
 }
 
 impl fmt::Debug for Tensor {

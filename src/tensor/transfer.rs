@@ -50,8 +50,7 @@ impl Tensor {
             "the target has shape {shape:?} and strides {:?}, so its elements may overlap",
             self.strides()
         );
-        let (own, other) = (self.addresses(), source.addresses());
-        let overlaps = own.start < other.end && other.start < own.end;
+        let overlaps = self.overlaps(source);
         let apart = if overlaps { &source.copy(&context.on(self.device())?)? } else { source };
         // SAFETY: the two share no element, and the caller vouches for the rest.
         unsafe { self.assign(context, apart) }

@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 use cudarc::driver::{DriverError, result, sys};
 
 use super::{device_count, driver_error};
-use crate::device::{Device, DeviceType};
+use crate::device::Device;
 use crate::error::{Result, ensure, error};
 use crate::fork::Lock;
 
@@ -29,7 +29,7 @@ pub fn current_cuda_device() -> Result<usize> {
 /// Makes a device's primary context current on the calling thread, as `cudaSetDevice` does.
 pub fn set_current_cuda_device(index: usize) -> Result<()> {
     present_devices("cannot set the current CUDA device")?;
-    Device { device_type: DeviceType::Cuda, index }.ensure_present()?;
+    Device::cuda(index).ensure_present()?;
     let context = lasting_primary_context(index).map_err(driver_error)?;
     // SAFETY: the context is retained for the life of the process.
     unsafe { result::ctx::set_current(context) }.map_err(driver_error)

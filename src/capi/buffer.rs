@@ -59,7 +59,7 @@ pub unsafe extern "C" fn tenon_buffer_create(
         let (out, context, given, buffer_policy) = unsafe {
             let out = ffi::out_handle(out_buffer, "out_buffer")?;
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::anywhere(context)?, given, policy::read_optional(given.buffer_policy)?)
+            (out, context::read(context)?, given, policy::read_optional(given.buffer_policy)?)
         };
         sized::ensure_unreserved(given.reserved, "options")?;
         let options = BufferOptions { buffer_policy, delay_shrinking: given.delay_shrinking != 0 };

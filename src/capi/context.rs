@@ -170,7 +170,7 @@ pub unsafe extern "C" fn tenon_context_describe(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context) = unsafe { (sized::out(out_info, "out_info")?, anywhere(context)?) };
+        let (out, context) = unsafe { (sized::out(out_info, "out_info")?, read(context)?) };
         let (device_type, device_index) = device::device_codes(context.device());
         out.set(tenon_context_info {
             device_type,
@@ -192,14 +192,14 @@ pub unsafe extern "C" fn tenon_context_buffer_policy(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (out, context) = unsafe { (sized::out(out_policy, "out_policy")?, anywhere(context)?) };
+        let (out, context) = unsafe { (sized::out(out_policy, "out_policy")?, read(context)?) };
         out.set(context.buffer_policy().into());
         Ok(())
     })
 }
 
-/// The context that an argument stands for.
-pub(super) unsafe fn anywhere(context: *const tenon_context) -> Result<Context> {
+/// The context that an argument stands for, which for NULL is the shared one.
+pub(super) unsafe fn read(context: *const tenon_context) -> Result<Context> {
     if context.is_null() {
         return Context::shared();
     }

@@ -25,7 +25,7 @@ pub unsafe extern "C" fn tenon_conv_reference(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, problem, a, b) = unsafe {
             let out = ffi::out_handle(out_sums, "out_sums")?;
-            let (context, problem) = (context::anywhere(context)?, conv_problem::read(problem)?);
+            let (context, problem) = (context::read(context)?, conv_problem::read(problem)?);
             (out, context, problem, ffi::borrow(a, "a")?, ffi::borrow(b, "b")?)
         };
         let operator = conv_problem::operator(op)?;
@@ -54,7 +54,7 @@ pub unsafe extern "C" fn tenon_conv_interleave(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+            (out, context::read(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::interleave(&context, &source.0, interleaved(kind)?, width)?));
         Ok(())
@@ -73,7 +73,7 @@ pub unsafe extern "C" fn tenon_conv_deinterleave(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+            (out, context::read(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::deinterleave(&context, &source.0, interleaved(kind)?)?));
         Ok(())
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn tenon_conv_reorder_filters(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+            (out, context::read(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(conv::reorder_filters(&context, &source.0)?));
         Ok(())

@@ -122,8 +122,6 @@ pub(super) unsafe fn read(options: *const tenon_conv_options) -> Result<PlanOpti
     // SAFETY: the caller vouches for the pointer.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
     sized::ensure_unreserved(given.reserved, "options")?;
-    let output_dtype = Some(given.output_dtype).filter(|&code| code != TENON_DTYPE_UNKNOWN);
-    let output_dtype = output_dtype.map(dtype::dtype).transpose();
     Ok(PlanOptions {
         operator: conv_problem::operator(given.op)?,
         algorithm: algorithm(given.algorithm)?,
@@ -132,7 +130,7 @@ pub(super) unsafe fn read(options: *const tenon_conv_options) -> Result<PlanOpti
         split_k_slices: Some(given.split_k_slices).filter(|&slices| slices != 0),
         axis_order: axis_order(given.layout)?,
         dtype: dtype::dtype(given.dtype)?,
-        output_dtype: output_dtype.map_err(|e| e.about("output_dtype"))?,
+        output_dtype: dtype::optional(given.output_dtype).map_err(|e| e.about("output_dtype"))?,
         input_zero_point: given.input_zero_point,
         output_zero_point: given.output_zero_point,
         allow_winograd: given.allow_winograd != 0,

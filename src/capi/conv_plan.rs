@@ -32,7 +32,7 @@ pub unsafe extern "C" fn tenon_conv_can_implement(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (context, problem, options) = unsafe {
-            let context = context::anywhere(context)?;
+            let context = context::read(context)?;
             (context, conv_problem::read(problem)?, conv_options::read(options)?)
         };
         Plan::can_implement(&context, &problem, &options)
@@ -51,7 +51,7 @@ pub unsafe extern "C" fn tenon_conv_plan_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, problem, options) = unsafe {
             let out = ffi::out_handle(out_plan, "out_plan")?;
-            let context = context::anywhere(context)?;
+            let context = context::read(context)?;
             (out, context, conv_problem::read(problem)?, conv_options::read(options)?)
         };
         let plan = Plan::new(&context, &problem, &options)?;

@@ -128,9 +128,8 @@ unsafe fn read<'a>(arguments: *const tenon_conv_arguments) -> Result<Arguments<'
     // SAFETY: the caller vouches for the pointers in the struct too.
     let tensor =
         |handle: *const tenon_tensor, name| Ok(&unsafe { ffi::borrow_anywhere(handle, name) }?.0);
-    let optional = |handle: *const tenon_tensor, name| {
-        (!handle.is_null()).then(|| tensor(handle, name)).transpose()
-    };
+    // SAFETY: as above.
+    let optional = |handle, name| unsafe { super::tensor::optional_anywhere(handle, name) };
     let a = tensor(given.a, "arguments->a")?;
     let b = if given.packed_weights.is_null() {
         Weights::Tensor(tensor(given.b, "arguments->b")?)

@@ -6,7 +6,7 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use super::auto::WIDE_AUTO;
+use super::auto::{self, WIDE_AUTO};
 use super::context::{self, tenon_context};
 use super::device::{self, tenon_device_type};
 use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
@@ -14,12 +14,11 @@ use super::ffi;
 use super::files::{self, tenon_access};
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use super::tensor::tenon_tensor;
+use super::tensor::{self, tenon_tensor};
 use super::tensor_map::tenon_tensor_map;
 use crate::error::{Result, bail};
 use crate::formats;
 use crate::sampling::{BuildOptions, Csr, CsrMode, CsrOptions, EdgeData};
-use crate::tensor::Tensor;
 
 /// A graph in which node v has the neighbours `indices[indptr[v]]` to `indices[indptr[v + 1] - 1]`.
 /// It never changes, and any number of threads and samplers may use it at once. If it has more
@@ -83,10 +82,10 @@ pub unsafe extern "C" fn tenon_csr_create(
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
             let options = CsrOptions {
                 edge_data: edge_data(given.edge_ids, given.weights, given.times)?,
-                column_count: optional_count(given.column_count, "options->column_count")?,
+                column_count: auto::count(given.column_count, "options->column_count")?,
             };
             let indptr = ffi::borrow(indptr, "indptr")?;
-            (out, context::anywhere(context)?, indptr, ffi::borrow(indices, "indices")?, options)
+            (out, context::read(context)?, indptr, ffi::borrow(indices, "indices")?, options)
         };
         out.give(tenon_csr(Csr::new(&context, &indptr.0, &indices.0, &options)?));
         Ok(())
@@ -169,7 +168,7 @@ pub unsafe extern "C" fn tenon_csr_from_edges(
             let out = ffi::out_handle(out_csr, "out_csr")?;
             let options = build_options(options)?;
             let sources = ffi::borrow(sources, "sources")?;
-            (out, context::anywhere(context)?, sources, ffi::borrow(targets, "targets")?, options)
+            (out, context::read(context)?, sources, ffi::borrow(targets, "targets")?, options)
         };
         out.give(tenon_csr(Csr::from_edges(&context, &sources.0, &targets.0, &options)?));
         Ok(())
@@ -188,7 +187,7 @@ pub unsafe extern "C" fn tenon_csr_load(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
-            (ffi::out_handle(out_csr, "out_csr")?, context::anywhere(context)?, ffi::path(path)?)
+            (ffi::out_handle(out_csr, "out_csr")?, context::read(context)?, ffi::path(path)?)
         };
         out.give(tenon_csr(formats::csr::load(&context, path, files::checked(access)?)?));
         Ok(())
@@ -232,7 +231,7 @@ pub unsafe extern "C" fn tenon_csr_place(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr) = unsafe {
             let out = ffi::out_handle(out_csr, "out_csr")?;
-            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?)
+            (out, context::read(context)?, ffi::borrow(csr, "csr")?)
         };
         let mode = match mode {
             TENON_CSR_MODE_DMA => CsrMode::Dma,
@@ -328,13 +327,12 @@ unsafe fn build_options(options: *const tenon_csr_build_options) -> Result<Build
     // SAFETY: the caller vouches for the struct.
     let given = unsafe { sized::read_optional(options, "options") }?.unwrap_or_default();
     sized::ensure_unreserved(given.reserved, "options")?;
-    let has_dtype = given.index_dtype != TENON_DTYPE_UNKNOWN;
     Ok(BuildOptions {
         // SAFETY: the caller vouches for the struct's handles.
         edge_data: unsafe { edge_data(given.edge_ids, given.weights, given.times) }?,
-        row_count: optional_count(given.row_count, "options->row_count")?,
-        column_count: optional_count(given.column_count, "options->column_count")?,
-        index_dtype: has_dtype.then(|| dtype::dtype(given.index_dtype)).transpose()?,
+        row_count: auto::count(given.row_count, "options->row_count")?,
+        column_count: auto::count(given.column_count, "options->column_count")?,
+        index_dtype: dtype::optional(given.index_dtype)?,
         undirected: given.undirected != 0,
         sort_rows: given.sort_rows != 0,
         deduplicate: given.deduplicate != 0,
@@ -350,34 +348,9 @@ unsafe fn edge_data(
     // SAFETY: the caller vouches for the handles.
     unsafe {
         Ok(EdgeData {
-            edge_ids: optional_tensor(edge_ids, "options->edge_ids")?.cloned(),
-            weights: optional_tensor(weights, "options->weights")?.cloned(),
-            times: optional_tensor(times, "options->times")?.cloned(),
+            edge_ids: tensor::optional(edge_ids, "options->edge_ids")?.cloned(),
+            weights: tensor::optional(weights, "options->weights")?.cloned(),
+            times: tensor::optional(times, "options->times")?.cloned(),
         })
-    }
-}
-
-/// As [`optional_tensor`], on any device.
-pub(super) unsafe fn tensor_anywhere<'a>(
-    tensor: *const tenon_tensor,
-    name: &str,
-) -> Result<Option<&'a Tensor>> {
-    // SAFETY: the caller vouches for the handle.
-    (!tensor.is_null()).then(|| Ok(&unsafe { ffi::borrow_anywhere(tensor, name) }?.0)).transpose()
-}
-
-unsafe fn optional_tensor<'a>(
-    tensor: *const tenon_tensor,
-    name: &str,
-) -> Result<Option<&'a Tensor>> {
-    // SAFETY: the caller vouches for the handle.
-    (!tensor.is_null()).then(|| Ok(&unsafe { ffi::borrow(tensor, name) }?.0)).transpose()
-}
-
-pub(super) fn optional_count(count: i64, name: &str) -> Result<Option<usize>> {
-    match count {
-        WIDE_AUTO => Ok(None),
-        0.. => Ok(Some(count as usize)),
-        _ => bail!(InvalidArgument, "{name} is {count}; expected 0 or more, or TENON_AUTO"),
     }
 }

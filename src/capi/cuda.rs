@@ -21,7 +21,7 @@ use crate::tensor::{Tensor, checked_shape};
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_context_synchronize(context: *const tenon_context) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe { context::anywhere(context) }?.synchronize())
+    guard(|| unsafe { context::read(context) }?.synchronize())
 }
 
 /// Waits for Tenon's work on a tensor.
@@ -96,7 +96,7 @@ pub unsafe extern "C" fn tenon_tensor_create_shareable(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, shape) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, checked_shape(ffi::axes(shape, rank, "shape")?)?)
+            (out, context::read(context)?, checked_shape(ffi::axes(shape, rank, "shape")?)?)
         };
         out.give(tenon_tensor(Tensor::shareable_zeros(&context, dtype::dtype(dtype)?, &shape)?));
         Ok(())
@@ -134,7 +134,7 @@ pub unsafe extern "C" fn tenon_tensor_open_ipc(
     // SAFETY: the caller keeps the header's rules, and the other process its tensor.
     guard(|| unsafe {
         let out = ffi::out_handle(out_tensor, "out_tensor")?;
-        let (context, handle) = (context::anywhere(context)?, ffi::borrow(handle, "handle")?);
+        let (context, handle) = (context::read(context)?, ffi::borrow(handle, "handle")?);
         let (dtype, shape) =
             (dtype::dtype(dtype)?, checked_shape(ffi::axes(shape, rank, "shape")?)?);
         out.give(tenon_tensor(Tensor::open_ipc(&context, &handle.bytes, dtype, &shape)?));

@@ -46,6 +46,11 @@ pub(super) fn dtype(code: tenon_dtype) -> Result<DType> {
     })
 }
 
+/// The dtype of an option, where TENON_DTYPE_UNKNOWN leaves the choice to Tenon.
+pub(super) fn optional(code: tenon_dtype) -> Result<Option<DType>> {
+    (code != TENON_DTYPE_UNKNOWN).then(|| dtype(code)).transpose()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,14 +7,14 @@ use std::ffi::{c_char, c_void};
 use std::ops::ControlFlow;
 use std::ptr;
 
-use super::auto::{TENON_AUTO, WIDE_AUTO};
+use super::auto::{self, TENON_AUTO, WIDE_AUTO};
 use super::context::{self, tenon_context};
-use super::csr::{optional_count, tenon_csr};
+use super::csr::tenon_csr;
 use super::dtype::{self, TENON_DTYPE_UNKNOWN, tenon_dtype};
 use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::formats::edges::{self, Progress, ReadOptions};
 
 /// The length of a pipe that has not ended.
@@ -118,7 +118,7 @@ pub unsafe extern "C" fn tenon_csr_read_edges(
         let (out, context, path, options, given) = unsafe {
             let out = ffi::out_handle(out_csr, "out_csr")?;
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::anywhere(context)?, ffi::path(path)?, read_options(&given)?, given)
+            (out, context::read(context)?, ffi::path(path)?, read_options(&given)?, given)
         };
         let mut watcher = |Progress { bytes_read, total_bytes }| {
             let total = total_bytes.map_or(TENON_UNKNOWN_BYTES, |total| total as i64);
@@ -137,13 +137,10 @@ pub unsafe extern "C" fn tenon_csr_read_edges(
 }
 
 unsafe fn read_options(given: &tenon_csr_read_options) -> Result<ReadOptions> {
-    let text = |string: *const c_char, name| {
+    let text = |string, name| -> Result<_> {
         // SAFETY: the caller vouches for the struct's strings.
-        (!string.is_null())
-            .then(|| unsafe { ffi::text(string, name) }.map(str::to_owned))
-            .transpose()
+        Ok(unsafe { ffi::optional_text(string, name) }?.map(str::to_owned))
     };
-    let has_dtype = given.index_dtype != TENON_DTYPE_UNKNOWN;
     Ok(ReadOptions {
         separator: text(given.separator, "options->separator")?,
         comment_marks: text(given.comment_marks, "options->comment_marks")?,
@@ -152,22 +149,14 @@ unsafe fn read_options(given: &tenon_csr_read_options) -> Result<ReadOptions> {
         weight_column: text(given.weight_column, "options->weight_column")?,
         time_column: text(given.time_column, "options->time_column")?,
         skip_lines: given.skip_lines,
-        node_count: optional_count(given.node_count, "options->node_count")?,
-        header: choice(given.header, "options->header")?,
-        undirected: choice(given.undirected, "options->undirected")?,
+        node_count: auto::count(given.node_count, "options->node_count")?,
+        header: auto::switch(given.header, "options->header")?,
+        undirected: auto::switch(given.undirected, "options->undirected")?,
         bipartite: given.bipartite != 0,
         renumber: given.renumber != 0,
-        index_dtype: has_dtype.then(|| dtype::dtype(given.index_dtype)).transpose()?,
+        index_dtype: dtype::optional(given.index_dtype)?,
         sort_rows: given.sort_rows != 0,
         deduplicate: given.deduplicate != 0,
         number_edges: given.number_edges != 0,
     })
-}
-
-fn choice(value: i32, name: &str) -> Result<Option<bool>> {
-    match value {
-        TENON_AUTO => Ok(None),
-        0 | 1 => Ok(Some(value == 1)),
-        _ => bail!(InvalidArgument, "{name} is {value}; expected 0, 1 or TENON_AUTO"),
-    }
 }

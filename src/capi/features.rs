@@ -1,10 +1,9 @@
 //! Gathering features
 
 use super::context::{self, tenon_context};
-use super::csr::tensor_anywhere;
 use super::ffi;
 use super::status::{guard, tenon_status};
-use super::tensor::tenon_tensor;
+use super::tensor::{self, tenon_tensor};
 use crate::sampling::{self, FeatureTable};
 
 /// Copies the rows that `ids` names out of a table of any dtype and strides. The result has the
@@ -24,7 +23,7 @@ pub unsafe extern "C" fn tenon_gather(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, table, ids) = unsafe {
             let out = ffi::out_handle(out_rows, "out_rows")?;
-            let context = context::anywhere(context)?;
+            let context = context::read(context)?;
             (out, context, ffi::borrow_anywhere(table, "table")?, ffi::borrow_anywhere(ids, "ids")?)
         };
         out.give(tenon_tensor(sampling::gather(&context, &table.0, &ids.0)?));
@@ -44,8 +43,7 @@ pub unsafe extern "C" fn tenon_gather_into(
     guard(|| {
         // SAFETY: the caller keeps the header's rules, and has the memory of `rows` alone.
         unsafe {
-            let (context, table) =
-                (context::anywhere(context)?, ffi::borrow_anywhere(table, "table")?);
+            let (context, table) = (context::read(context)?, ffi::borrow_anywhere(table, "table")?);
             let (ids, rows) =
                 (ffi::borrow_anywhere(ids, "ids")?, ffi::borrow_anywhere(rows, "rows")?);
             sampling::gather_into(&context, &table.0, &ids.0, &rows.0)
@@ -76,7 +74,7 @@ pub unsafe extern "C" fn tenon_feature_table_create(
         let (out, context, parts, id_map) = unsafe {
             let out = ffi::out_handle(out_table, "out_table")?;
             let parts = ffi::borrow_each_anywhere(parts, part_count, "parts")?;
-            (out, context::anywhere(context)?, parts, tensor_anywhere(id_map, "id_map")?)
+            (out, context::read(context)?, parts, tensor::optional_anywhere(id_map, "id_map")?)
         };
         let parts = Vec::from_iter(parts.iter().map(|part| &part.0));
         out.give(tenon_feature_table(FeatureTable::new(&context, &parts, id_map)?));

@@ -134,6 +134,12 @@ pub unsafe fn text<'a>(string: *const c_char, name: &str) -> Result<&'a str> {
     string.to_str().map_err(|_| error!(InvalidArgument, "{name} is {string:?}; expected UTF-8"))
 }
 
+/// As [`text`], but NULL is allowed.
+pub unsafe fn optional_text<'a>(string: *const c_char, name: &str) -> Result<Option<&'a str>> {
+    // SAFETY: the caller vouches for the pointer.
+    (!string.is_null()).then(|| unsafe { text(string, name) }).transpose()
+}
+
 /// Copies of an array's strings.
 pub unsafe fn texts(first: *const *const c_char, count: usize, name: &str) -> Result<Vec<String>> {
     // SAFETY: the caller vouches for the array, and for each string in it.

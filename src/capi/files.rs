@@ -31,7 +31,7 @@ pub unsafe extern "C" fn tenon_tensor_load_npy(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::path(path)?)
+            (out, context::read(context)?, ffi::path(path)?)
         };
         out.give(tenon_tensor(npy::load(&context, path, checked(access)?)?));
         Ok(())
@@ -62,7 +62,7 @@ pub unsafe extern "C" fn tenon_tensor_map_load_safetensors(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
-            (ffi::out_handle(out_map, "out_map")?, context::anywhere(context)?, ffi::path(path)?)
+            (ffi::out_handle(out_map, "out_map")?, context::read(context)?, ffi::path(path)?)
         };
         let tensors = safetensors::load(&context, path, checked(access)?)?;
         out.give(tenon_tensor_map::new(tensors).map_err(|error| error.about(path.display()))?);

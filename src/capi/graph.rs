@@ -47,7 +47,7 @@ pub unsafe extern "C" fn tenon_graph_load(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::anywhere(context)?, ffi::path(path)?)
+            (out, context::read(context)?, ffi::path(path)?)
         };
         out.give(tenon_graph(formats::load_model(&context, path, Access::Map)?));
         Ok(())
@@ -66,7 +66,7 @@ pub unsafe extern "C" fn tenon_graph_load_onnx(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, path) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (out, context::anywhere(context)?, ffi::path(path)?)
+            (out, context::read(context)?, ffi::path(path)?)
         };
         out.give(tenon_graph(onnx::load(&context, path, Access::Map)?));
         Ok(())
@@ -85,11 +85,7 @@ pub unsafe extern "C" fn tenon_graph_load_onnx_bytes(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, bytes) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
-            (
-                out,
-                context::anywhere(context)?,
-                ffi::array(model.cast::<u8>(), model_bytes, "model")?,
-            )
+            (out, context::read(context)?, ffi::array(model.cast::<u8>(), model_bytes, "model")?)
         };
         out.give(tenon_graph(onnx::load_bytes(&context, bytes)?));
         Ok(())
@@ -112,7 +108,7 @@ pub unsafe extern "C" fn tenon_graph_load_paddle(
         let (out, context, path, parameters) = unsafe {
             let out = ffi::out_handle(out_graph, "out_graph")?;
             let parameters = (!parameters_path.is_null()).then(|| ffi::path(parameters_path));
-            (out, context::anywhere(context)?, ffi::path(path)?, parameters.transpose()?)
+            (out, context::read(context)?, ffi::path(path)?, parameters.transpose()?)
         };
         out.give(tenon_graph(paddle::load(&context, path, parameters, Access::Map)?));
         Ok(())
@@ -135,7 +131,7 @@ pub unsafe extern "C" fn tenon_graph_load_paddle_bytes(
         let (out, context, bytes, parameters) = unsafe {
             (
                 ffi::out_handle(out_graph, "out_graph")?,
-                context::anywhere(context)?,
+                context::read(context)?,
                 ffi::array(model.cast::<u8>(), model_bytes, "model")?,
                 ffi::array(parameters.cast::<u8>(), parameters_bytes, "parameters")?,
             )

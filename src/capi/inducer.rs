@@ -28,11 +28,7 @@ pub unsafe extern "C" fn tenon_stitch(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, parts) = unsafe {
             let out = ffi::out_handle(out_draws, "out_draws")?;
-            (
-                out,
-                context::anywhere(context)?,
-                ffi::borrow_each_anywhere(parts, part_count, "parts")?,
-            )
+            (out, context::read(context)?, ffi::borrow_each_anywhere(parts, part_count, "parts")?)
         };
         let parts = Vec::from_iter(parts.iter().map(|part| &part.tensors));
         out.give(tenon_tensor_map::new(sampling::stitch(&context, node_count, &parts)?)?);
@@ -52,7 +48,7 @@ pub unsafe extern "C" fn tenon_inducer_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::anywhere(context)?) };
+            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::read(context)?) };
         out.give(tenon_inducer(Inducer::new(&context)));
         Ok(())
     })
@@ -120,7 +116,7 @@ pub unsafe extern "C" fn tenon_hetero_inducer_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::anywhere(context)?) };
+            unsafe { (ffi::out_handle(out_inducer, "out_inducer")?, context::read(context)?) };
         out.give(tenon_hetero_inducer(HeteroInducer::new(&context)));
         Ok(())
     })

@@ -3,13 +3,12 @@
 use std::ffi::c_char;
 use std::ptr;
 
-use super::csr::tensor_anywhere;
 use super::features::tenon_feature_table;
 use super::ffi;
 use super::sampler::tenon_neighbor_sampler;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use super::tensor::tenon_tensor;
+use super::tensor::{self, tenon_tensor};
 use super::tensor_map::tenon_tensor_map;
 use crate::error::Result;
 use crate::sampling::{Epoch, Loader, LoaderOptions};
@@ -184,9 +183,8 @@ unsafe fn checked(options: *const tenon_loader_options) -> Result<LoaderOptions>
     // SAFETY: the caller vouches for the struct, and for what it points to.
     let (given, node_type, times) = unsafe {
         let given = sized::read_optional(options, "options")?.unwrap_or_default();
-        let name = || ffi::text(given.node_type, "options->node_type");
-        let node_type = (!given.node_type.is_null()).then(name).transpose()?;
-        (given, node_type, tensor_anywhere(given.times, "options->times")?)
+        let node_type = ffi::optional_text(given.node_type, "options->node_type")?;
+        (given, node_type, tensor::optional_anywhere(given.times, "options->times")?)
     };
     Ok(LoaderOptions {
         node_type: node_type.map(str::to_owned),

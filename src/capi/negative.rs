@@ -48,7 +48,7 @@ pub unsafe extern "C" fn tenon_negative_sampler_create(
         let (out, context, csr, given) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
             let given = sized::read_optional(options, "options")?.unwrap_or_default();
-            (out, context::anywhere(context)?, ffi::borrow(csr, "csr")?, given)
+            (out, context::read(context)?, ffi::borrow(csr, "csr")?, given)
         };
         out.give(tenon_negative_sampler(NegativeSampler::new(&context, &csr.0, given.seed)?));
         Ok(())

@@ -23,7 +23,7 @@ pub unsafe extern "C" fn tenon_csr_subgraph(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, nodes) = unsafe {
             let out = ffi::out_handle(out_subgraph, "out_subgraph")?;
-            let context = context::anywhere(context)?;
+            let context = context::read(context)?;
             (out, context, ffi::borrow(csr, "csr")?, ffi::borrow_anywhere(nodes, "nodes")?)
         };
         let subgraph = csr.0.subgraph(&context, &nodes.0, checked_edge_ids(edge_ids)?)?;
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn tenon_csr_neighbor_probabilities(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, seeds, fanouts) = unsafe {
             let out = ffi::out_handle(out_probabilities, "out_probabilities")?;
-            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
+            let (context, csr) = (context::read(context)?, ffi::borrow(csr, "csr")?);
             let seeds = ffi::borrow_anywhere(seed_probabilities, "seed_probabilities")?;
             (out, context, csr, seeds, ffi::array(fanouts, fanout_count, "fanouts")?)
         };
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn tenon_csr_spread_probabilities(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, own, sources, theirs) = unsafe {
             let out = ffi::out_handle(out_probabilities, "out_probabilities")?;
-            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
+            let (context, csr) = (context::read(context)?, ffi::borrow(csr, "csr")?);
             let own = ffi::borrow_anywhere(probabilities, "probabilities")?;
             let theirs = ffi::borrow_anywhere(source_probabilities, "source_probabilities")?;
             (out, context, csr, own, ffi::borrow(sources, "sources")?, theirs)

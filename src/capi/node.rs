@@ -24,7 +24,7 @@ pub unsafe extern "C" fn tenon_node_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, op_type, name) = unsafe {
             let out = ffi::out_handle(out_node, "out_node")?;
-            let name = if name.is_null() { "" } else { ffi::text(name, "name")? };
+            let name = ffi::optional_text(name, "name")?.unwrap_or_default();
             (out, ffi::text(op_type, "op_type")?, name)
         };
         out.give(tenon_node(Node { name: name.to_owned(), ..Node::new(op_type, &[], &[]) }));

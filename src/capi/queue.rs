@@ -34,7 +34,7 @@ pub unsafe extern "C" fn tenon_sample_queue_create(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::anywhere(context)?) };
+            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::read(context)?) };
         out.give(tenon_sample_queue(SampleQueue::new(&context, capacity, buffer_bytes)?));
         Ok(())
     })
@@ -50,7 +50,7 @@ pub unsafe extern "C" fn tenon_sample_queue_attach(
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
         let (out, context) =
-            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::anywhere(context)?) };
+            unsafe { (ffi::out_handle(out_queue, "out_queue")?, context::read(context)?) };
         out.give(tenon_sample_queue(SampleQueue::attach(&context, id)?));
         Ok(())
     })
@@ -73,8 +73,7 @@ pub unsafe extern "C" fn tenon_sample_queue_pin(
 ) -> tenon_status {
     guard(|| {
         // SAFETY: the caller keeps the header's rules.
-        let (context, queue) =
-            unsafe { (context::anywhere(context)?, ffi::borrow(queue, "queue")?) };
+        let (context, queue) = unsafe { (context::read(context)?, ffi::borrow(queue, "queue")?) };
         queue.0.pin(&context)
     })
 }

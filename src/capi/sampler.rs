@@ -8,11 +8,11 @@
 use std::ffi::c_char;
 
 use super::context::{self, tenon_context};
-use super::csr::{tenon_csr, tensor_anywhere};
+use super::csr::tenon_csr;
 use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
-use super::tensor::tenon_tensor;
+use super::tensor::{self, tenon_tensor};
 use super::tensor_map::tenon_tensor_map;
 use crate::error::{Result, bail};
 use crate::sampling::{self, EdgeIds, HeteroCsr, NeighborSampler, SamplerOptions};
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, csr, fanouts, options) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
-            let (context, csr) = (context::anywhere(context)?, ffi::borrow(csr, "csr")?);
+            let (context, csr) = (context::read(context)?, ffi::borrow(csr, "csr")?);
             (out, context, csr, ffi::array(fanouts, fanout_count, "fanouts")?, checked(options)?)
         };
         let sampler = NeighborSampler::new(&context, &csr.0, fanouts, &options)?;
@@ -136,7 +136,12 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample(
         let (out, sampler, seeds, times) = unsafe {
             let out = ffi::out_handle(out_batch, "out_batch")?;
             let sampler = ffi::borrow(sampler, "sampler")?;
-            (out, sampler, ffi::borrow_anywhere(seeds, "seeds")?, tensor_anywhere(times, "times")?)
+            (
+                out,
+                sampler,
+                ffi::borrow_anywhere(seeds, "seeds")?,
+                tensor::optional_anywhere(times, "times")?,
+            )
         };
         out.give(tenon_tensor_map::new(sampler.0.sample(&seeds.0, times)?)?);
         Ok(())
@@ -159,7 +164,12 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_draw(
         let (out, sampler, nodes, times) = unsafe {
             let out = ffi::out_handle(out_draws, "out_draws")?;
             let sampler = ffi::borrow(sampler, "sampler")?;
-            (out, sampler, ffi::borrow_anywhere(nodes, "nodes")?, tensor_anywhere(times, "times")?)
+            (
+                out,
+                sampler,
+                ffi::borrow_anywhere(nodes, "nodes")?,
+                tensor::optional_anywhere(times, "times")?,
+            )
         };
         out.give(tenon_tensor_map::new(sampler.0.draw(&nodes.0, times, fanout)?)?);
         Ok(())
@@ -233,7 +243,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_from_hetero_csr(
         let (out, context, hetero_csr, fanouts, options) = unsafe {
             let out = ffi::out_handle(out_sampler, "out_sampler")?;
             let (context, hetero_csr) =
-                (context::anywhere(context)?, ffi::borrow(hetero_csr, "hetero_csr")?);
+                (context::read(context)?, ffi::borrow(hetero_csr, "hetero_csr")?);
             (
                 out,
                 context,
@@ -263,8 +273,7 @@ pub unsafe extern "C" fn tenon_neighbor_sampler_sample_by_type(
         // SAFETY: the caller keeps the header's rules.
         let (out, sampler, seeds, times) = unsafe {
             let out = ffi::out_handle(out_batch, "out_batch")?;
-            let times =
-                (!times.is_null()).then(|| ffi::borrow_anywhere(times, "times")).transpose()?;
+            let times = ffi::borrow_optional_anywhere(times, "times")?;
             (out, ffi::borrow(sampler, "sampler")?, ffi::borrow_anywhere(seeds, "seeds")?, times)
         };
         let batch = sampler.0.sample_by_type(&seeds.tensors, times.map(|times| &times.tensors))?;

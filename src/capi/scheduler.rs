@@ -43,7 +43,7 @@ pub unsafe extern "C" fn tenon_scheduler_create(
         let (out, context, graph, options) = unsafe {
             (
                 ffi::out_handle(out_scheduler, "out_scheduler")?,
-                context::anywhere(context)?,
+                context::read(context)?,
                 ffi::borrow(graph, "graph")?,
                 scheduler_options::read(options)?,
             )

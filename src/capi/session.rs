@@ -35,7 +35,7 @@ pub unsafe extern "C" fn tenon_session_create(
         let (out, context, graph, options) = unsafe {
             let out = ffi::out_handle(out_session, "out_session")?;
             let options = session_options::read(options)?;
-            (out, context::anywhere(context)?, ffi::borrow(graph, "graph")?, options)
+            (out, context::read(context)?, ffi::borrow(graph, "graph")?, options)
         };
         let session = Session::new(&context, &graph.0, &options)?;
         let inputs = session.inputs().iter().map(Value::new).collect::<Result<_>>()?;

@@ -80,7 +80,7 @@ pub unsafe extern "C" fn tenon_context_memory_statistics(
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
     guard(|| unsafe {
-        let context = context::anywhere(context)?;
+        let context = context::read(context)?;
         write(kind, out_statistics, |kind| context.memory_statistics(kind))
     })
 }
@@ -91,7 +91,7 @@ pub unsafe extern "C" fn tenon_context_reset_memory_peaks(
     context: *const tenon_context,
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe { context::anywhere(context) }.map(|context| context.reset_memory_peaks()))
+    guard(|| unsafe { context::read(context) }.map(|context| context.reset_memory_peaks()))
 }
 
 /// Frees what a context and its handles keep only for reuse, and hands the pages back to the system.
@@ -100,7 +100,7 @@ pub unsafe extern "C" fn tenon_context_release_unused_memory(
     context: *const tenon_context,
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules.
-    guard(|| unsafe { context::anywhere(context) }.map(|context| context.release_unused_memory()))
+    guard(|| unsafe { context::read(context) }.map(|context| context.release_unused_memory()))
 }
 
 /// The body of a function that gives statistics.

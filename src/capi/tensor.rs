@@ -11,7 +11,7 @@ use super::ffi;
 use super::sized::{self, Growable};
 use super::status::{guard, tenon_status};
 use super::user_data::{UserData, tenon_release_fn};
-use crate::error::ensure;
+use crate::error::{Result, ensure};
 use crate::tensor::{RawParts, Tensor, checked_shape};
 
 /// An array of up to 32 axes. Several handles, maps and graphs may share its memory, which lives
@@ -81,7 +81,7 @@ pub unsafe extern "C" fn tenon_tensor_create(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, shape) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::axes(shape, rank, "shape")?)
+            (out, context::read(context)?, ffi::axes(shape, rank, "shape")?)
         };
         let tensor = Tensor::zeros(&context, dtype::dtype(dtype)?, &checked_shape(shape)?)?;
         out.give(tenon_tensor(tensor));
@@ -137,7 +137,7 @@ pub unsafe extern "C" fn tenon_tensor_copy(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+            (out, context::read(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(source.0.copy(&context)?));
         Ok(())
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn tenon_tensor_cast(
         // SAFETY: the caller keeps the header's rules.
         let (out, context, source) = unsafe {
             let out = ffi::out_handle(out_tensor, "out_tensor")?;
-            (out, context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?)
+            (out, context::read(context)?, ffi::borrow_anywhere(source, "source")?)
         };
         out.give(tenon_tensor(source.0.cast(&context, dtype::dtype(dtype)?)?));
         Ok(())
@@ -175,8 +175,7 @@ pub unsafe extern "C" fn tenon_tensor_copy_into(
 ) -> tenon_status {
     // SAFETY: the caller keeps the header's rules, and so lets no other call use the target.
     guard(|| unsafe {
-        let (context, source) =
-            (context::anywhere(context)?, ffi::borrow_anywhere(source, "source")?);
+        let (context, source) = (context::read(context)?, ffi::borrow_anywhere(source, "source")?);
         ffi::borrow_anywhere(target, "target")?.0.copy_from(&context, &source.0)
     })
 }
@@ -246,4 +245,22 @@ pub unsafe extern "C" fn tenon_tensor_data(
         out_count.set(tensor.element_count());
         Ok(())
     })
+}
+
+/// The tensor of an argument that may be NULL. It must be on the CPU.
+pub(super) unsafe fn optional<'a>(
+    tensor: *const tenon_tensor,
+    name: &str,
+) -> Result<Option<&'a Tensor>> {
+    // SAFETY: the caller vouches for the handle.
+    Ok(unsafe { ffi::borrow_optional(tensor, name) }?.map(|tensor| &tensor.0))
+}
+
+/// As [`optional`], on any device.
+pub(super) unsafe fn optional_anywhere<'a>(
+    tensor: *const tenon_tensor,
+    name: &str,
+) -> Result<Option<&'a Tensor>> {
+    // SAFETY: the caller vouches for the handle.
+    Ok(unsafe { ffi::borrow_optional_anywhere(tensor, name) }?.map(|tensor| &tensor.0))
 }

@@ -9,6 +9,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -182,7 +183,31 @@ static void one_cpu_is_enough_for_any_count_of_threads(void) {
     check_in_child(serve_on_one_cpu, NULL);
 }
 
+static void make_a_call(void *unused) { CHECK(unused == NULL && tenon_version() != NULL); }
+
+static void *make_a_call_soon(void *unused) {
+    usleep(1000);
+    make_a_call(unused);
+    return NULL;
+}
+
+static void fork_around_the_first_call(void *unused) {
+    // With many pages, most of the time goes to the forks.
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    CHECK(mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED);
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, make_a_call_soon, unused) == 0);
+    for (int turn = 0; turn < 3; turn++) check_in_child(make_a_call, unused);
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
+static void a_child_that_is_forked_during_the_first_call_can_work(void) {
+    for (int turn = 0; turn < 20; turn++) check_in_child(fork_around_the_first_call, NULL);
+}
+
 int main(void) {
+    // This needs a process that has not called Tenon yet.
+    RUN(a_child_that_is_forked_during_the_first_call_can_work);
     RUN(the_floating_point_mode_changes_no_result_and_is_left_as_found);
     RUN(a_child_that_is_forked_while_threads_work_can_work);
     RUN(a_signal_that_the_host_waits_for_reaches_no_worker);

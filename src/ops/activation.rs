@@ -140,8 +140,7 @@ impl Operator for Unary {
     }
 
     fn required_layout(&self, inputs: &Inputs, _: usize, output: &TensorType) -> Option<Layout> {
-        let layout = elementwise::output_layout(inputs, &output.shape);
-        (elementwise::inner_stride(inputs[0].layout, &layout) != 1).then_some(layout)
+        elementwise::required_for_rows(inputs, &output.shape)
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

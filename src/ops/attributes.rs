@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Subgraph;
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::tensor::Tensor;
 
 /// The value of one of a node's settings, as ONNX defines them for each operator.
@@ -69,6 +69,11 @@ impl<'a> Attributes<'a> {
         self.int(name)?.ok_or_else(|| error!(InvalidArgument, "attribute {name} is missing"))
     }
 
+    /// An integer that is at least 1. With no default, it is required.
+    pub fn positive(self, name: &str, default: Option<i64>) -> Result<usize> {
+        positive(name, self.int(name)?.or(default).map_or_else(|| self.required_int(name), Ok)?)
+    }
+
     /// What a string stands for, among some choices of which the first is the default.
     pub fn choice<T: Copy>(self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let given = self.string(name)?.unwrap_or(choices[0].0);
@@ -82,4 +87,9 @@ impl<'a> Attributes<'a> {
     pub fn flag(self, name: &str, default: bool) -> Result<bool> {
         Ok(self.int(name)?.map_or(default, |value| value != 0))
     }
+}
+
+pub(super) fn positive(name: &str, value: i64) -> Result<usize> {
+    ensure!(value > 0, InvalidArgument, "{name} is {value}; expected at least 1");
+    Ok(value as usize)
 }

@@ -6,6 +6,8 @@ use super::conv_choice::{Chooser, Draft, WEIGHTS, Weights};
 use super::gpu::{Convolve, GpuKernel};
 use super::gradient::{Backward, Gradients};
 use super::image::{self, WindowAttributes};
+use super::indices::require_row_major;
+use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, Operand, TensorType, Tuning, conv_gradient, reference};
@@ -19,8 +21,11 @@ use crate::gemm::{Activation, Epilogue, Storage};
 use crate::memory::Scratch;
 use crate::tensor::{DType, Layout, Tensor};
 
+pub const ATTRIBUTES: &[&str] =
+    &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"];
+
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Conv", 2..=3, conv)
-    .attributes(&["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"])
+    .attributes(ATTRIBUTES)
     .gradient("yes, for one or two spatial axes")];
 
 const BIAS: usize = 2;
@@ -28,10 +33,9 @@ const BIAS: usize = 2;
 const RESIDUAL: usize = 3;
 
 fn conv(spec: &NodeSpec) -> Built {
-    let groups = spec.attributes.int("group")?.unwrap_or(1);
-    ensure!(groups > 0, InvalidArgument, "group is {groups}; expected at least 1");
+    let groups = spec.attributes.positive("group", Some(1))?;
     let window = WindowAttributes::new(spec.attributes)?;
-    built(Conv { window, groups: groups as usize, packed: None })
+    built(Conv { window, groups, packed: None })
 }
 
 #[derive(Clone, Debug)]
@@ -56,31 +60,13 @@ impl Conv {
     }
 
     fn check_weights(&self, weights: Operand) -> Result<()> {
-        Inputs(vec![Some(weights)]).ensure_f32()?;
+        ensure_f32(weights.dtype)?;
         self.check_shape(weights.shape())
     }
 
     /// Checks the weights' shape.
     pub(super) fn check_shape(&self, shape: &[usize]) -> Result<()> {
-        let (groups, size) = (self.groups, &self.window.size);
-        ensure!(
-            shape.len() >= 3 && !shape.contains(&0),
-            InvalidArgument,
-            "the weights have shape {shape:?}; expected [filters, channels / group, height, width], none of them 0"
-        );
-        ensure!(
-            shape[0].is_multiple_of(groups),
-            InvalidArgument,
-            "{} filters do not divide into {groups} groups",
-            shape[0]
-        );
-        let agrees = size.is_empty() || *size == shape[2..];
-        ensure!(
-            agrees,
-            InvalidArgument,
-            "kernel_shape is {size:?}, but the weights have shape {shape:?}"
-        );
-        Ok(())
+        self.window.check_weights(shape, self.groups, ["filters", "channels"])
     }
 
     pub(super) fn output_shape(&self, input: &[usize], weights: &[usize]) -> Result<Vec<usize>> {
@@ -156,13 +142,7 @@ impl Operator for Conv {
         }
         let (weights, input) = (self.weights_shape(inputs), inputs[0].shape());
         let shape = self.output_shape(input, weights)?;
-        let bias = inputs.get(BIAS).map_or(&weights[..1], |bias| bias.shape());
-        ensure!(
-            bias == &weights[..1],
-            InvalidArgument,
-            "the bias has shape {bias:?}; expected [{}]",
-            weights[0]
-        );
+        image::ensure_bias(inputs.get(BIAS), weights[0])?;
         TensorType::single(DType::F32, shape)
     }
 
@@ -190,10 +170,8 @@ impl Operator for Conv {
         let layout = inputs[index].layout;
         match index {
             0 if !self.reads_any_layout(inputs) => image::require_adjacent_channels(layout),
-            BIAS if !layout.is_row_major() => Some(Layout::row_major(&layout.shape)),
-            RESIDUAL if image::pixel_stride(&layout.broadcast_to(&output.shape)).is_none() => {
-                Some(image::channels_last(&output.shape))
-            }
+            BIAS => require_row_major(inputs[BIAS]),
+            RESIDUAL => image::require_even_pixels(layout, &output.shape),
             _ => None,
         }
     }

@@ -36,11 +36,6 @@ pub fn gradients(geometry: Geometry, backward: &mut Backward) -> Gradients {
     Ok(gradients)
 }
 
-/// Asks for a channels-last copy unless an input, as broadcast, has evenly spaced pixels.
-fn require_even_pixels(layout: &Layout, shape: &[usize]) -> Option<Layout> {
-    image::pixel_stride(&layout.broadcast_to(shape)).is_none().then(|| image::channels_last(shape))
-}
-
 /// Takes the output's gradient and the weights.
 #[derive(Debug)]
 struct OfInput {
@@ -59,8 +54,8 @@ impl Operator for OfInput {
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
         match index {
-            0 => require_even_pixels(inputs[0].layout, inputs[0].shape()),
-            ADDEND => require_even_pixels(inputs[ADDEND].layout, &self.shape),
+            0 => image::require_even_pixels(inputs[0].layout, inputs[0].shape()),
+            ADDEND => image::require_even_pixels(inputs[ADDEND].layout, &self.shape),
             _ => None,
         }
     }
@@ -141,7 +136,7 @@ impl Operator for OfWeights {
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
         let (Geometry { shape, sweep }, layout) = (self.geometry, inputs[index].layout);
         match index {
-            0 => require_even_pixels(layout, &layout.shape),
+            0 => image::require_even_pixels(layout, &layout.shape),
             _ if Method::direct(shape, sweep).reads_any_layout() => None,
             _ => image::require_adjacent_channels(layout),
         }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::gpu::{Convolve, GpuKernel};
 use super::image::{self, Slide, WindowAttributes};
+use super::indices::require_row_major;
+use super::inputs::ensure_f32;
 use super::operator::{Io, Kernel, Operator, Placement, Prepared, Site};
 use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, Kernels, Operand, TensorType, Tuning, volume};
@@ -33,11 +35,10 @@ const WEIGHTS: usize = 1;
 const BIAS: usize = 2;
 
 fn conv_transpose(spec: &NodeSpec) -> Built {
-    let groups = spec.attributes.int("group")?.unwrap_or(1);
-    ensure!(groups > 0, InvalidArgument, "group is {groups}; expected at least 1");
+    let groups = spec.attributes.positive("group", Some(1))?;
     built(ConvTranspose {
         window: WindowAttributes::new(spec.attributes)?,
-        groups: groups as usize,
+        groups,
         output_padding: image::sizes(spec.attributes, "output_padding")?,
         output_shape: image::sizes(spec.attributes, "output_shape")?,
         packed: None,
@@ -56,26 +57,8 @@ pub struct ConvTranspose {
 
 impl ConvTranspose {
     fn check_weights(&self, weights: Operand) -> Result<()> {
-        Inputs(vec![Some(weights)]).ensure_f32()?;
-        let (shape, groups, size) = (weights.shape(), self.groups, &self.window.size);
-        ensure!(
-            shape.len() >= 3 && !shape.contains(&0),
-            InvalidArgument,
-            "the weights have shape {shape:?}; expected [channels, filters / group, height, width], none of them 0"
-        );
-        let divides = shape[0].is_multiple_of(groups);
-        ensure!(
-            divides,
-            InvalidArgument,
-            "{} channels do not divide into {groups} groups",
-            shape[0]
-        );
-        ensure!(
-            size.is_empty() || *size == shape[2..],
-            InvalidArgument,
-            "kernel_shape is {size:?}, but the weights have shape {shape:?}"
-        );
-        Ok(())
+        ensure_f32(weights.dtype)?;
+        self.window.check_weights(weights.shape(), self.groups, ["channels", "filters"])
     }
 
     fn weights_shape<'a>(&'a self, inputs: &Inputs<'a>) -> &'a [usize] {
@@ -160,10 +143,7 @@ impl Operator for ConvTranspose {
             weights[0]
         );
         let filters = weights[1] * self.groups;
-        if let Some(bias) = inputs.get(BIAS).map(|bias| bias.shape()) {
-            let fits = bias == [filters];
-            ensure!(fits, InvalidArgument, "the bias has shape {bias:?}; expected [{filters}]");
-        }
+        image::ensure_bias(inputs.get(BIAS), filters)?;
         let sizes = slides.iter().map(|slide| slide.input);
         TensorType::single(DType::F32, Vec::from_iter([input[0], filters].into_iter().chain(sizes)))
     }
@@ -175,8 +155,8 @@ impl Operator for ConvTranspose {
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
         let layout = inputs[index].layout;
         match index {
-            0 => image::pixel_stride(layout).is_none().then(|| image::channels_last(&layout.shape)),
-            BIAS => image::require_row_major(layout),
+            0 => image::require_even_pixels(layout, &layout.shape),
+            BIAS => require_row_major(inputs[BIAS]),
             _ => None,
         }
     }

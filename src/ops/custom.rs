@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::gradient::{Backward, Gradients};
+use super::indices::require_row_major;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::{Halves, Inputs, TensorType};
 use crate::error::{Result, bail, ensure};
@@ -159,8 +160,7 @@ impl Operator for Custom {
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        let layout = inputs[index].layout;
-        (!layout.is_row_major()).then(|| Layout::row_major(&layout.shape))
+        require_row_major(inputs[index])
     }
 
     fn placement(&self, _: &Inputs, _: &TensorType) -> Result<Placement> {

@@ -35,6 +35,12 @@ pub fn required_for_vectors(inputs: &Inputs, index: usize, shape: &[usize]) -> O
     (!matches!(inner_stride(input, &output), 0 | 1)).then(copy)
 }
 
+/// Asks for a copy of the first input unless its rows are contiguous beside an output of `shape`.
+pub fn required_for_rows(inputs: &Inputs, shape: &[usize]) -> Option<Layout> {
+    let layout = output_layout(inputs, shape);
+    (inner_stride(inputs[0].layout, &layout) != 1).then_some(layout)
+}
+
 /// The addresses of an output, first, and its inputs.
 pub type Addresses<const N: usize> = [*const f32; N];
 

@@ -3,6 +3,7 @@
 
 use std::f64::consts::TAU;
 
+use super::attributes::positive;
 use super::elements::Reader;
 use super::plain::{Plain, Run, Work, around, words_as};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
@@ -37,11 +38,6 @@ fn parts(signal: Operand) -> Result<usize> {
             signal.tensor_type()
         ),
     }
-}
-
-fn positive(name: &str, value: i64) -> Result<usize> {
-    ensure!(value > 0, InvalidArgument, "{name} is {value}; expected at least 1");
-    Ok(value as usize)
 }
 
 fn read(signal: &Reader, at: usize, parts: usize) -> Complex {

@@ -33,9 +33,7 @@ const CHUNK_VALUES: usize = 8192;
 const LEAST_PIXELS: usize = 64;
 
 fn group_norm(spec: &NodeSpec) -> Built {
-    let groups = spec.attributes.required_int("num_groups")?;
-    ensure!(groups > 0, InvalidArgument, "num_groups is {groups}; expected at least 1");
-    with_groups(spec, Some(groups as usize))
+    with_groups(spec, Some(spec.attributes.positive("num_groups", None)?))
 }
 
 fn with_groups(spec: &NodeSpec, groups: Option<usize>) -> Built {

@@ -2,7 +2,7 @@
 //!
 //! A tensor `[N, C, W]` is taken as images of height 1.
 
-use super::Attributes;
+use super::{Attributes, Operand};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::Layout;
@@ -73,6 +73,28 @@ impl WindowAttributes {
 
     pub fn has_padding(&self) -> bool {
         self.padding != Padding::Explicit || self.pads.iter().any(|&pad| pad > 0)
+    }
+
+    /// Checks the shape of a convolution's weights. `axes` names its first two, for the messages.
+    pub fn check_weights(&self, shape: &[usize], groups: usize, axes: [&str; 2]) -> Result<()> {
+        let ([first, second], size) = (axes, &self.size);
+        ensure!(
+            shape.len() >= 3 && !shape.contains(&0),
+            InvalidArgument,
+            "the weights have shape {shape:?}; expected [{first}, {second} / group, height, width], none of them 0"
+        );
+        ensure!(
+            shape[0].is_multiple_of(groups),
+            InvalidArgument,
+            "{} {first} do not divide into {groups} groups",
+            shape[0]
+        );
+        ensure!(
+            size.is_empty() || *size == shape[2..],
+            InvalidArgument,
+            "kernel_shape is {size:?}, but the weights have shape {shape:?}"
+        );
+        Ok(())
     }
 
     /// The same window on an input that is short of `zeros` on each side of each spatial axis.
@@ -232,6 +254,10 @@ pub fn ensure_shape(name: &str, shape: &[usize], expected: &[usize]) -> Result<(
     Ok(())
 }
 
+pub fn ensure_bias(bias: Option<Operand>, filters: usize) -> Result<()> {
+    bias.map_or(Ok(()), |bias| ensure_shape("the bias", bias.shape(), &[filters]))
+}
+
 /// One or two windows as those of an image.
 pub fn as_pair(windows: &[Window]) -> [Window; 2] {
     if let [down, across] = *windows { [down, across] } else { [Window::UNIT, windows[0]] }
@@ -278,10 +304,6 @@ pub fn cubic_weight(coefficient: f32, x: f32) -> f32 {
     }
 }
 
-pub fn require_row_major(layout: &Layout) -> Option<Layout> {
-    (!layout.is_row_major()).then(|| Layout::row_major(&layout.shape))
-}
-
 pub fn strides(layout: &Layout) -> ImageStrides {
     let stride = |axis: usize| if layout.shape[axis] > 1 { layout.strides[axis] } else { 0 };
     let last = layout.rank() - 1;
@@ -304,6 +326,11 @@ pub fn channels_last(shape: &[usize]) -> Layout {
 /// Asks for a channels-last copy unless each pixel's channels are side by side.
 pub fn require_adjacent_channels(layout: &Layout) -> Option<Layout> {
     (layout.shape[1] > 1 && layout.strides[1] != 1).then(|| channels_last(&layout.shape))
+}
+
+/// Asks for a channels-last copy unless an input, as broadcast to `shape`, has evenly spaced pixels.
+pub fn require_even_pixels(layout: &Layout, shape: &[usize]) -> Option<Layout> {
+    pixel_stride(&layout.broadcast_to(shape)).is_none().then(|| channels_last(shape))
 }
 
 /// The distance between pixels, if it is even through the batch and their channels are adjacent.

@@ -1,6 +1,7 @@
 //! Convolution of 8-bit integers, with exact sums.
 
 use super::Inputs;
+use super::conv::ATTRIBUTES;
 use super::exact_product::{ensure_bytes, zero_point};
 use super::image::{self, WindowAttributes};
 use super::plain::{Plain, Run, Work, words_as};
@@ -9,9 +10,6 @@ use super::table::{Definition, Dtypes, NodeSpec};
 use crate::conv::Sweep;
 use crate::error::{Result, ensure};
 use crate::tensor::DType;
-
-pub const ATTRIBUTES: &[&str] =
-    &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"];
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("ConvInteger", 2..=4, |spec| {
     integer_form(spec, "Conv", IntegerConv::new(spec)?.operator())
@@ -28,9 +26,8 @@ pub struct IntegerConv {
 
 impl IntegerConv {
     pub fn new(spec: &NodeSpec) -> Result<Self> {
-        let groups = spec.attributes.int("group")?.unwrap_or(1);
-        ensure!(groups > 0, InvalidArgument, "group is {groups}; expected at least 1");
-        Ok(Self { window: WindowAttributes::new(spec.attributes)?, groups: groups as usize })
+        let groups = spec.attributes.positive("group", Some(1))?;
+        Ok(Self { window: WindowAttributes::new(spec.attributes)?, groups })
     }
 
     pub fn operator(self) -> Plain {

@@ -7,12 +7,12 @@ use super::cast::dtype_attribute;
 use super::composite::{Arguments, Composite};
 use super::exact_product::integer_product;
 use super::inputs::{checked_axis, ensure_fits};
-use super::integer_conv::{self, IntegerConv};
+use super::integer_conv::IntegerConv;
 use super::plain::Plain;
 use super::quantize_kernels::{dequantizer, dividing_quantizer, dynamic, quantizer};
 use super::quantized::{ByteMap, Coding, Form, Part, Role};
 use super::table::{Built, Definition, Dtypes, NodeSpec};
-use super::{Attribute, Inputs};
+use super::{Attribute, Inputs, conv};
 use crate::error::{Result, ensure};
 use crate::tensor::DType;
 
@@ -26,7 +26,7 @@ pub const DEFINITIONS: &[Definition] = &[
         .outputs(3)
         .dtypes(Dtypes::Other("float32 to uint8")),
     Definition::new("QLinearConv", 8..=9, linear_conv)
-        .attributes(integer_conv::ATTRIBUTES)
+        .attributes(conv::ATTRIBUTES)
         .dtypes(BYTES)
         .limits("one or two spatial axes"),
     Definition::new("QLinearMatMul", 8..=8, |spec| {

@@ -114,9 +114,7 @@ impl ScalarKernel {
             sizes: [output, inputs[0].dtype].map(|dtype| dtype.size() as isize),
         }
     }
-}
 
-impl ScalarKernel {
     /// The patch must be one of the walk's, with columns as [`Row`] needs.
     unsafe fn apply_to_rows(&self, row: Row, patch: Patch<4>, io: Io) {
         for at in (0..patch.rows).map(|index| patch.at(index, 0)) {

@@ -3,6 +3,7 @@
 use super::kernel::{AttentionKernel, Heads, Mask, Problem, Stage, Window, Zeroed};
 use super::{Effect, KEY, QUERY, VALUE, required_for_rows};
 use crate::error::{Result, bail, ensure};
+use crate::ops::attributes::positive;
 use crate::ops::indices::{Indices, ensure_integers, require_row_major};
 use crate::ops::inputs::ensure_fits;
 use crate::ops::table::{Built, Definition, built};
@@ -42,10 +43,7 @@ fn attention(spec: &NodeSpec) -> Built {
         size @ ..-1 => bail!(InvalidArgument, "{name} is {size}; expected -1 or more"),
         size => Ok(usize::try_from(size).ok()),
     };
-    let heads = |name| match attributes.int(name)? {
-        Some(count @ ..1) => bail!(InvalidArgument, "{name} is {count}; expected at least 1"),
-        count => Ok(count.map(|count| count as usize)),
-    };
+    let heads = |name| attributes.int(name)?.map(|count| positive(name, count)).transpose();
     let (before, after) = (reach("left_window_size")?, reach("right_window_size")?);
     let stage = match attributes.int("qk_matmul_output_mode")?.unwrap_or(0) {
         0 => Stage::Product,

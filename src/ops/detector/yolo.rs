@@ -30,17 +30,17 @@ struct YoloBox {
 pub fn build(spec: &NodeSpec) -> Built {
     let attributes = spec.attributes;
     let anchors = attributes.ints("anchors")?.unwrap_or_default();
-    let classes = attributes.required_int("class_num")?;
+    let classes = attributes.positive("class_num", None)?;
     ensure!(
         !anchors.is_empty() && anchors.len() % 2 == 0,
         InvalidArgument,
         "anchors is {anchors:?}; expected pairs of a width and a height"
     );
-    ensure!(classes > 0, InvalidArgument, "class_num is {classes}; expected at least 1");
+
     let overlap_weight = attributes.float("iou_aware_factor")?.unwrap_or(0.5);
     built(YoloBox {
         anchors: anchors.chunks(2).map(|pair| [pair[0] as f32, pair[1] as f32]).collect(),
-        classes: classes as usize,
+        classes,
         threshold: attributes.float("conf_thresh")?.unwrap_or(0.01),
         stride: attributes.int("downsample_ratio")?.unwrap_or(32) as f32,
         clips: attributes.flag("clip_bbox", true)?,

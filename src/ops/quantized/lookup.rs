@@ -3,7 +3,7 @@
 use super::{SIGN, ensure_dtype};
 use crate::device::cpu::Isa;
 use crate::error::Result;
-use crate::ops::elementwise::{inner_stride, output_layout};
+use crate::ops::elementwise::{output_layout, required_for_rows};
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::{Inputs, TensorType};
 use crate::tensor::{DType, Layout, Walk};
@@ -29,8 +29,7 @@ impl Operator for Lookup {
     }
 
     fn required_layout(&self, inputs: &Inputs, _: usize, output: &TensorType) -> Option<Layout> {
-        let layout = output_layout(inputs, &output.shape);
-        (inner_stride(inputs[0].layout, &layout) != 1).then_some(layout)
+        required_for_rows(inputs, &output.shape)
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

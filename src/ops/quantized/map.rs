@@ -5,7 +5,7 @@ use crate::conv::quantized::Addition;
 use crate::device::cpu::simd::bytes::{ByteRange, load_floats};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
-use crate::ops::elementwise::{inner_stride, output_layout, required_for_vectors};
+use crate::ops::elementwise::{output_layout, required_for_rows, required_for_vectors};
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::{Arithmetic, Inputs, TensorType};
 use crate::tensor::{DType, Layout, Patch, Walk};
@@ -72,8 +72,7 @@ impl Operator for ByteMap {
         if matches!(self, Self::Pair { .. }) {
             return required_for_vectors(inputs, index, &output.shape);
         }
-        let layout = output_layout(inputs, &output.shape);
-        (inner_stride(inputs[0].layout, &layout) != 1).then_some(layout)
+        required_for_rows(inputs, &output.shape)
     }
 
     fn placement(&self, inputs: &Inputs, output: &TensorType) -> Result<Placement> {

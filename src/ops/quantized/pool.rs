@@ -61,9 +61,7 @@ impl Operator for ByteAverage {
     }
 
     fn required_layout(&self, inputs: &Inputs, _: usize, _: &TensorType) -> Option<Layout> {
-        image::pixel_stride(inputs[0].layout)
-            .is_none()
-            .then(|| image::channels_last(inputs[0].shape()))
+        image::require_even_pixels(inputs[0].layout, inputs[0].shape())
     }
 
     fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {

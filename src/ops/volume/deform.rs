@@ -4,6 +4,7 @@ use super::samples::{Blend, MAX_AXES, for_each_corner};
 use super::{ByPixel, Pixels, Place, channels, locate, offset, pixel_count, start};
 use crate::error::{Result, ensure};
 use crate::ops::image::{self, Slide, WindowAttributes};
+use crate::ops::indices::require_row_major;
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::table::{Built, Definition, NodeSpec, built};
 use crate::ops::{Inputs, TensorType};
@@ -19,11 +20,7 @@ const BIAS: usize = 3;
 const MASK: usize = 4;
 
 fn deform_conv(spec: &NodeSpec) -> Built {
-    let count = |name| {
-        let count = spec.attributes.int(name)?.unwrap_or(1);
-        ensure!(count > 0, InvalidArgument, "{name} is {count}; expected at least 1");
-        Ok(count as usize)
-    };
+    let count = |name| spec.attributes.positive(name, Some(1));
     let window = WindowAttributes::new(spec.attributes)?;
     built(DeformConv { window, groups: count("group")?, offset_groups: count("offset_group")? })
 }
@@ -82,7 +79,7 @@ impl Operator for DeformConv {
                 &layout.shape,
                 &Vec::from_iter((2..layout.rank()).chain([1, 0])),
             )),
-            BIAS => image::require_row_major(layout),
+            BIAS => require_row_major(inputs[BIAS]),
             _ => None,
         }
     }

@@ -1,7 +1,7 @@
 //! `LRN`: divides each value by a power of the mean square of the channels around it.
 
 use super::{ByPixel, Pixels, Place, channels, start};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::table::{Built, Definition, NodeSpec, built};
 use crate::ops::{Inputs, TensorType, image};
@@ -11,10 +11,9 @@ pub const LRN: Definition =
     Definition::new("LRN", 1..=1, lrn).attributes(&["alpha", "beta", "bias", "size"]);
 
 fn lrn(spec: &NodeSpec) -> Built {
-    let (attributes, size) = (spec.attributes, spec.attributes.required_int("size")?);
-    ensure!(size > 0, InvalidArgument, "size is {size}; expected at least 1");
+    let attributes = spec.attributes;
     built(Lrn {
-        size: size as usize,
+        size: attributes.positive("size", None)?,
         alpha: attributes.float("alpha")?.unwrap_or(1e-4),
         beta: attributes.float("beta")?.unwrap_or(0.75),
         bias: attributes.float("bias")?.unwrap_or(1.0),

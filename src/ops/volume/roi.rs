@@ -3,6 +3,7 @@
 use super::samples::{Blend, for_each_corner};
 use super::{ByPixel, Pixels, Place, channels};
 use crate::error::{Result, ensure};
+use crate::ops::indices::require_row_major;
 use crate::ops::inputs::ensure_f32;
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::table::{Built, Definition, NodeSpec, built};
@@ -73,7 +74,7 @@ impl Operator for RoiAlign {
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        image::require_row_major(inputs[index].layout).filter(|_| index > 0)
+        require_row_major(inputs[index]).filter(|_| index > 0)
     }
 
     fn placement(&self, _: &Inputs, output: &TensorType) -> Result<Placement> {

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::image::{self, WindowAttributes};
+use crate::ops::indices::require_row_major;
 use crate::ops::inputs::ensure_f32;
 use crate::ops::operator::{Io, Kernel, Operator, Site};
 use crate::ops::table::{Definition, built};
@@ -51,7 +52,7 @@ impl Operator for MaxUnpool {
     }
 
     fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
-        image::require_row_major(inputs[index].layout)
+        require_row_major(inputs[index])
     }
 
     fn uses_threads(&self) -> bool {

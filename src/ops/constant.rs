@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use super::lists::list_of;
 use super::operator::Operator;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::memory::Ration;
 use crate::tensor::{Element, Layout, Scalar, Tensor, checked_shape, element_count, with_element};
 
@@ -75,7 +76,7 @@ impl Operator for Known {
 }
 
 fn list<T: Element>(values: &[T]) -> Result<Tensor> {
-    Tensor::from_vec(&[values.len()], values.to_vec())
+    Tensor::from_vec(&[values.len()], list_of(values.len(), |index| values[index])?)
 }
 
 fn constant(spec: &NodeSpec) -> Built {
@@ -129,10 +130,7 @@ fn range(inputs: &Inputs) -> Result<Tensor> {
     let count = range.count_before(inputs.required_number(1, "limit")?)?;
     Ration::take(count.saturating_mul(dtype.size()))?;
     with_element!(dtype, T => {
-        let mut values = Vec::new();
-        values.try_reserve_exact(count).map_err(|_| error!(OutOfMemory, "cannot allocate a range of {count}"))?;
-        values.extend((0..count).map(|index| T::from_scalar(range.term(index))));
-        Tensor::from_vec(&[count], values)
+        Tensor::from_vec(&[count], list_of(count, |index| T::from_scalar(range.term(index)))?)
     })
 }
 

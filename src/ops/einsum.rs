@@ -8,7 +8,7 @@ use super::composite::{Arguments, Composite};
 use super::exact_product::exact_product;
 use super::table::{ANY_NUMBER, Built, Definition, Dtypes, NodeSpec};
 use crate::error::{Result, bail, ensure, error};
-use crate::tensor::DType;
+use crate::tensor::{DType, MAX_RANK};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Einsum", 1..=ANY_NUMBER, einsum)
     .attributes(&["equation"])
@@ -33,15 +33,15 @@ fn einsum(spec: &NodeSpec) -> Built {
 fn expand(builder: &mut dyn Builder, inputs: &Arguments, equation: &str) -> Result<Value> {
     inputs.operands(builder).common_dtype()?;
     let (left, right) = equation.split_once("->").map_or((equation, None), |(l, r)| (l, Some(r)));
-    let (values, texts) = (inputs.present(), Vec::from_iter(left.split(',')));
+    let (values, texts) = (inputs.present(), left.split(','));
     ensure!(
-        texts.len() == values.len(),
+        texts.clone().count() == values.len(),
         InvalidArgument,
         "it does not have {} terms",
         values.len()
     );
     let mut terms = Vec::new();
-    for (text, value) in texts.into_iter().zip(values) {
+    for (text, value) in texts.zip(values) {
         terms.push(Term { labels: labels_of_input(text, &builder.shape(value))?, value });
     }
     let sizes = sizes(builder, &terms)?;
@@ -64,6 +64,12 @@ fn expand(builder: &mut dyn Builder, inputs: &Arguments, equation: &str) -> Resu
 
 /// A term's labels, where its ellipsis, if it has one, stands for `hidden` axes.
 fn parse(text: &str, hidden: usize) -> Result<Vec<Label>> {
+    let length = text.len();
+    ensure!(
+        length <= MAX_RANK + "...".len(),
+        InvalidArgument,
+        "a term has {length} characters; expected at most {MAX_RANK} axes"
+    );
     let (before, after) = text.split_once("...").map_or((text, None), |(b, a)| (b, Some(a)));
     if let Some(stray) =
         before.chars().chain(after.unwrap_or("").chars()).find(|c| !c.is_ascii_alphabetic())

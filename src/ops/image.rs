@@ -286,15 +286,6 @@ pub fn averaged_taps(window: Window, output: usize, input: usize, counts_padding
     Window { padding: [0; 2], ..window }.taps_inside(output, padded).len()
 }
 
-/// A list whose length comes from a model, and so may not fit in memory.
-pub fn table_of<T>(count: usize, entry: impl FnMut(usize) -> T) -> Result<Vec<T>> {
-    let mut table = Vec::new();
-    let reserved = table.try_reserve_exact(count);
-    reserved.map_err(|_| error!(OutOfMemory, "cannot allocate a table of {count} entries"))?;
-    table.extend((0..count).map(entry));
-    Ok(table)
-}
-
 /// The weight of a sample at some distance, in Keys' cubic interpolation.
 pub fn cubic_weight(coefficient: f32, x: f32) -> f32 {
     match x {

@@ -43,6 +43,7 @@ mod image;
 mod indices;
 mod inputs;
 mod integer_conv;
+mod lists;
 mod loss;
 #[cfg(test)]
 mod manual;

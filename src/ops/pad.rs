@@ -2,11 +2,12 @@
 
 use super::gradient::{Backward, Gradients, Value};
 use super::inputs::{IntList, checked_axes};
+use super::lists::list_of;
 use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::segment::Segments;
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::tensor::{Element, Layout, Scalar, StridedCopy, Tensor, with_element};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("Pad", 1..=4, pad)
@@ -100,15 +101,11 @@ impl Pad {
     ) -> Result<Value> {
         let (size, padded) =
             (backward.shape(backward.input(0))[axis], backward.shape(gradient)[axis]);
-        let mut sources = Vec::new();
-        sources
-            .try_reserve_exact(padded)
-            .map_err(|_| error!(OutOfMemory, "cannot allocate {padded} indices"))?;
-        sources.extend((0..padded as i64).map(|position| {
-            let kept = size as i64 + before.min(0) + after.min(0);
-            self.mode.source((position - before.max(0)) as isize, kept as isize) as i64
-                - before.min(0)
-        }));
+        let kept = size as i64 + before.min(0) + after.min(0);
+        let sources = list_of(padded, |position| {
+            let position = position as i64 - before.max(0);
+            self.mode.source(position as isize, kept as isize) as i64 - before.min(0)
+        })?;
         let sources = backward.builder.constant(Tensor::from_vec(&[padded], sources)?);
         backward.apply("PadGrad", Segments::scatter(axis, size), &[gradient, sources])
     }

@@ -5,8 +5,8 @@ use std::cmp::Ordering;
 use super::Halves;
 use super::TensorType;
 use super::eager::{Eager, built_eager};
-use super::image::table_of;
 use super::inputs::ensure_f32;
+use super::lists::list_of;
 use super::table::Definition;
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
@@ -94,7 +94,7 @@ impl Eager for Suppression {
         ensure!(in_range, InvalidArgument, "iou_threshold is {threshold}; expected 0 to 1");
         let least = setting::<f32>(inputs, 4, "score_threshold")?;
         let [boxes, scores] = [boxes, scores].map(|tensor| tensor.as_slice().unwrap_or_default());
-        let (mut selected, mut order) = (Vec::new(), table_of(count.min(scores.len()), |i| i)?);
+        let (mut selected, mut order) = (Vec::new(), list_of(count.min(scores.len()), |i| i)?);
         for (list, scores) in scores.chunks_exact(count.max(1)).enumerate() {
             let (image, first) = (list / classes, selected.len());
             let edges = |index: usize| self.edges(&boxes[(image * count + index) * 4..]);

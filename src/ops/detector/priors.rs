@@ -1,11 +1,15 @@
 //! SSD's prior boxes, which follow from the sizes of a feature map and of its image.
 
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, ensure};
 use crate::memory::Ration;
 use crate::ops::Inputs;
 use crate::ops::constant::known;
+use crate::ops::lists::room_for;
 use crate::ops::table::{Built, NodeSpec};
 use crate::tensor::{Tensor, element_count};
+
+/// Each is compared with all the others. Detectors have a handful.
+const MOST_RATIOS: usize = 1 << 10;
 
 struct Priors {
     /// The width and height of each box of a cell, in the image's pixels.
@@ -36,15 +40,21 @@ fn sizes(spec: &NodeSpec) -> Result<Vec<[f32; 2]>> {
         InvalidArgument,
         "min_sizes is {small:?} and max_sizes {large:?}; expected some, and as many or none"
     );
-    let mut ratios = vec![1.0_f32];
-    for &ratio in list("aspect_ratios")? {
+    let (given, mut ratios) = (list("aspect_ratios")?, vec![1.0_f32]);
+    ensure!(
+        given.len() <= MOST_RATIOS,
+        Unsupported,
+        "aspect_ratios has {} values; at most {MOST_RATIOS} are supported",
+        given.len()
+    );
+    for &ratio in given {
         if ratios.iter().all(|seen| (seen - ratio).abs() >= 1e-6) {
             ratios.push(ratio);
             ratios.extend(spec.attributes.flag("flip", false)?.then_some(1.0 / ratio));
         }
     }
     let squares_first = spec.attributes.flag("min_max_aspect_ratios_order", false)?;
-    let mut sizes = Vec::new();
+    let mut sizes = room_for(small.len() * (ratios.len() + 1))?;
     for (index, &size) in small.iter().enumerate() {
         let place = sizes.len() + if squares_first { 1 } else { ratios.len() };
         sizes.extend(ratios.iter().map(|ratio| [size * ratio.sqrt(), size / ratio.sqrt()]));
@@ -65,10 +75,7 @@ impl Priors {
         let steps = self.steps.unwrap_or([image[0] / columns as f32, image[1] / rows as f32]);
         let shape = [rows, columns, self.sizes.len(), 4];
         Ration::take(element_count(&shape)?.saturating_mul(size_of::<f32>()))?;
-        let mut edges = Vec::new();
-        edges
-            .try_reserve_exact(element_count(&shape)?)
-            .map_err(|_| error!(OutOfMemory, "cannot allocate boxes of shape {shape:?}"))?;
+        let mut edges = room_for(element_count(&shape)?)?;
         for cell in (0..rows * columns).map(|cell| [cell % columns, cell / columns]) {
             for size in &self.sizes {
                 edges.extend([(0, -0.5), (1, -0.5), (0, 0.5), (1, 0.5)].map(|(axis, side)| {

@@ -1,5 +1,7 @@
 //! Non-maximum suppression for each class of each image, and then a cap on each image's boxes.
 
+use std::cmp::Ordering;
+
 use crate::context::Context;
 use crate::error::{Result, bail, ensure, error};
 use crate::ops::Halves;
@@ -7,7 +9,6 @@ use crate::ops::TensorType;
 use crate::ops::eager::{Eager, built_eager};
 use crate::ops::suppression::best_first;
 use crate::ops::table::{Built, NodeSpec};
-use crate::sort;
 use crate::tensor::Tensor;
 
 /// Left, top, right and bottom.
@@ -95,7 +96,8 @@ impl Eager for Suppression {
                 for (class, scores) in scores.chunks(count).enumerate() {
                     self.add_class(&mut found, boxes, class, (image * count..).zip(scores))?;
                 }
-                self.cap_image(&mut found, start);
+                let by_class = matches!(self.method, Method::Greedy { .. });
+                keep_best(&mut found, start, self.most_per_image, by_class);
                 *kept = (found.len() - start) as i32;
             }
             Ok(())
@@ -121,16 +123,22 @@ fn floats(tensor: &Tensor) -> Result<&[f32]> {
     tensor.as_slice().ok_or_else(refusal)
 }
 
-/// Keeps the best of those from `start` on, in order of their scores.
-fn keep_best(found: &mut Vec<Detection>, start: usize, most: usize) {
-    let order = |a: &Detection, b: &Detection| {
-        best_first(a.score, b.score).then((a.class, a.index).cmp(&(b.class, b.index)))
+/// Keeps the best of those from `start` on, in order of their scores, or else of their classes and
+/// then their scores.
+fn keep_best(found: &mut Vec<Detection>, start: usize, most: usize, by_class: bool) {
+    let order = |by_class: bool| {
+        move |a: &Detection, b: &Detection| {
+            let first = if by_class { a.class.cmp(&b.class) } else { Ordering::Equal };
+            first
+                .then(best_first(a.score, b.score))
+                .then((a.class, a.index).cmp(&(b.class, b.index)))
+        }
     };
     if found.len() - start > most {
-        found[start..].select_nth_unstable_by(most, order);
+        found[start..].select_nth_unstable_by(most, order(false));
         found.truncate(start + most);
     }
-    found[start..].sort_unstable_by(order);
+    found[start..].sort_unstable_by(order(by_class));
 }
 
 impl Suppression {
@@ -149,7 +157,7 @@ impl Suppression {
             found.try_reserve(1).map_err(|_| error!(OutOfMemory, "cannot list the candidates"))?;
             found.push(Detection { class, index, score, overlap: 0.0 });
         }
-        keep_best(found, start, self.most_per_class);
+        keep_best(found, start, self.most_per_class, false);
         let kept = self.suppress(&mut found[start..], boxes);
         found.truncate(start + kept);
         Ok(())
@@ -181,14 +189,6 @@ impl Suppression {
             }
         }
         kept
-    }
-
-    /// The greedy method's results go by class, and then by score.
-    fn cap_image(&self, found: &mut Vec<Detection>, start: usize) {
-        keep_best(found, start, self.most_per_image);
-        if let Method::Greedy { .. } = self.method {
-            sort::by_key(&mut found[start..], |detection| detection.class);
-        }
     }
 
     /// The intersection over the union.

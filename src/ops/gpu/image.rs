@@ -66,6 +66,7 @@ impl GpuKernel {
             let words = |&([near, far], weight): &([usize; 2], f32)| {
                 [offset(near), offset(far), weight.to_bits()]
             };
+            table.try_reserve_exact(3 * taps[axis].len()).ok()?;
             table.extend(taps[axis].iter().flat_map(words));
             params.rank += 1;
         }

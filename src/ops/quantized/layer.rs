@@ -14,6 +14,7 @@ use crate::device::cpu::simd::bytes::ByteRange;
 use crate::error::{Result, ensure, error};
 use crate::memory::{Region, Scratch};
 use crate::ops::image;
+use crate::ops::lists::list_of;
 use crate::ops::operator::{Io, Kernel, Operator, Placement, Site};
 use crate::ops::{Conv, Inputs, MatMul, Operand, TensorType};
 use crate::tensor::{DType, Layout, Tensor};
@@ -46,9 +47,10 @@ pub struct Layer {
     /// The input's zero point, unless that is an input too.
     zero: u8,
     /// For each filter, the integer that its sum starts from, and then what scales and shifts it.
-    biases: Vec<i32>,
-    scales: Vec<f32>,
-    shifts: Vec<f32>,
+    /// The floats end in [`SLACK`] zeros.
+    biases: Arc<Vec<i32>>,
+    scales: Arc<Vec<f32>>,
+    shifts: Arc<Vec<f32>>,
     ending: Ending,
 }
 
@@ -61,7 +63,7 @@ impl fmt::Debug for Layer {
 /// A value for each of `count` filters, from that many or from one.
 fn for_each_filter<T: Copy>(values: Vec<T>, count: usize) -> Option<Vec<T>> {
     if let [value] = values[..] {
-        Some(vec![value; count])
+        list_of(count, |_| value).ok()
     } else {
         (values.len() == count).then_some(values)
     }
@@ -102,16 +104,19 @@ impl Layer {
         let fits =
             |list: &Tensor| list.element_count() == 1 || is_by_filter && list.shape() == [filters];
         let flip = if values.dtype() == DType::I8 { SIGN } else { 0 };
-        let zeros = weights.zeros.map_or(Some(vec![flip]), unsigned_bytes);
-        let scales = weights.scales.map_or(Some(vec![1.0]), |scales| scales.to_vec().ok());
         let agree = matches!(values.dtype(), DType::I8 | DType::U8)
             && weights.zeros.is_none_or(|zeros| fits(zeros) && zeros.dtype() == values.dtype())
             && weights.scales.is_none_or(fits);
+        if !agree {
+            return Ok(None);
+        }
+        let zeros = weights.zeros.map_or(Some(vec![flip]), unsigned_bytes);
+        let scales = weights.scales.map_or(Some(vec![1.0]), |scales| scales.to_vec().ok());
         let lists = (
             zeros.and_then(|it| for_each_filter(it, filters)),
             scales.and_then(|it| for_each_filter(it, filters)),
         );
-        let (true, (Some(zeros), Some(scales))) = (agree, lists) else { return Ok(None) };
+        let (Some(zeros), Some(scales)) = lists else { return Ok(None) };
         let by_filter = match filter_axis {
             0 => values.to_contiguous(context)?,
             _ => values.view(values.layout().select(&[1, 0]), 0).copy(context)?,
@@ -123,7 +128,12 @@ impl Layer {
         let Some(filter) = ByteFilter::new(context, weights)?.map(Arc::new) else {
             return Ok(None);
         };
-        let (biases, shifts) = (vec![0; filters], vec![0.0; filters]);
+        let padded = |values: &[f32]| {
+            list_of(filters + SLACK, |index| values.get(index).copied().unwrap_or(0.0))
+                .map(Arc::new)
+        };
+        let (biases, scales, shifts) =
+            (Arc::new(list_of(filters, |_| 0)?), padded(&scales)?, padded(&[])?);
         Ok(Some(Self { form, shape, filter, zero, biases, scales, shifts, ending: Ending::Sums }))
     }
 
@@ -138,18 +148,21 @@ impl Layer {
         };
         let biases = bias
             .map_or(Some(vec![0.0]), |bias| bias.to_vec::<f32>().ok().filter(|_| is_row(bias)))?;
+        // Only a layer fresh from `of_sums` is scaled, so these copy nothing.
+        let (scales, shifts) = (Arc::make_mut(&mut self.scales), Arc::make_mut(&mut self.shifts));
+        let wholes = Arc::make_mut(&mut self.biases);
         for (index, bias) in for_each_filter(biases, filters)?.into_iter().enumerate() {
-            self.scales[index] *= input_scale;
-            let units = f64::from(bias * beta) / f64::from(self.scales[index]);
+            scales[index] *= input_scale;
+            let units = f64::from(bias * beta) / f64::from(scales[index]);
             let whole = (units + 0.5_f64.copysign(units)) as i32;
             let fits = whole.unsigned_abs() <= (i32::MAX - self.filter.reach) as u32;
             if fits
                 && (units - f64::from(whole)).abs() <= ROUNDING * units.abs()
                 && units.is_finite()
             {
-                self.biases[index] = whole;
+                wholes[index] = whole;
             } else {
-                self.shifts[index] = bias * beta;
+                shifts[index] = bias * beta;
             }
         }
         Some(Self { ending: Ending::Floats, ..self })
@@ -157,11 +170,13 @@ impl Layer {
 
     /// From floats to bytes.
     pub fn quantized(&self, coding: Coding, range: ByteRange) -> Option<Self> {
-        let mut layer = Self { ending: Ending::Bytes(range), ..self.clone() };
-        for factor in layer.scales.iter_mut().chain(&mut layer.shifts) {
-            *factor = Some(*factor / coding.scale).filter(|it| it.is_finite())?;
-        }
-        matches!(self.ending, Ending::Floats).then_some(layer)
+        let Ending::Floats = self.ending else { return None };
+        let divided = |factors: &[f32]| {
+            let factors = list_of(factors.len(), |index| factors[index] / coding.scale).ok()?;
+            factors.iter().all(|factor| factor.is_finite()).then(|| Arc::new(factors))
+        };
+        let (scales, shifts) = (divided(&self.scales)?, divided(&self.shifts)?);
+        Some(Self { ending: Ending::Bytes(range), scales, shifts, ..self.clone() })
     }
 
     /// From bytes to their sum with an addend of the same shape. `zero` is what the addition takes
@@ -210,7 +225,8 @@ impl Layer {
 
     /// Sets what each sum starts from, for an input with this zero point.
     fn write_starts(&self, zero: u8, starts: &mut [i32]) {
-        for ((start, bias), total) in starts.iter_mut().zip(&self.biases).zip(&self.filter.totals) {
+        for ((start, bias), total) in starts.iter_mut().zip(&*self.biases).zip(&self.filter.totals)
+        {
             *start = bias.wrapping_sub(total.wrapping_mul(zero.into()));
         }
     }
@@ -273,9 +289,6 @@ impl Operator for Layer {
 
     fn kernel(&self, site: &Site) -> Result<Box<dyn Kernel>> {
         let ((sweep, strides), mut scratch) = (self.geometry(site.inputs[0])?, Scratch::default());
-        let (mut layer, padded) = (self.clone(), self.shape[0] + SLACK);
-        layer.scales.resize(padded, 0.0);
-        layer.shifts.resize(padded, 0.0);
         Ok(Box::new(LayerKernel {
             pass: BytePass::new(site.context, &self.filter, sweep, &mut scratch)?,
             flops: filter_shape(&self.form, &self.shape).flops(&sweep),
@@ -285,9 +298,9 @@ impl Operator for Layer {
                 .get(Self::ADDEND)
                 .map_or(Ok(0), |it| self.checked_stride(it))?,
             output_stride: self.checked_stride(site.outputs[0])?,
-            starts: scratch.reserve(&[padded])?,
+            starts: scratch.reserve(&[self.shape[0] + SLACK])?,
             scratch,
-            layer,
+            layer: self.clone(),
         }))
     }
 }

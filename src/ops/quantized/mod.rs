@@ -51,7 +51,11 @@ impl Coding {
     /// From one positive `float32` and one 8-bit zero point. A missing one is a `uint8` 0.
     pub fn new(scale: &Tensor, zero: Option<&Tensor>) -> Option<Self> {
         let scale = Operand::constant(scale).float().filter(|it| it.is_normal() && *it > 0.0)?;
-        let [zero] = zero.map_or(Some(vec![0]), unsigned_bytes)?[..] else { return None };
+        let zero = match zero {
+            Some(zero) if zero.element_count() == 1 => unsigned_bytes(zero)?[0],
+            Some(_) => return None,
+            None => 0,
+        };
         Some(Self { scale, zero })
     }
 
@@ -77,7 +81,9 @@ impl Coding {
 #[inline(never)]
 fn unsigned_bytes(tensor: &Tensor) -> Option<Vec<u8>> {
     match tensor.dtype() {
-        DType::I8 => Some(tensor.to_vec::<i8>().ok()?.iter().map(|&it| it as u8 ^ SIGN).collect()),
+        DType::I8 => {
+            Some(tensor.to_vec::<i8>().ok()?.into_iter().map(|it| it as u8 ^ SIGN).collect())
+        }
         _ => tensor.to_vec().ok(),
     }
 }

@@ -4,7 +4,7 @@ use super::axis::{Axis, Filter};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
 use crate::memory::{Region, Scratch};
-use crate::ops::image::table_of;
+use crate::ops::lists::list_of;
 use crate::ops::operator::{Io, Kernel, Site};
 use crate::tensor::{Layout, Patch, Walk, element_count};
 
@@ -65,7 +65,7 @@ impl Stage {
         filter: Filter,
     ) -> Result<Self> {
         let width = filter.taps(axis);
-        let mut taps = table_of(axis.output.saturating_mul(width), |_| (0, 0.0))?;
+        let mut taps = list_of(axis.output.saturating_mul(width), |_| (0, 0.0))?;
         for (output, taps) in taps.chunks_exact_mut(width).enumerate() {
             filter.fill(axis, axis.position(output).unwrap_or(0.0), taps);
             taps.iter_mut().for_each(|tap| tap.0 *= source.strides[index]);
@@ -76,7 +76,7 @@ impl Stage {
             walk: Walk::new([target, &source.slice(index, 0..1).0, &counter]),
             taps,
             width,
-            is_outside: table_of(axis.output, |output| axis.position(output).is_none())?,
+            is_outside: list_of(axis.output, |output| axis.position(output).is_none())?,
             target: None,
         })
     }

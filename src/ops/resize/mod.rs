@@ -8,12 +8,13 @@ use axis::{Axis, Filter, Rounding, Transform};
 
 use super::gpu::{At, GpuKernel, Map, Taps};
 use super::inputs::{checked_axes, ensure_f32};
+use super::lists::room_for;
 use super::operator::{Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Inputs, TensorType, elementwise, image};
 use crate::device::cuda::kernels;
 use crate::error::{Result, bail, ensure};
-use crate::tensor::{DType, Layout, Tensor};
+use crate::tensor::{DType, Layout, MAX_RANK, Tensor};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Resize", 1..=4, resize)
@@ -123,9 +124,15 @@ fn mode(spec: &NodeSpec, rounding: Rounding) -> Result<Mode> {
 
 /// A list of floats that is known, unless it is left out or empty.
 fn floats(inputs: &Inputs, index: usize, name: &str) -> Result<Option<Vec<f32>>> {
-    if inputs.get(index).is_none_or(|input| input.layout.count() == 0) {
+    let count = inputs.get(index).map_or(0, |input| input.layout.count());
+    if count == 0 {
         return Ok(None);
     }
+    ensure!(
+        count <= 2 * MAX_RANK,
+        InvalidArgument,
+        "{name} has {count} values; expected at most two for each axis"
+    );
     let convert = |tensor: &Tensor| match tensor.dtype() {
         DType::F32 => tensor.to_vec(),
         DType::F64 => Ok(tensor.to_vec::<f64>()?.into_iter().map(|x| x as f32).collect()),
@@ -209,7 +216,11 @@ impl Resize {
                 Some((pair.map(|(index, _)| index as usize), pair[1].1))
             }
         };
-        image::table_of(axis.output, tap).ok()?.into_iter().collect()
+        let mut taps = room_for(axis.output).ok()?;
+        for index in 0..axis.output {
+            taps.push(tap(index)?);
+        }
+        Some(taps)
     }
 
     fn output_layout(input: &Layout, shape: &[usize]) -> Layout {

@@ -6,7 +6,7 @@ use super::Resize;
 use super::axis::{Axis, Rounding};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
-use crate::ops::image::table_of;
+use crate::ops::lists::list_of;
 use crate::ops::operator::{Io, Kernel, Site};
 use crate::tensor::DType;
 
@@ -50,7 +50,7 @@ pub fn kernel(
             continue;
         }
         let source = |i| axis.nearest(i, rounding).map(|source| source as isize * stride);
-        levels.push(Level { sources: table_of(axis.output, source)?, strides });
+        levels.push(Level { sources: list_of(axis.output, source)?, strides });
     }
     if levels.is_empty() {
         levels.push(Level { sources: vec![Some(0)], strides: [0; 3] });

@@ -48,10 +48,13 @@ fn expand(builder: &mut dyn Builder, inputs: &Arguments, equation: &str) -> Resu
     let output = labels_of_output(right, &terms, &sizes)?;
     let tidy = |term: &Term| term.clone().without_repeats(builder, &sizes);
     let terms = terms.iter().map(tidy).collect::<Result<Vec<_>>>()?;
+    let mut last_terms = BTreeMap::new();
+    for (index, term) in terms.iter().enumerate() {
+        last_terms.extend(term.labels.iter().map(|&label| (label, index)));
+    }
     let needed_after = |index: usize| {
-        Vec::from_iter(
-            terms[index + 1..].iter().flat_map(|term| &term.labels).chain(&output).copied(),
-        )
+        let later = last_terms.iter().filter(|&(_, &last)| last > index);
+        Vec::from_iter(later.map(|(label, _)| label).chain(&output).copied())
     };
     let mut result = terms[0].clone().summed_to(builder, &needed_after(0))?;
     for (index, term) in terms.iter().enumerate().skip(1) {

@@ -9,7 +9,7 @@ use super::quantize::integer_form;
 use super::table::{Definition, Dtypes};
 use super::{Inputs, Operand};
 use crate::error::{Result, ensure};
-use crate::tensor::{DType, Layout};
+use crate::tensor::{DType, Layout, element_count};
 
 pub const DEFINITIONS: &[Definition] = &[Definition::new("MatMulInteger", 2..=4, |spec| {
     integer_form(spec, "MatMul", integer_product())
@@ -34,8 +34,10 @@ impl Product {
         ensure!(fits, InvalidArgument, "cannot multiply shapes {a:?} and {b:?}");
         let (rows, columns, batch) =
             (&a_end[..a_end.len() - 1], &b_end[1..], broadcast(batch_a, batch_b)?);
+        let output = [&batch, rows, columns].concat();
+        element_count(&output)?;
         Ok(Self {
-            output: [&batch, rows, columns].concat(),
+            output,
             batches: [batch_a, batch_b].map(|own| Layout::row_major(own).broadcast_to(&batch)),
             rows: rows.iter().product(),
             depth: b_end[0],
@@ -57,7 +59,7 @@ impl Product {
 
     /// Has `body` write each row of the output, with a word of scratch for each column.
     fn by_rows(self, dtype: DType, body: fn(&Self, &Run, usize, &mut [u64])) -> Work {
-        let count = self.batches[0].count().saturating_mul(self.rows);
+        let count = self.batches[0].count() * self.rows;
         let (columns, size) = (self.columns, self.depth.saturating_mul(self.columns));
         let work = Work::new(dtype, self.output.clone(), move |run, words| {
             for row in run.pieces() {

@@ -136,7 +136,7 @@ impl WindowAttributes {
     /// Whether it has no `pads`, and `ceil_mode` takes a last window past the input's end.
     pub fn overhangs_without_pads(&self, slides: &[Slide]) -> bool {
         let overhangs = |&Slide { window, input, output }: &Slide| {
-            window.position(output - 1, window.size - 1) >= input as isize
+            output > 0 && window.position(output - 1, window.size - 1) >= input as isize
         };
         self.ceil_mode && self.pads.is_empty() && slides.iter().any(overhangs)
     }

@@ -207,6 +207,9 @@ impl Normalize {
     /// What a scale or a bias must be copied to, if anything: one row, or else every row.
     pub fn required_for_parameter(&self, inputs: &Inputs, index: usize) -> Option<Layout> {
         let (parameter, mut shape) = (inputs[index].layout, inputs[0].shape().to_vec());
+        if shape.contains(&0) {
+            return None;
+        }
         if self.is_shared_by_rows(inputs, &parameter.shape).ok()? {
             let axes = self.axes(inputs).ok()?;
             (0..shape.len()).filter(|axis| !axes.contains(axis)).for_each(|axis| shape[axis] = 1);

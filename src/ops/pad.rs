@@ -156,6 +156,9 @@ impl Operator for Pad {
     fn gradient(&self, backward: &mut Backward) -> Gradients {
         let (amounts, mut gradient) = (self.amounts(&backward.operands())?, backward.gradient(0)?);
         if self.mode != Mode::Constant {
+            if backward.shape(gradient).contains(&0) {
+                return Ok(vec![None]);
+            }
             for (axis, &amount) in amounts.iter().enumerate().filter(|(_, a)| **a != [0; 2]) {
                 gradient = self.fold(backward, gradient, axis, amount)?;
             }

@@ -92,7 +92,9 @@ impl Places {
         let (list, depth) = indices.split_at(indices.len() - 1);
         let (indexed, entry) = data[batch..].split_at(depth[0]);
         let steps = Layout::row_major(indexed).strides.into_iter().map(|step| step as usize);
-        let shape = vec![count(&list[..batch]), count(&list[batch..])];
+        // Tuples of no indices take no memory, so there may be any number, all naming empty entries.
+        let is_idle = indexed.is_empty() && count(entry) == 0;
+        let shape = vec![count(&list[..batch]), if is_idle { 0 } else { count(&list[batch..]) }];
         Self {
             entries: [shape[0] * count(indexed), count(entry)],
             starts: Layout { shape, strides: vec![count(indexed) as isize, 0] },

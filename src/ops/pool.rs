@@ -161,7 +161,8 @@ impl Operator for Pool {
         if input.rank() <= 4 && input.dtype == DType::U8 && self.indices.is_none() {
             return quantized::maximum_kernel(site, self.sweep(site.inputs)?);
         }
-        if input.rank() > 4 || input.dtype != DType::F32 || self.indices.is_some() {
+        let has_vectors = input.rank() <= 4 && input.dtype == DType::F32 && self.indices.is_none();
+        if !has_vectors || input.layout.count() == 0 {
             let reduction = match self.mode {
                 Mode::Maximum => Reduction::Maximum { indices: self.indices },
                 Mode::Average { counts_padding } => Reduction::Average { counts_padding },

@@ -76,6 +76,9 @@ impl Granularity {
             expected.resize(shape.len() - axis, 1);
             return builder.reshape(value, &expected);
         }
+        if shape.contains(&0) {
+            return builder.reshape(value, shape);
+        }
         let positions = builder.positions(shape[axis])?;
         let operands = [positions, builder.ints([self.block])?];
         let blocks = builder.node("Div", &operands, &[])?;

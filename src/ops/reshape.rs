@@ -5,9 +5,9 @@ use super::inputs::{IntList, checked_axes};
 use super::operator::{Operator, Placement, View};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::{Halves, Inputs, TensorType};
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::sort;
-use crate::tensor::{Layout, checked_shape};
+use crate::tensor::{Layout, MAX_RANK, checked_shape};
 
 pub const DEFINITIONS: &[Definition] = &[
     Definition::new("Flatten", 1..=1, flatten)
@@ -135,7 +135,9 @@ fn squeeze(old: &[usize], axes: Option<Vec<i64>>) -> Result<Vec<usize>> {
 }
 
 fn unsqueeze(old: &[usize], axes: &[i64]) -> Result<Vec<usize>> {
-    let mut axes = checked_axes(axes, old.len() + axes.len())?;
+    let rank = old.len() + axes.len();
+    ensure!(rank <= MAX_RANK, InvalidArgument, "the rank is {rank}; expected at most {MAX_RANK}");
+    let mut axes = checked_axes(axes, rank)?;
     axes.sort_unstable();
     let mut shape = old.to_vec();
     for axis in axes {

@@ -8,7 +8,7 @@ use crate::ops::indices::{Indices, ensure_integers, require_row_major};
 use crate::ops::inputs::ensure_fits;
 use crate::ops::table::{Built, Definition, built};
 use crate::ops::{Inputs, Io, Kernel, NodeSpec, Operator, Placement, Site, TensorType};
-use crate::tensor::{DType, Layout, StridedCopy};
+use crate::tensor::{DType, Layout, StridedCopy, element_count};
 
 pub const DEFINITION: Definition = Definition::new("Attention", 3..=7, attention)
     .attributes(&[
@@ -244,6 +244,8 @@ impl Operator for Attention {
         );
         self.check_others(inputs, queries[0])?;
         let (batch, heads, count) = (queries[0], queries[1], queries[2]);
+        // The kernel multiplies these, even where the scores are no output.
+        element_count(&[batch, heads, count, keys[2]])?;
         let mut shapes = vec![match inputs[QUERY].rank() {
             3 => vec![batch, count, heads.saturating_mul(values[3])],
             _ => vec![batch, heads, count, values[3]],
@@ -253,11 +255,24 @@ impl Operator for Attention {
         Ok(shapes.into_iter().map(|shape| TensorType { dtype: DType::F32, shape }).collect())
     }
 
-    fn required_layout(&self, inputs: &Inputs, index: usize, _: &TensorType) -> Option<Layout> {
+    fn required_layout(
+        &self,
+        inputs: &Inputs,
+        index: usize,
+        output: &TensorType,
+    ) -> Option<Layout> {
         let layout = inputs[index].layout;
         match index {
             QUERY => required_for_rows(layout, *layout.shape.last()?),
-            MASK => required_for_rows(layout, self.mask_shape(inputs).ok()?[3]),
+            MASK => {
+                // A mask that nothing reads is not copied, since its rows may be of any length.
+                let shape = self.mask_shape(inputs).ok()?;
+                let is_empty = inputs[QUERY].layout.count() == 0 && output.shape.contains(&0);
+                if shape.contains(&0) || is_empty && self.shown.is_none() {
+                    return None;
+                }
+                required_for_rows(layout, shape[3])
+            }
             LENGTHS => require_row_major(inputs[index]),
             _ => None,
         }

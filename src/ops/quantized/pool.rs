@@ -161,7 +161,8 @@ impl PoolKernel {
         Region {
             kernel: self,
             corner: io.input::<u8>(0).wrapping_offset(corner),
-            taps: [rows, columns],
+            // An image of no width may have any number of rows.
+            taps: [if columns.is_empty() { 0..0 } else { rows }, columns],
             steps: [
                 self.strides.offset(0, down.dilation as isize, 0),
                 self.strides.offset(0, 0, across.dilation as isize),

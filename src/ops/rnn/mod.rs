@@ -224,7 +224,9 @@ impl Operator for Recurrent {
         constants: &[Option<&Tensor>],
     ) -> Result<Option<Prepared>> {
         let is_usable = |tensor: &&Tensor| {
-            tensor.shape().len() == 3 && tensor.element_count() > 0 && tensor.dtype() == DType::F32
+            let has_gates =
+                matches!(*tensor.shape(), [_, rows, _] if rows.is_multiple_of(self.cell.gates()));
+            has_gates && tensor.element_count() > 0 && tensor.dtype() == DType::F32
         };
         let [Some(input), Some(state)] =
             [INPUT_WEIGHTS, STATE_WEIGHTS].map(|index| constants[index].filter(is_usable))

@@ -151,6 +151,10 @@ fn for_each_tap(
     (side, place): (Side, &Place),
     visit: &mut dyn FnMut(&Place, &Place),
 ) {
+    // An empty image has no taps, however many its other axes would give.
+    if slides.iter().any(|slide| slide.input == 0) {
+        return;
+    }
     Taps { slides, side, place, tap: [0; MAX_RANK], other: [0; MAX_RANK], visit }.walk(0);
 }
 

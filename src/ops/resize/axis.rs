@@ -80,8 +80,9 @@ impl Axis {
         self.scale = if self.input == 0 { 1.0 } else { self.length / self.input as f32 };
     }
 
+    /// Beyond 2^24, sizes that differ can have a scale that rounds to 1.
     pub fn changes(&self) -> bool {
-        self.scale != 1.0 || self.region != [0.0, 1.0]
+        self.output != self.input || self.scale != 1.0 || self.region != [0.0, 1.0]
     }
 
     /// The input position of an output, unless it is cropped from outside the input.
@@ -161,5 +162,18 @@ impl Filter {
             let total: f32 = taps.iter().map(|tap| tap.1).sum();
             taps.iter_mut().for_each(|tap| tap.1 /= if total == 0.0 { 1.0 } else { total });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scale_that_rounds_to_one_stays_within_the_input() {
+        let mut axis = Axis::kept(1 << 24, Transform::Asymmetric);
+        axis.stretch_to((1 << 24) + 1);
+        assert_eq!(axis.scale, 1.0);
+        assert_eq!(axis.nearest(1 << 24, Rounding::Floor), Some((1 << 24) - 1));
     }
 }

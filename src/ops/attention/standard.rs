@@ -244,7 +244,7 @@ impl Operator for Attention {
         );
         self.check_others(inputs, queries[0])?;
         let (batch, heads, count) = (queries[0], queries[1], queries[2]);
-        // The kernel multiplies these, even where the scores are no output.
+        // A mask is laid out in this shape, even where the scores are no output.
         element_count(&[batch, heads, count, keys[2]])?;
         let mut shapes = vec![match inputs[QUERY].rank() {
             3 => vec![batch, count, heads.saturating_mul(values[3])],

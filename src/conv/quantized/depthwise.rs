@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::{ByteFilter, ByteOperands, SLACK};
 use crate::context::Context;
-use crate::conv::Sweep;
+use crate::conv::{Sweep, Window};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
 use crate::gemm::Sums;
@@ -17,9 +17,16 @@ const PIXELS: usize = 4;
 const SUMS: usize = 2048;
 /// Outputs that are worth a task: a few microseconds.
 const TASK_WORK: usize = 1 << 14;
+/// How much longer than the input's row and all its windows together a padded row may be. A wide
+/// stride, dilation or padding would otherwise make one that is nearly all unread.
+const PADDED_GROWTH: usize = 4;
 
 pub struct Depthwise {
     sweep: Sweep,
+    /// Whether an interleaved row has each output's window in turn, and not the padded input.
+    is_unrolled: bool,
+    /// How the filter moves along an interleaved row.
+    across: Window,
     /// The words in one interleaved row, with its padding.
     pitch: usize,
     /// The pixels that are finished at once.
@@ -39,13 +46,22 @@ impl Depthwise {
     ) -> Result<Self> {
         let (threads, channels, columns) =
             (context.threads(), filter.shape.channels, filter.panels.padded_columns());
-        let whole = Sweep { output: [1, sweep.output[1].next_multiple_of(PIXELS)], ..sweep };
-        let width = whole.reach()[1].max(sweep.input[1] + sweep.windows[1].padding[0]);
+        let (window, outputs) = (sweep.windows[1], sweep.output[1].next_multiple_of(PIXELS));
+        let reach = Sweep { output: [1, outputs], ..sweep }.reach()[1];
+        let padded = reach.max(sweep.input[1] + window.padding[0]);
+        let unrolled = outputs.saturating_mul(window.size);
+        let is_unrolled = padded / PADDED_GROWTH > unrolled.saturating_add(sweep.input[1]);
+        let (width, across) = match is_unrolled {
+            true => (unrolled, Window { size: window.size, stride: window.size, ..Window::UNIT }),
+            false => (padded, window),
+        };
         let pitch =
             (width.saturating_mul(channels) / SLACK).saturating_add(2).saturating_mul(SLACK);
         let chunk = (SUMS / columns).max(1).next_multiple_of(PIXELS);
         Ok(Self {
             sweep,
+            is_unrolled,
+            across,
             pitch,
             chunk,
             lines: scratch.reserve_copies(
@@ -72,12 +88,13 @@ impl Depthwise {
 
     unsafe fn rows(&self, operands: &ByteOperands, rows: Range<usize>, slot: usize) {
         let ByteOperands { context, filter, workspace, .. } = *operands;
-        let Sweep { input, output: [height, width], windows: [_, across], .. } = self.sweep;
+        let Sweep { input, output: [height, width], .. } = self.sweep;
         let (channels, stride) = (filter.shape.channels, filter.panels.padded_columns());
         // SAFETY: the slot's scratch is this task's.
         let (lines, data) =
             (unsafe { self.lines.slice(workspace, slot) }, self.sums.at(workspace, slot));
-        let inside = across.padding[0] * channels..(across.padding[0] + input[1]) * channels;
+        let (left, copied) = (self.across.padding[0], if self.is_unrolled { 0 } else { input[1] });
+        let inside = left * channels..(left + copied) * channels;
         let zeros = u32::from(operands.zero)
             * if filter.per_word() == 4 { 0x0101_0101 } else { 0x0001_0001 };
         for line in lines.chunks_exact_mut(self.pitch) {
@@ -86,14 +103,17 @@ impl Depthwise {
         }
         for row in rows {
             for (layer, line) in lines.chunks_exact_mut(self.pitch).enumerate() {
-                let interleave = self.interleave(
-                    operands,
-                    [row / height, row % height],
-                    layer,
-                    &mut line[inside.clone()],
-                );
-                // SAFETY: each source is a row of the image, or the padding.
-                unsafe { context.cpu().run(interleave) };
+                let fill = |x: usize, target: &mut [u32]| {
+                    let interleave =
+                        self.interleave(operands, [row / height, row % height, x], layer, target);
+                    // SAFETY: each source is that much of a row of the image, or of the padding.
+                    unsafe { context.cpu().run(interleave) };
+                };
+                if self.is_unrolled {
+                    self.for_each_tap_inside(line, channels, fill);
+                } else {
+                    fill(0, &mut line[inside.clone()]);
+                }
             }
             for first in (0..width).step_by(self.chunk) {
                 let pixels = first..width.min(first + self.chunk);
@@ -110,10 +130,26 @@ impl Depthwise {
         }
     }
 
+    /// Visits the input's column, and the place in an unrolled row, of each tap that is no padding.
+    fn for_each_tap_inside(
+        &self,
+        line: &mut [u32],
+        channels: usize,
+        visit: impl Fn(usize, &mut [u32]),
+    ) {
+        let Sweep { input, output, windows: [_, window], .. } = self.sweep;
+        for (x, pixels) in line.chunks_exact_mut(window.size * channels).take(output[1]).enumerate()
+        {
+            for tap in window.taps_inside(x, input[1]) {
+                visit(window.position(x, tap) as usize, &mut pixels[tap * channels..][..channels]);
+            }
+        }
+    }
+
     fn interleave<'a>(
         &self,
         operands: &ByteOperands,
-        [image, y]: [usize; 2],
+        [image, y, x]: [usize; 3],
         layer: usize,
         target: &'a mut [u32],
     ) -> Interleave<'a> {
@@ -123,7 +159,8 @@ impl Depthwise {
         for (source, tap) in sources.iter_mut().zip(taps.clone()) {
             let top = down.position(y, tap);
             if (top as usize) < self.sweep.input[0] {
-                *source = operands.input.wrapping_offset(operands.strides.offset(image, top, 0));
+                *source =
+                    operands.input.wrapping_offset(operands.strides.offset(image, top, x as isize));
             }
         }
         Interleave { sources, count: if per_word == 2 { 2 } else { taps.len().max(3) }, target }
@@ -199,7 +236,7 @@ impl Routine for &Dots<'_> {
     #[allow(clippy::needless_range_loop, reason = "this form unrolls into registers")]
     unsafe fn run<S: Simd>(self, simd: S) {
         let (ByteOperands { filter, starts, .. }, pitch) = (*self.operands, self.plan.pitch);
-        let (across, columns) = (self.plan.sweep.windows[1], filter.panels.padded_columns());
+        let (across, columns) = (self.plan.across, filter.panels.padded_columns());
         let (step, tap_step) =
             (across.stride * filter.shape.channels, across.dilation * filter.shape.channels);
         let (packed, steps) = (filter.packed.as_ptr().cast::<f32>(), filter.panels.depth);

@@ -17,6 +17,8 @@ use crate::tensor::Layout;
 
 /// The two tensors stick out past each other by about one band, and each band is a call of a kernel.
 const BANDS: usize = 32;
+/// Each image is a band at least, with a kernel of its own, so a larger batch is left whole.
+const MAX_IMAGES: usize = 4096;
 /// Images by rows by columns by channels.
 const ORDER: [usize; 4] = [0, 2, 3, 1];
 /// More than any operator with a window has.
@@ -63,6 +65,7 @@ impl Bands {
             |operand: Operand| operand.rank() == ORDER.len() && operand.layout.is_dense_in(&ORDER);
         (is_image(inputs[0]) && is_image(output) && inputs.0.len() <= MAX_INPUTS).then_some(())?;
         let (images, height) = (output.shape()[0], output.shape()[2]);
+        (images <= MAX_IMAGES).then_some(())?;
         let step = (images * height).div_ceil(BANDS);
         let starts =
             (0..images).flat_map(|image| (0..height).step_by(step).map(move |row| (image, row)));

@@ -61,3 +61,15 @@ def test_a_convolution_takes_no_memory_for_what_it_skips(quantized, channels, gr
         options = dict(isa=isa, threads=2, winograd_budget_bytes=0, workspace_limit_bytes=1 << 20)
         found = tenon.Session(b.model(y), **options).run(b.feeds)[y]
         np.testing.assert_array_equal(found, expected, isa)
+
+
+def test_wrap_around_leaves_a_huge_batch_whole():
+    b = Builder()
+    y = b.input((1, 8, 2, 2))
+    for _ in range(4):
+        y = b.Conv(y, b.normal(8, 8, 1, 1))
+    peaks = [
+        tenon.Scheduler(b.model(y), wrap_around=wraps).plan({"x0": (1 << 30, 8, 2, 2)}).peak_bytes
+        for wraps in (False, True)
+    ]
+    assert peaks[0] == peaks[1]

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::draw::{Drawer, Picks, Row};
 use super::random::Key;
-use super::support::{FirstFailure, Parts, resize};
+use super::support::{FirstFailure, Parts, make_room, resize};
 use crate::device::cpu::ThreadPool;
 use crate::error::Result;
 
@@ -86,7 +86,9 @@ impl Hop {
         mut follow: impl FnMut(&mut [i64], &[i64]) + Send,
     ) -> Result<()> {
         self.drawn.clear();
-        self.drawn.resize_with(self.starts.len() - 1, AtomicBool::default);
+        let chunks = self.starts.len() - 1;
+        make_room(&mut self.drawn, chunks)?;
+        self.drawn.resize_with(chunks, AtomicBool::default);
         let (neighbors, edge_ids) =
             (Parts::new(out.picks.neighbors), out.picks.edge_ids.map(Parts::new));
         let sources = out.sources.map(|(sources, first)| (Parts::new(sources), first));

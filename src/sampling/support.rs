@@ -34,11 +34,16 @@ pub fn expect_random_reads(array: &Tensor) {
 
 /// Makes `values` hold `count` items, or reports that there is no room. Old items stay.
 pub fn resize<T: Clone>(values: &mut Vec<T>, count: usize, fill: T) -> Result<()> {
-    values.try_reserve(count.saturating_sub(values.len())).map_err(|_| {
-        error!(OutOfMemory, "cannot allocate {count} values of {} bytes", size_of::<T>())
-    })?;
+    make_room(values, count)?;
     values.resize(count, fill);
     Ok(())
+}
+
+/// Makes room for `count` items in all.
+pub fn make_room<T>(values: &mut Vec<T>, count: usize) -> Result<()> {
+    values.try_reserve(count.saturating_sub(values.len())).map_err(|_| {
+        error!(OutOfMemory, "cannot allocate {count} values of {} bytes", size_of::<T>())
+    })
 }
 
 pub fn filled<T: Clone>(count: usize, fill: T) -> Result<Vec<T>> {

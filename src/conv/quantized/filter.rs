@@ -7,7 +7,7 @@ use crate::device::cpu::amx::{self, Amx};
 use crate::device::cpu::simd::{Word, WordCpu};
 use crate::error::Result;
 use crate::gemm::Panels;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, ensure_room};
 use crate::tensor::element_count;
 
 /// Weights as they arrive: by filter, channel and tap.
@@ -79,6 +79,7 @@ impl ByteWeights<'_> {
 impl ByteFilter {
     /// `None` if a sum could overflow.
     pub fn new(context: &Context, weights: ByteWeights) -> Result<Option<Self>> {
+        ensure_room(weights.shape.filters * size_of::<i32>(), "for the filters' sums")?;
         let (cpu, ([least, most], totals)) = (context.cpu(), weights.survey());
         let size = weights.filter(0).len();
         let Ok(reach) = i32::try_from(size.saturating_mul(255 * most.max(-least) as usize)) else {
@@ -144,6 +145,9 @@ impl ByteFilter {
         let (shape, panels, own) = (self.shape, self.panels, weights.shape);
         let spread =
             if self.per_word() == 4 { ByteWeights::spread::<1> } else { ByteWeights::spread::<2> };
+        // Each thread that takes a panel has a row.
+        let rows = context.threads().min(shape.groups * panels.count);
+        ensure_room(rows * panels.depth * size_of::<f32>(), "to pack the weights")?;
         let fill = |group: usize, span: std::ops::Range<usize>, panel: &mut [f32]| {
             let mut row = vec![0.0_f32; panels.depth];
             for column in span.start..span.end.min(panels.columns) {

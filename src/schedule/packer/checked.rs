@@ -1,7 +1,8 @@
 //! The packer by itself, for blocks that a user describes.
 
 use super::{Lifetime, pack_apart};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
+use crate::memory::ensure_room;
 
 /// More than the packer's lists take for each block.
 const WORKING_BYTES_PER_BLOCK: usize = 1024;
@@ -55,21 +56,13 @@ pub fn plan_memory(
         "lower, upper and size have the lengths {counts:?}; expected one length"
     );
     ensure!(options.alignment > 0, InvalidArgument, "alignment is 0; expected at least 1");
-    ensure_working_memory(size.len())?;
+    ensure_room(size.len().saturating_mul(WORKING_BYTES_PER_BLOCK), "to plan the blocks")?;
     let lifetimes = lifetimes(lower, upper, size, options.alignment)?;
     // Sums of steps must not overflow, and this many still take a century.
     let (offsets, _) = pack_apart(&lifetimes, options.search_steps.min(usize::MAX / 8));
     let live = (0..size.len()).filter(|&block| lower[block] < upper[block]);
     let arena_bytes = live.map(|block| offsets[block] + size[block] as usize).max().unwrap_or(0);
     Ok(Packing { offsets, arena_bytes })
-}
-
-/// The packer's many lists cannot fail one by one, so this asks for all their memory beforehand.
-fn ensure_working_memory(count: usize) -> Result<()> {
-    let mut trial = Vec::<[u8; WORKING_BYTES_PER_BLOCK]>::new();
-    let outcome = trial.try_reserve_exact(count);
-    std::hint::black_box(trial);
-    outcome.map_err(|_| error!(OutOfMemory, "cannot allocate the memory to plan {count} blocks"))
 }
 
 fn lifetimes(

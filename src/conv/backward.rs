@@ -1,8 +1,7 @@
 //! Dgrad and wgrad for a graph's convolutions, whose weights change from run to run.
 
 use super::depthwise::DepthwiseWgrad;
-use super::patches::Walk;
-use super::phases::{Gaps, Phase, Phases};
+use super::phases::{Gaps, Phase, Phases, select_taps};
 use super::wgrad::Wgrad;
 use super::{
     Filter, FilterShape, Forward, Freedom, ImageStrides, Images, Method, Sink, Spec, Sweep, Target,
@@ -59,8 +58,8 @@ impl InputGradient {
             let forward = Forward::new(context, Spec { shape, sweep, method, setup }, &mut own)?;
             let packed = own.reserve(&[forward.packing().size])?;
             scratch.cover(own);
-            let (taps, first_tap) = select_taps(&swapped, &phase);
-            passes.push(Pass { phase, forward, taps, first_tap, packed });
+            let (taps, first_tap) = select_taps(&swapped, phase.taps);
+            passes.push(Pass { phase, forward, taps: Unpacked::of(&taps), first_tap, packed });
         }
         Ok(Self { passes, step, gaps })
     }
@@ -95,18 +94,6 @@ impl InputGradient {
     }
 }
 
-/// A phase's part of weights that are by group, column, row of taps, tap and depth, and its offset.
-pub(super) fn select_taps(weights: &Layout, phase: &Phase) -> (Unpacked, isize) {
-    let (mut layout, mut offset) = (weights.clone(), 0);
-    for (axis, taps) in (2..).zip(phase.taps) {
-        let stride = weights.strides[axis];
-        offset += taps.first as isize * stride;
-        layout.shape[axis] = taps.count;
-        layout.strides[axis] = if taps.count > 1 { stride * taps.step } else { 0 };
-    }
-    (Unpacked::of(&layout), offset)
-}
-
 #[derive(Debug)]
 pub struct FilterGradient {
     shape: FilterShape,
@@ -129,8 +116,6 @@ impl FilterGradient {
         let split = |slices| Split { slices, parallel: true };
         let kernel = match Method::direct(shape, sweep) {
             Method::Gemm(walk) => {
-                // The depth runs along the pixels, so it takes a long stretch of them for each tap.
-                let walk = if walk == Walk::Masked { Walk::Stepped } else { walk };
                 let split = split(Wgrad::usual_slices(shape, &sweep));
                 FilterKernel::Product(Wgrad::new(context, (shape, sweep), walk, split, scratch)?)
             }

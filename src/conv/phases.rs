@@ -12,9 +12,10 @@ use crate::context::Context;
 use crate::device::cpu::Shared;
 use crate::device::cpu::simd::{Routine, Simd};
 use crate::error::{Result, ensure};
+use crate::tensor::Layout;
 
 /// Each phase has a plan, and no network's filter and stride make more than a few thousand.
-const MAX_PHASES: usize = 1 << 16;
+pub const MAX_PHASES: usize = 1 << 16;
 
 /// Evenly spaced taps along one axis of a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,18 @@ pub struct Taps {
     pub first: usize,
     pub count: usize,
     pub step: isize,
+}
+
+/// Some taps of weights that are by group, column, row of taps, tap and depth, and their offset.
+pub fn select_taps(weights: &Layout, taps: [Taps; 2]) -> (Layout, isize) {
+    let (mut layout, mut offset) = (weights.clone(), 0);
+    for (axis, Taps { first, count, step }) in (2..).zip(taps) {
+        let stride = weights.strides[axis];
+        offset += first as isize * stride;
+        layout.shape[axis] = count;
+        layout.strides[axis] = if count > 1 { stride * step } else { 0 };
+    }
+    (layout, offset)
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,8 +87,10 @@ impl Phases {
 
     /// From the shape and sweep of the forward convolution.
     pub fn of_dgrad(shape: FilterShape, sweep: Sweep) -> Result<Self> {
-        let (stride, most) =
-            (sweep.windows.map(|w| w.stride), sweep.windows.map(|w| w.size.min(tap_period(w))));
+        let (stride, most) = (
+            sweep.windows.map(|w| w.stride),
+            sweep.windows.map(|w| w.size.min(tap_period(w.stride, w.dilation))),
+        );
         ensure!(
             most[0] * most[1] <= MAX_PHASES,
             Unsupported,
@@ -109,19 +124,19 @@ impl Phases {
 }
 
 /// The distance between taps that reach the same phase.
-fn tap_period(window: Window) -> usize {
-    let (mut divisor, mut rest) = (window.stride, window.dilation);
+pub fn tap_period(stride: usize, dilation: usize) -> usize {
+    let (mut divisor, mut rest) = (stride, dilation);
     while rest > 0 {
         (divisor, rest) = (rest, divisor % rest);
     }
-    window.stride / divisor
+    stride / divisor
 }
 
 impl AxisPhase {
     /// The phase whose lowest tap is `tap`, unless it has nothing to read or to write.
     fn starting_at(tap: usize, sweep: &Sweep, axis: usize) -> Option<Self> {
         let window = sweep.windows[axis];
-        let (period, stride) = (tap_period(window), window.stride as isize);
+        let (period, stride) = (tap_period(window.stride, window.dilation), window.stride as isize);
         let count = (window.size - tap).div_ceil(period);
         let highest = tap + (count - 1) * period;
         // The highest tap carries `dy[0]` to this position, so it comes first in the flipped filter.

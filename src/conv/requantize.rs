@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::device::cpu::simd::bytes::ROUNDER;
 use crate::device::cpu::simd::{Routine, Simd};
 use crate::gemm::{Activate, Activation, Sums};
 use crate::tensor::DType;
@@ -152,8 +153,6 @@ macro_rules! narrow_integers {
 
             #[inline(always)]
             fn from_value(value: f32, zero_point: i32) -> Self {
-                /// Adding this rounds to an integer, which lands in the low bits of the mantissa.
-                const ROUNDER: f32 = (3 << 22) as f32;
                 (value + ROUNDER).to_bits().wrapping_add_signed(zero_point) as Self
             }
         }

@@ -5,9 +5,8 @@
 
 use std::sync::Arc;
 
-use super::backward::select_taps;
 use super::packing::{Form, Packing};
-use super::phases::{Gaps, Phase, Phases, Taps};
+use super::phases::{Gaps, Phase, Phases, Taps, select_taps};
 use super::{
     Filter, FilterShape, Forward, Geometry, Images, Method, Sink, Spec, Sweep, Target, Window,
 };
@@ -45,7 +44,7 @@ impl TransposedFilter {
             let by_column =
                 weights.view(layout.select(&[0, 3, 4, 2, 1]), 0).to_contiguous(context)?;
             let merged = merged(shape);
-            let matrix = Unpacked::of(&Layout::row_major(&[1, merged.filters, merged.channels]));
+            let matrix = Layout::row_major(&[1, merged.filters, merged.channels]);
             return Ok(Self::Blocks(pack(context, merged, &by_column, (matrix, 0), wants_half)?));
         }
         // With no padding, and images without end, no phase is left out.
@@ -55,7 +54,7 @@ impl TransposedFilter {
         let packed = Phases::of_dgrad(shape, sweep)?.list.into_iter().map(|phase| {
             Ok((
                 phase.taps,
-                pack(context, phase.shape, weights, select_taps(&swapped, &phase), wants_half)?,
+                pack(context, phase.shape, weights, select_taps(&swapped, phase.taps), wants_half)?,
             ))
         });
         Ok(Self::Phases(packed.collect::<Result<_>>()?))
@@ -86,7 +85,7 @@ fn pack(
     context: &Context,
     shape: FilterShape,
     weights: &Tensor,
-    (source, offset): (Unpacked, isize),
+    (source, offset): (Layout, isize),
     wants_half: bool,
 ) -> Result<Arc<Stored>> {
     let form = if shape.is_depthwise() { Form::Depthwise } else { Form::Panels };
@@ -94,7 +93,7 @@ fn pack(
     let buffer = context.allocate(packing.bytes())?;
     let data = weights.as_ptr().cast::<f32>().wrapping_offset(offset);
     // SAFETY: the source describes part of the weights, and the buffer has its packed size.
-    unsafe { packing.pack(context, &source, data, buffer.as_ptr().cast()) }?;
+    unsafe { packing.pack(context, &Unpacked::of(&source), data, buffer.as_ptr().cast()) }?;
     Ok(Arc::new(Stored::new(context, buffer, wants_half && form == Form::Panels)?))
 }
 

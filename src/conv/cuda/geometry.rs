@@ -4,6 +4,7 @@
 use super::form::{Form, Order};
 use super::parameters::CHUNK_BYTES;
 use super::phases::{Line, Phases};
+use crate::conv::phases::MAX_PHASES;
 use crate::conv::{Algorithm, FilterShape, Operator, PlanOptions, Problem, Sweep};
 use crate::error::{Result, bail, ensure};
 
@@ -11,8 +12,6 @@ use crate::error::{Result, bail, ensure};
 const MAX_POSITION: usize = 1 << 29;
 /// Kernels divide indices below 2^31, and theirs run some way past the end.
 const MAX_COUNT: usize = 1 << 30;
-/// As on the CPU, though here those that no tap reaches count too.
-const MAX_PHASES: usize = 1 << 16;
 
 #[derive(Debug)]
 pub struct Geometry {
@@ -135,6 +134,7 @@ fn check_positions(sweep: &Sweep, operator: Operator) -> Result<()> {
             "the padded input's {side} is {size}; CUDA takes at most 2^29"
         );
     }
+    // Unlike on the CPU, the phases that no tap reaches count too.
     let [down, across] = [0, 1].map(|axis| sweep.windows[axis].stride.min(sweep.input[axis]));
     ensure!(
         operator != Operator::Dgrad || down * across <= MAX_PHASES,

@@ -3,6 +3,7 @@
 //! Dgrad with a stride is cut into phases, as on the CPU. The positions of `dx` with the same
 //! remainder are reached by the same few taps, and so make a convolution of `dy` at stride 1.
 
+use crate::conv::phases::tap_period;
 use crate::conv::{Mode, Sweep};
 use crate::device::cuda::kernels::{CONV_PHASES, ConvAxis, ConvPhase, ConvSpan, Divisor};
 use crate::sort;
@@ -76,8 +77,7 @@ impl Phases {
     /// Those of dgrad, with those that no tap reaches. The deepest come first, to start first.
     pub fn backward(line: Line) -> Vec<Self> {
         let stride = line.stride as isize;
-        let period =
-            line.stride / greatest_common_divisor(line.stride, line.dilation.unsigned_abs());
+        let period = tap_period(line.stride, line.dilation.unsigned_abs());
         let outputs = |first: usize| (line.input - first).div_ceil(line.stride);
         let mut all = Vec::from_iter(
             (0..line.stride.min(line.input)).map(|first| (first, phase(outputs(first), 0, 0, 0))),
@@ -130,8 +130,4 @@ fn phase(outputs: usize, first_tap: usize, taps: usize, origin: isize) -> ConvPh
 
 fn taps(phase: &ConvPhase) -> usize {
     if phase.has_taps { phase.taps.value as usize } else { 0 }
-}
-
-fn greatest_common_divisor(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

@@ -149,18 +149,12 @@ impl Request<'_> {
     }
 
     fn walk(&self, shape: FilterShape, sweep: Sweep) -> Walk {
-        let walk = match self.options.algorithm {
+        match self.options.algorithm {
             Algorithm::Analytic => Walk::Analytic,
             Algorithm::Optimized => Walk::Masked,
             Algorithm::FixedChannels => Walk::FixedChannels,
             Algorithm::FewChannels => Walk::FewChannels,
             _ => Method::best_walk(shape, sweep),
-        };
-        // Wgrad's depth runs along the pixels, so it takes a long stretch of them for each tap.
-        if walk == Walk::Masked && self.options.operator == Operator::Wgrad {
-            Walk::Stepped
-        } else {
-            walk
         }
     }
 

@@ -6,7 +6,7 @@ use super::edge::{Edge, Encoding, Fit, Form};
 use super::transfer::transfer;
 use crate::context::Context;
 use crate::conv::packing::Packing;
-use crate::conv::phases::Taps;
+use crate::conv::phases::{Taps, select_taps};
 use crate::conv::{FilterShape, Mode, Operator, cuda};
 use crate::device::Device;
 use crate::error::Result;
@@ -183,20 +183,13 @@ impl Packer {
     }
 
     /// Some taps of the filter as it lies on the image, and the offset of the first.
-    fn select(&self, weights: &Layout, taps: [Taps; 2]) -> (Layout, isize) {
-        let (mut layout, mut offset) = (weights.clone(), 0);
-        for (axis, Taps { first, count, step }) in (2..).zip(taps) {
-            let (size, stride) = weights.axis(axis);
-            let (first, step) = if self.format.mode == Mode::Convolution {
-                (size - 1 - first, -step)
-            } else {
-                (first, step)
-            };
-            offset += first as isize * stride;
-            (layout.shape[axis], layout.strides[axis]) =
-                (count, if count > 1 { stride * step } else { 0 });
+    fn select(&self, weights: &Layout, mut taps: [Taps; 2]) -> (Layout, isize) {
+        if self.format.mode == Mode::Convolution {
+            for (taps, size) in taps.iter_mut().zip(self.format.shape.size) {
+                (taps.first, taps.step) = (size - 1 - taps.first, -taps.step);
+            }
         }
-        (layout, offset)
+        select_taps(weights, taps)
     }
 
     unsafe fn pack_by_tap(

@@ -81,6 +81,8 @@ impl Wgrad {
         split: Split,
         scratch: &mut Scratch,
     ) -> Result<Self> {
+        // The depth runs along the pixels, so it takes a long stretch of them for each tap.
+        let walk = if walk == Walk::Masked { Walk::Stepped } else { walk };
         let (patches, threads) = (Patches::new(walk, shape, sweep, scratch)?, context.threads());
         let split = Split { slices: split.slices.min(sweep.pixels()), ..split };
         let depth =

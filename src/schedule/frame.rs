@@ -183,7 +183,8 @@ impl Frame {
     }
 }
 
-/// A number that changes thoroughly with both.
+/// A number that changes thoroughly with both. The masks that a seed gives dropout depend on its
+/// bits, so the sampler's `Key::child` cannot take its place.
 pub fn mix(first: u64, second: u64) -> u64 {
     /// 2^64 over the golden ratio, and then over the square root of 2; both are odd.
     const FACTORS: [u64; 2] = [0x9E37_79B9_7F4A_7C15, 0xB504_F333_F9DE_6485];

@@ -14,7 +14,8 @@ use crate::ops::Kernel;
 use crate::ops::gpu::{GpuKernel, GpuSetup, MOST_ELEMENTS, Resident};
 use crate::schedule::lifetimes::ArenaLayout;
 use crate::schedule::lowering::{Block, Lowered, Slot, SlotId, Task};
-use crate::schedule::plan::{Plan, PlanOptions, Source};
+use crate::schedule::plan::Plan;
+use crate::schedule::planning::{PlanOptions, Source};
 use crate::tensor::{DType, Layout};
 
 pub struct GpuPlan {

@@ -10,7 +10,7 @@ use crate::memory::{ALIGNMENT, Ration};
 use crate::ops::gpu::{GpuIo, GpuKernel};
 use crate::schedule::lifetimes::ArenaLayout;
 use crate::schedule::lowering::{Block, Slot, SlotId, Task};
-use crate::schedule::plan::Source;
+use crate::schedule::planning::Source;
 use crate::tensor::Tensor;
 
 pub struct Builder<'a> {

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -102,3 +103,19 @@ def test_it_says_what_it_can_run():
     assert backend.is_compatible(one_node("Add"))
     assert not backend.is_compatible(one_node("Add"), "TPU")
     assert not backend.is_compatible(one_node("StringConcat", TensorProto.STRING))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_an_output_that_is_a_tensor_keeps_its_dtype(dtype, monkeypatch):
+    """A session gives such outputs when an input is on a GPU."""
+    prepared, y = tenon.onnx_backend.prepare(one_node("Add")), np.arange(6, dtype=dtype)
+    monkeypatch.setattr(prepared.session, "run", lambda _: {"y": tenon.Tensor(y)})
+    np.testing.assert_array_equal(prepared.run({})[0], y, strict=True)
+
+
+def test_it_says_what_to_install_without_onnx(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "tenon.onnx_backend", raising=False)
+    with pytest.raises(ModuleNotFoundError, match="run: pip install onnx") as caught:
+        __import__("tenon.onnx_backend")
+    assert isinstance(caught.value, tenon.Error)

@@ -10,15 +10,22 @@ from ctypes import memmove
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
-from onnx.backend import base
 
 from . import _arguments
 from ._context import Context
 from ._errors import Error, InvalidArgumentError, UnsupportedError
 from ._session import Session
 from ._tensor import Tensor
+from .compat._frameworks import MissingModuleError
+
+try:
+    import onnx
+except ModuleNotFoundError as error:
+    if error.name != "onnx":
+        raise
+    raise MissingModuleError("onnx is not installed; run: pip install onnx") from None
+from onnx import helper, numpy_helper
+from onnx.backend import base
 
 __all__ = [
     "Backend",
@@ -151,12 +158,13 @@ def _describe(name: str, array: np.ndarray[Any, Any]) -> onnx.ValueInfoProto:
 
 
 def _to_numpy(output: Any) -> Any:
-    """Gives a bfloat16 tensor the numpy dtype that the onnx package uses for it."""
+    """Brings a GPU's tensor to the host, and gives bfloat16 the dtype that onnx uses for it."""
     if not isinstance(output, Tensor):
         return output
-    dtype = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
-    array = np.empty(output.shape, dtype)
+    on_host = output.to("cpu")
+    if output.dtype != "bfloat16":
+        return on_host.numpy()
+    array = np.empty(output.shape, helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16))
     if array.size:
-        on_host = output.to("cpu")
         memmove(array.ctypes.data, on_host.address, array.nbytes)
     return array

@@ -17,6 +17,10 @@ class FrameworkError(UnsupportedError, ImportError):
     """A framework is missing, or of a version that Tenon does not support."""
 
 
+class MissingModuleError(FrameworkError, ModuleNotFoundError):
+    """A package that one of Tenon's modules imports is missing."""
+
+
 class Framework(NamedTuple):
     module: str
     distribution: str

@@ -251,3 +251,10 @@ def test_bad_input_is_refused():
     relu.add_child(add, 0, 1)
     with pytest.raises(RuntimeError, match="cycle"):
         scheduler.generate_scheduling()
+
+
+def test_a_channel_multiplier_is_refused_by_name():
+    rng = np.random.default_rng(0)
+    view = ready(core.sequential([core.ConvDepthWise2D(6, [3, 3], "depthwise")]), rng)
+    with pytest.raises(RuntimeError, match=r'"depthwise".*no channel multiplier'):
+        ours.SequentialScheduler(view).forward(data=[random(rng, 1, 3, 5, 5)])

@@ -35,9 +35,17 @@ void conv(const Site &site) {
     convolve<Axes>(site, "Conv", 1);
 }
 
+/// Aidge imports a channel multiplier as this operator too, and then cannot infer its output.
 template <std::size_t Axes>
 void depthwise_conv(const Site &site) {
-    convolve<Axes>(site, "Conv", site.tensor(0).dims().at(1));
+    const auto channels = site.tensor(0).dims().at(1), filters = site.tensor(1).dims().at(0);
+    if (filters != channels) {
+        throw std::runtime_error(
+            fmt::format("it has {} filters for {} channels; expected one for each, since Aidge's "
+                        "ConvDepthWise has no channel multiplier",
+                        filters, channels));
+    }
+    convolve<Axes>(site, "Conv", channels);
 }
 
 template <std::size_t Axes>

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..._custom import CustomOperator, TensorType
-from ..._errors import UnsupportedError
+from ..._errors import InvalidArgumentError, UnsupportedError
 from ..._graph import Graph
 from . import _tensors
 from ._network import SchedulerError
@@ -76,6 +77,21 @@ def statistics(operation: Operation) -> dict[str, str]:
     if operation.type != "BatchNorm2D" or not is_training(operation):
         return {}
     return {name: f"{operation.name}:next {name}" for name in operation.inputs[3:]}
+
+
+@contextlib.contextmanager
+def explaining_groups(operations: Sequence[Operation]) -> Iterator[None]:
+    """Aidge imports a channel multiplier as a ConvDepthWise, and drops the model's own groups."""
+    try:
+        yield
+    except InvalidArgumentError as error:
+        nodes = [f'Conv node "{one.name}"' for one in operations if one.type == "ConvDepthWise2D"]
+        if not (str(error).startswith(tuple(nodes)) and "with group" in str(error)):
+            raise
+        raise SchedulerError(
+            f"{error}. Aidge's ConvDepthWise has one filter for each channel, and no channel "
+            "multiplier; a tenon.Session runs a model that has one"
+        ) from None
 
 
 class Builder:

@@ -63,10 +63,11 @@ class ViewNetwork(Network):
         if self._runner is None:
             self._runner = Scheduler(self._graph_to_run(), timing=True, **self.options)
         scheduler = self._runner
-        if self._is_training:
-            # Only a forward for inference can tell which values are floats, and so have gradients.
-            scheduler = self._trainer or self._make_trainer(scheduler.forward(self._inputs()))
-        self._values = scheduler.forward(self._inputs())
+        with _operators.explaining_groups(self._reading.operations):
+            if self._is_training:
+                # Only a forward for inference can tell which values are floats, and have gradients.
+                scheduler = self._trainer or self._make_trainer(scheduler.forward(self._inputs()))
+            self._values = scheduler.forward(self._inputs())
         self._store(keep_shapes)
         self._is_pending = self._is_training
         self.record("forward", scheduler, self._owner)
@@ -134,7 +135,8 @@ class ViewNetwork(Network):
         graph.add_custom_node(Placeholder(), self._reading.results, [":end"])
         graph.add_output(":end")
         scheduler = Scheduler(graph, **{**self.options, **options})
-        scheduler.plan({name: tensor.dims for name, tensor in self._sources().items()})
+        with _operators.explaining_groups(self._reading.operations):
+            scheduler.plan({name: tensor.dims for name, tensor in self._sources().items()})
         return scheduler
 
     def _in_planned_order(

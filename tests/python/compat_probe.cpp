@@ -1,5 +1,6 @@
 // Prints what the look-alike headers make of their input, as JSON, for test_cpp_compat.py. That
-// writes the file "cases.inc". Notices go to standard error.
+// writes the file "cases.inc". Notices go to standard error: DALI's only if "policy" is followed
+// by another argument.
 
 #include <iostream>
 #include <tenon/compat/dali.hpp>
@@ -55,6 +56,7 @@ int main(int, char **arguments) {
     const std::string command = arguments[1];
     std::cout << "{";
     if (command == "policy") {
+        if (arguments[2]) tenon::compat::set_notice_handler([](auto text) { print_notice(text); });
         show_policy();
     } else if (command == "tables") {
         show_table("passes", pass_patterns);

@@ -184,4 +184,6 @@ def test_dalis_variables_are_read_alike_at_the_start(probe, monkeypatch, variabl
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         expected = defaults | _environment.settings()
-    assert probe("policy") == (expected, [str(w.message).replace("'", '"') for w in caught])
+    assert probe("policy") == (expected, [])
+    notices = [str(warning.message).replace("'", '"') for warning in caught]
+    assert probe("policy", "with a handler") == (expected, notices)

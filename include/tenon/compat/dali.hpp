@@ -56,8 +56,8 @@ public:
         asked.shrink_threshold = ratio;
         asked.check();
         if (ratio == GetShrinkThreshold()) return;
-        support::notice("Buffer<GPUBackend>::SetShrinkThreshold has no effect: a GPU's buffers "
-                        "follow the threshold of Buffer<CPUBackend>");
+        support::quiet_notice("Buffer<GPUBackend>::SetShrinkThreshold has no effect: a GPU's "
+                              "buffers follow the threshold of Buffer<CPUBackend>");
     }
     static double GetShrinkThreshold() { return process::buffer_policy().shrink_threshold; }
 };

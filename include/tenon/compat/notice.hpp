@@ -3,11 +3,14 @@
 #ifndef TENON_COMPAT_NOTICE_HPP
 #define TENON_COMPAT_NOTICE_HPP
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <exception>
+#include <mutex>
 #include <new>
 #include <string>
+#include <vector>
 
 #include "../base.hpp"
 
@@ -24,6 +27,21 @@ inline std::atomic<NoticeHandler> notice_handler{print_notice};
 
 inline void notice(const std::string &message) {
     if (const NoticeHandler handler = notice_handler.load()) handler(message.c_str());
+}
+
+inline std::mutex held_notices_mutex;
+inline std::vector<std::string> held_notices;
+
+/// For a system that would print nothing. It waits for a handler of the program's own.
+inline void quiet_notice(const std::string &message) {
+    std::unique_lock<std::mutex> lock(held_notices_mutex);
+    const NoticeHandler handler = notice_handler.load();
+    if (handler != print_notice) {
+        lock.unlock();
+        if (handler) handler(message.c_str());
+    } else if (std::count(held_notices.begin(), held_notices.end(), message) == 0) {
+        held_notices.push_back(message);
+    }
 }
 
 [[noreturn]] inline void refuse(const std::string &message) {
@@ -59,10 +77,18 @@ inline std::string number_text(double number) {
 
 }  // namespace support
 
-/// Notices go to standard error, as the originals' warnings do, until this is given another
-/// handler, or nullptr for none. It returns the previous one.
+/// FastDeploy's notices go to standard error, as its own warnings do, until this is given another
+/// handler, or nullptr for none. DALI's are never printed: that handler gets those so far at once.
+/// It returns the previous one.
 inline NoticeHandler set_notice_handler(NoticeHandler handler) noexcept {
-    return support::notice_handler.exchange(handler);
+    std::unique_lock<std::mutex> lock(support::held_notices_mutex);
+    const NoticeHandler previous = support::notice_handler.exchange(handler);
+    if (handler == support::print_notice) return previous;
+    std::vector<std::string> held;
+    held.swap(support::held_notices);
+    lock.unlock();
+    for (const std::string &message : held) support::notice(message);
+    return previous;
 }
 
 }  // namespace tenon::compat

@@ -24,8 +24,8 @@ inline std::string text_of(const char *name) {
 }
 
 inline void warn(const char *name, const std::string &expected, const std::string &outcome) {
-    support::notice(std::string(name) + " is " + support::quote(std::getenv(name)) +
-                    "; expected " + expected + ". It is " + outcome + ".");
+    support::quiet_notice(std::string(name) + " is " + support::quote(std::getenv(name)) +
+                          "; expected " + expected + ". It is " + outcome + ".");
 }
 
 inline std::optional<double> number(const char *name, double least, double most) {
@@ -74,7 +74,7 @@ inline void apply() {
 /// It is set before main, where nothing could catch an exception.
 inline const bool is_applied = [] {
     if (support::status_of(apply) == TENON_OK) return true;
-    support::notice(std::string("the DALI_ variables are ignored: ") + tenon_last_error());
+    support::quiet_notice(std::string("the DALI_ variables are ignored: ") + tenon_last_error());
     return false;
 }();
 

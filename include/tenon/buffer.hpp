@@ -38,9 +38,7 @@ public:
     size_t size() const { return describe().size_bytes; }
     size_t capacity() const { return describe().capacity_bytes; }
 
-    Tensor tensor() const {
-        return Tensor(detail::result<tenon_tensor *>(tenon_buffer_tensor, handle()));
-    }
+    Tensor tensor() const { return detail::tensor_from(tenon_buffer_tensor, handle()); }
 
 private:
     static tenon_buffer *create(const BufferOptions &options, const Context &context) {

@@ -111,7 +111,7 @@ public:
     template <class B>
     Tensor run(const Tensor &a, const B &b, const Epilogue &epilogue = {}) const {
         const tenon_conv_arguments given = arguments(a, b, epilogue);
-        return Tensor(detail::result<tenon_tensor *>(tenon_conv_plan_run, handle(), &given));
+        return detail::tensor_from(tenon_conv_plan_run, handle(), &given);
     }
 
     template <class B>
@@ -172,25 +172,23 @@ inline bool can_implement(const Problem &problem, const Options &options = {},
 
 inline Tensor reference(const Problem &problem, tenon_conv_operator op, const Tensor &a,
                         const Tensor &b, const Context &context = Context::shared()) {
-    return Tensor(detail::result<tenon_tensor *>(tenon_conv_reference, context.handle(), &problem,
-                                                 op, a.handle(), b.handle()));
+    return detail::tensor_from(tenon_conv_reference, context.handle(), &problem, op, a.handle(),
+                               b.handle());
 }
 
 inline Tensor interleave(const Tensor &source, tenon_conv_interleaved kind, size_t width = 32,
                          const Context &context = Context::shared()) {
-    return Tensor(detail::result<tenon_tensor *>(tenon_conv_interleave, context.handle(),
-                                                 source.handle(), kind, width));
+    return detail::tensor_from(tenon_conv_interleave, context.handle(), source.handle(), kind,
+                               width);
 }
 
 inline Tensor deinterleave(const Tensor &source, tenon_conv_interleaved kind,
                            const Context &context = Context::shared()) {
-    return Tensor(detail::result<tenon_tensor *>(tenon_conv_deinterleave, context.handle(),
-                                                 source.handle(), kind));
+    return detail::tensor_from(tenon_conv_deinterleave, context.handle(), source.handle(), kind);
 }
 
 inline Tensor reorder_filters(const Tensor &source, const Context &context = Context::shared()) {
-    return Tensor(detail::result<tenon_tensor *>(tenon_conv_reorder_filters, context.handle(),
-                                                 source.handle()));
+    return detail::tensor_from(tenon_conv_reorder_filters, context.handle(), source.handle());
 }
 
 }  // namespace conv

@@ -16,20 +16,6 @@ namespace tenon {
 /// How many neighbours each hop draws for a node, or TENON_ALL_NEIGHBORS.
 using Fanouts = std::vector<int64_t>;
 
-namespace detail {
-
-template <class Function, class... Arguments>
-Tensor tensor_from(Function function, Arguments... arguments) {
-    return Tensor(result<tenon_tensor *>(function, arguments...));
-}
-
-template <class Function, class... Arguments>
-TensorMap map_from(Function function, Arguments... arguments) {
-    return TensorMap(result<tenon_tensor_map *>(function, arguments...));
-}
-
-}  // namespace detail
-
 /// The C struct, with its defaults already set.
 struct CsrOptions : tenon_csr_options {
     CsrOptions() : tenon_csr_options(detail::defaults(tenon_csr_options_init)) {}
@@ -88,9 +74,7 @@ public:
         return info;
     }
 
-    TensorMap arrays() const {
-        return TensorMap(detail::result<tenon_tensor_map *>(tenon_csr_arrays, handle()));
-    }
+    TensorMap arrays() const { return detail::map_from(tenon_csr_arrays, handle()); }
 
     TensorMap subgraph(const Tensor &nodes, tenon_edge_ids edge_ids = TENON_EDGE_IDS_IF_STORED,
                        const Context &context = Context::shared()) const {

@@ -43,9 +43,7 @@ public:
         check(tenon_optimizer_step(handle(), scheduler.handle(), gradients.handle()));
     }
 
-    TensorMap state() const {
-        return TensorMap(detail::result<tenon_tensor_map *>(tenon_optimizer_state, handle()));
-    }
+    TensorMap state() const { return detail::map_from(tenon_optimizer_state, handle()); }
 
     void load_state(const Scheduler &scheduler, const TensorMap &state) {
         check(tenon_optimizer_load_state(handle(), scheduler.handle(), state.handle()));

@@ -35,8 +35,7 @@ public:
     }
 
     [[nodiscard]] TensorMap receive(int64_t timeout_ms = TENON_WAIT_FOREVER) const {
-        return TensorMap(
-            detail::result<tenon_tensor_map *>(tenon_sample_queue_receive, handle(), timeout_ms));
+        return detail::map_from(tenon_sample_queue_receive, handle(), timeout_ms);
     }
 
     tenon_sample_queue_info describe() const {

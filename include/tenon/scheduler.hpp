@@ -93,18 +93,18 @@ public:
     }
 
     TensorMap forward(const TensorMap &inputs, const ForwardOptions &options = {}) {
-        return map(tenon_scheduler_forward, handle(), inputs.handle(), &options);
+        return detail::map_from(tenon_scheduler_forward, handle(), inputs.handle(), &options);
     }
 
     TensorMap backward(const TensorMap &loss_gradients = {}) {
-        return map(tenon_scheduler_backward, handle(), loss_gradients.handle());
+        return detail::map_from(tenon_scheduler_backward, handle(), loss_gradients.handle());
     }
 
     void backward_into(const TensorMap &loss_gradients, const TensorMap &gradients) {
         check(tenon_scheduler_backward_into(handle(), loss_gradients.handle(), gradients.handle()));
     }
 
-    TensorMap weights() const { return map(tenon_scheduler_weights, handle()); }
+    TensorMap weights() const { return detail::map_from(tenon_scheduler_weights, handle()); }
 
     void load_weights(const TensorMap &tensors) {
         check(tenon_scheduler_load_weights(handle(), tensors.handle()));
@@ -126,11 +126,6 @@ private:
         given.variable_count = variables.size();
         return detail::result<tenon_scheduler *>(tenon_scheduler_create, context.handle(),
                                                  graph.handle(), &given);
-    }
-
-    template <class Function, class... Arguments>
-    static TensorMap map(Function function, Arguments... arguments) {
-        return TensorMap(detail::result<tenon_tensor_map *>(function, arguments...));
     }
 
     template <class T, class Count, class At, class... Step>

@@ -87,15 +87,13 @@ public:
         : Handle(create(graph, options, context)) {}
 
     TensorMap run(const TensorMap &inputs) const {
-        return TensorMap(
-            detail::result<tenon_tensor_map *>(tenon_session_run, handle(), inputs.handle()));
+        return detail::map_from(tenon_session_run, handle(), inputs.handle());
     }
 
     /// Gives the outputs that `options` does not bind.
     TensorMap run(const TensorMap &inputs, const RunOptions &options) const {
         const auto given = detail::c_options(options);
-        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_run_with, handle(),
-                                                            inputs.handle(), &given));
+        return detail::map_from(tenon_session_run_with, handle(), inputs.handle(), &given);
     }
 
     /// Writes all outputs to your own tensors.
@@ -106,13 +104,11 @@ public:
     }
 
     TensorMap allocate_outputs(const TensorMap &inputs) const {
-        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_allocate_outputs,
-                                                            handle(), inputs.handle()));
+        return detail::map_from(tenon_session_allocate_outputs, handle(), inputs.handle());
     }
 
     TensorMap intermediates(const TensorMap &inputs) const {
-        return TensorMap(detail::result<tenon_tensor_map *>(tenon_session_intermediates, handle(),
-                                                            inputs.handle()));
+        return detail::map_from(tenon_session_intermediates, handle(), inputs.handle());
     }
 
     tenon_run_statistics statistics() const {

@@ -57,6 +57,10 @@ inline int32_t cuda_stream_device(void *stream) {
     return detail::result<int32_t>(tenon_cuda_stream_device, stream);
 }
 
+inline bool cuda_can_access_peer(int32_t index, int32_t peer_index) {
+    return detail::result<bool>(tenon_cuda_can_access_peer, index, peer_index);
+}
+
 using LogCallback = std::function<void(tenon_log_level level, const char *message)>;
 
 /// An empty callback stops the messages. An exception from it loses only that message.
@@ -72,10 +76,6 @@ inline void set_log_callback(tenon_log_level level, LogCallback callback) {
     Data data(std::move(callback));
     check(tenon_log_set_callback(level, is_empty ? nullptr : call, data.pointer(), Data::release));
     data.hand_over();
-}
-
-inline bool cuda_can_access_peer(int32_t index, int32_t peer_index) {
-    return detail::result<bool>(tenon_cuda_can_access_peer, index, peer_index);
 }
 
 }  // namespace tenon

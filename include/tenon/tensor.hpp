@@ -198,6 +198,20 @@ public:
     }
 };
 
+namespace detail {
+
+template <class Function, class... Arguments>
+Tensor tensor_from(Function function, Arguments... arguments) {
+    return Tensor(result<tenon_tensor *>(function, arguments...));
+}
+
+template <class Function, class... Arguments>
+TensorMap map_from(Function function, Arguments... arguments) {
+    return TensorMap(result<tenon_tensor_map *>(function, arguments...));
+}
+
+}  // namespace detail
+
 }  // namespace tenon
 
 #endif  // TENON_TENSOR_HPP

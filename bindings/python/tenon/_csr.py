@@ -13,7 +13,7 @@ from . import _arguments, _dtypes, _library, _progress, _system, _tensor_map, _t
 from ._arguments import PathLike
 from ._context import Context, context_handle, context_on
 from ._errors import InvalidArgumentError
-from ._files import _access
+from ._files import access_code
 from ._samples import Subgraph
 from ._tensor import TensorLike, array_or_tensor, array_result, lasting_handle, tensor_handle
 
@@ -180,7 +180,7 @@ class Csr:
         With `mmap` the graph is a view of the files, which must not be changed in place meanwhile.
         """
         handle = _types.CsrHandle()
-        _library.csr_load(context_handle(context), _arguments.path(path), _access(mmap), handle)
+        _library.csr_load(context_handle(context), _arguments.path(path), access_code(mmap), handle)
         return cls._from_handle(handle)
 
     def save(self, path: PathLike) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import _arguments, _library, _tensor_map, _types
 from ._arguments import PathLike
 from ._context import Context, context_handle
-from ._tensor import TensorLike, array_or_tensor, tensor_handle
+from ._tensor import TensorLike, array_result, tensor_handle
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,9 +19,8 @@ def load_npy(path: PathLike, *, mmap: bool = False, context: Context | None = No
 
     With `mmap` it is a read-only view of the file, which must not be changed in place meanwhile.
     """
-    handle = _types.TensorHandle()
-    _library.tensor_load_npy(context_handle(context), _arguments.path(path), _access(mmap), handle)
-    array: NDArray[Any] = array_or_tensor(handle)
+    inputs = context_handle(context), _arguments.path(path), access_code(mmap)
+    array: NDArray[Any] = array_result(_library.tensor_load_npy, *inputs)
     return array
 
 
@@ -56,12 +55,12 @@ def save_safetensors(
     _library.tensor_map_save_safetensors(handle, _arguments.path(path))
 
 
-def _access(mmap: bool) -> int:
+def access_code(mmap: bool) -> int:
     return _types.TENON_ACCESS_MAP if mmap else _types.TENON_ACCESS_COPY
 
 
 def _load_map(path: PathLike, mmap: bool, context: Context | None) -> _types.TensorMapHandle:
     handle = _types.TensorMapHandle()
     c_path = _arguments.path(path)
-    _library.tensor_map_load_safetensors(context_handle(context), c_path, _access(mmap), handle)
+    _library.tensor_map_load_safetensors(context_handle(context), c_path, access_code(mmap), handle)
     return handle

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from . import _library, _types
-from ._errors import InvalidArgumentError
+from . import _arguments, _library, _types
 
 _KINDS = {
     "host": _types.TENON_MEMORY_HOST,
@@ -43,8 +42,6 @@ def release_unused_memory() -> None:
 
 def read_statistics(function: _library.Function, kind: str, *owner: object) -> MemoryStatistics:
     """Calls a function that takes any handle and a kind, and gives statistics."""
-    if not isinstance(kind, str) or kind not in _KINDS:
-        raise InvalidArgumentError(f"kind is {kind!r}; expected one of {list(_KINDS)}")
     struct = _types.MemoryStatistics()
-    function(*owner, _KINDS[kind], struct)
+    function(*owner, _arguments.choice(kind, _KINDS, "kind"), struct)
     return MemoryStatistics(*(getattr(struct, name) for name in MemoryStatistics._fields))

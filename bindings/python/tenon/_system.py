@@ -65,8 +65,4 @@ def device_label(device_type: int, index: int) -> str:
 
 
 def isa_code(isa: str | None) -> int:
-    if isa is None:
-        return _types.TENON_ISA_AUTO
-    if not isinstance(isa, str) or isa not in _ISAS:
-        raise InvalidArgumentError(f"isa is {isa!r}; expected one of {list(_ISAS)}")
-    return _ISAS[isa]
+    return _types.TENON_ISA_AUTO if isa is None else _arguments.choice(isa, _ISAS, "isa")

@@ -55,7 +55,7 @@ class Tensor:
         """Allocates a contiguous tensor of zeros. A `shareable` one has an `ipc_handle`."""
         sizes, code = _arguments.int64s(shape, "shape"), _dtypes.code_of(dtype, "the tensor")
         create = _library.tensor_create_shareable if shareable else _library.tensor_create
-        return _result(create, context_on(device, context), code, sizes, len(sizes))
+        return tensor_result(create, context_on(device, context), code, sizes, len(sizes))
 
     @classmethod
     def from_address(
@@ -79,7 +79,7 @@ class Tensor:
                 raise InvalidArgumentError(f"shape {shape} and strides {strides} differ in rank")
         handle.keeps = owner
         _library.tensor_wrap(info, None, None, handle)
-        return _from_handle(handle)
+        return from_handle(handle)
 
     @classmethod
     def open_ipc(
@@ -96,7 +96,7 @@ class Tensor:
             raise InvalidArgumentError(f"handle is {handle!r}; expected {_IPC_HANDLE_BYTES} bytes")
         sizes, code = _arguments.int64s(shape, "shape"), _dtypes.code_of(dtype, "the tensor")
         place = context_on(device, context)
-        return _result(_library.tensor_open_ipc, place, handle, code, sizes, len(sizes))
+        return tensor_result(_library.tensor_open_ipc, place, handle, code, sizes, len(sizes))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,7 +130,7 @@ class Tensor:
 
     def copy(self, *, context: Context | None = None) -> Tensor:
         """A contiguous, writable copy: on the context's device, or without one, on its own."""
-        return _result(_library.tensor_copy, self._context_for(None, context), self._handle)
+        return tensor_result(_library.tensor_copy, self._context_for(None, context), self._handle)
 
     def to(
         self,
@@ -141,7 +141,8 @@ class Tensor:
     ) -> Tensor:
         """A contiguous copy, even if nothing changes. By default it keeps its device and dtype."""
         code = self._info.dtype if dtype is None else _dtypes.code_of(dtype, "the copy")
-        return _result(_library.tensor_cast, self._context_for(device, context), self._handle, code)
+        place = self._context_for(device, context)
+        return tensor_result(_library.tensor_cast, place, self._handle, code)
 
     def copy_from(self, source: TensorLike, *, context: Context | None = None) -> None:
         """Overwrites the elements with those of one of the same shape, and any dtype and device."""
@@ -225,28 +226,29 @@ class Tensor:
         self._shape = tuple(self._info.shape[: self._info.rank])
 
 
-def _from_handle(handle: TensorHandle) -> Tensor:
+def from_handle(handle: TensorHandle) -> Tensor:
     tensor = Tensor.__new__(Tensor)
     tensor._adopt(handle)
     return tensor
 
 
-def _result(function: _library.Function, *arguments: object) -> Tensor:
+def tensor_result(function: _library.Function, *arguments: object) -> Tensor:
+    """Calls a function that gives a tensor through its last parameter."""
     handle = TensorHandle()
     function(*arguments, handle)
-    return _from_handle(handle)
+    return from_handle(handle)
 
 
 def array_or_tensor(handle: TensorHandle) -> Any:
     """A numpy array of the handle's memory, or a `Tensor` if it is on a GPU or is bfloat16."""
-    tensor = _from_handle(handle)
+    tensor = from_handle(handle)
     info = tensor._info
     suits_numpy = info.dtype in _dtypes.NUMPY and info.device_type == TENON_DEVICE_CPU
     return np.asarray(tensor) if suits_numpy else tensor
 
 
 def array_result(function: _library.Function, *arguments: object) -> Any:
-    """Calls a function that gives a tensor through its last parameter."""
+    """As `tensor_result`, but it gives a numpy array where one will do."""
     handle = TensorHandle()
     function(*arguments, handle)
     return array_or_tensor(handle)
@@ -259,7 +261,7 @@ def placeholder(dtype: int, shape: Any) -> Tensor:
     info.shape, info.strides, info.rank = shape, (c_int64 * len(shape))(), len(shape)
     handle.keeps = zero
     _library.tensor_wrap(info, None, None, handle)
-    return _from_handle(handle)
+    return from_handle(handle)
 
 
 def optional_tensor_handle(source: object, what: str) -> TensorHandle | None:
@@ -307,7 +309,7 @@ def may_move(source: object) -> bool:
 def lasting_handle(source: object, what: str, context: Context | None = None) -> TensorHandle:
     """As `tensor_handle`, for a borrower that outlives the call. Memory that may move is copied."""
     handle = tensor_handle(source, what)
-    return _from_handle(handle).copy(context=context)._handle if may_move(source) else handle
+    return from_handle(handle).copy(context=context)._handle if may_move(source) else handle
 
 
 def _wrap(array: NDArray[Any], what: str) -> TensorHandle:

@@ -7,8 +7,7 @@ from typing import Any
 
 from .. import _arguments, _library
 from .._context import Context, context_handle
-from .._tensor import TensorLike, _from_handle, array_or_tensor, tensor_handle
-from .._types import TensorHandle
+from .._tensor import TensorLike, array_result, from_handle, tensor_handle
 from ._names import INTERLEAVED_KINDS, OPERATORS
 from ._problem import Problem, checked
 from ._views import borrow, transposed
@@ -22,7 +21,8 @@ def reference(
     given = borrow(a, "a"), borrow(b, "b")
     views = [transposed(t, (0, 2, 3, 1)) if is_nchw and len(t.shape) == 4 else t for t in given]
     handles = [view._handle for view in views]
-    sums = _new_tensor(_library.conv_reference, context, problem._struct, code, *handles)
+    place = context_handle(context)
+    sums = array_result(_library.conv_reference, place, problem._struct, code, *handles)
     return sums.transpose(0, 3, 1, 2) if is_nchw else sums
 
 
@@ -51,12 +51,6 @@ def reorder_filters(source: TensorLike, *, context: Context | None = None) -> An
 
 def _copy(function: _library.Function, context: Context | None, source: object, *rest: int) -> Any:
     """Without a context, the copy is on the device of `source`."""
-    tensor = _from_handle(tensor_handle(source, "source"))
+    tensor = from_handle(tensor_handle(source, "source"))
     place = Context.shared(tensor.device) if context is None else context
-    return _new_tensor(function, place, tensor._handle, *rest)
-
-
-def _new_tensor(function: _library.Function, context: Context | None, *arguments: object) -> Any:
-    handle = TensorHandle()
-    function(context_handle(context), *arguments, handle)
-    return array_or_tensor(handle)
+    return array_result(function, context_handle(place), tensor._handle, *rest)

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _arguments, _dtypes, _library, _types
 from .._context import Context
 from .._errors import InvalidArgumentError
-from .._tensor import Tensor, TensorLike, _from_handle, _result
+from .._tensor import Tensor, TensorLike, tensor_result
 from ._names import ACTIVATIONS
 from ._problem import Shape, refuse_unknown
 from ._views import borrow, borrow_in_place, new_array
@@ -67,7 +67,7 @@ def set_epilogue(arguments: _types.ConvArguments, epilogue: Any) -> None:
 
 
 def run(plan: _types.ConvPlanHandle, arguments: _types.ConvArguments) -> Tensor:
-    return _result(_library.conv_plan_run, plan, arguments)
+    return tensor_result(_library.conv_plan_run, plan, arguments)
 
 
 def run_in_workspace(
@@ -103,9 +103,7 @@ def new_result(result: Result, a: object) -> tuple[Any, Tensor]:
         return new_array(result.shape, dtype)
     if isinstance(a, np.ndarray) and _dtypes.code_of_numpy(a.dtype) == result.dtype:
         return new_array(result.shape, a.dtype)
-    handle, sizes = _types.TensorHandle(), _arguments.int64s(result.shape, "shape")
-    _library.tensor_create(None, result.dtype, sizes, len(sizes), handle)
-    tensor = _from_handle(handle)
+    tensor = Tensor.zeros(result.shape, _dtypes.NAMES[result.dtype])
     return tensor, tensor
 
 

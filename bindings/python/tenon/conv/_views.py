@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _arguments, _dtypes, _library
 from .._errors import InvalidArgumentError, OutOfMemoryError
-from .._tensor import Tensor, _from_handle, tensor_handle
+from .._tensor import Tensor, from_handle, tensor_handle
 from .._types import TENON_DEVICE_CPU, TensorHandle, TensorInfo
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def borrow(source: object, what: str) -> Tensor:
         return source
     if isinstance(source, np.ndarray) and (view := _array_view(source)):
         return view
-    return _from_handle(tensor_handle(source, what))
+    return from_handle(tensor_handle(source, what))
 
 
 def borrow_in_place(source: object, what: str) -> Tensor:
@@ -77,7 +77,7 @@ def at_address(
     info.shape = _arguments.int64s(shape, "shape")
     info.strides = _arguments.int64s(strides, "strides")
     _library.tensor_wrap(info, None, None, handle)
-    return _from_handle(handle)
+    return from_handle(handle)
 
 
 def transposed(tensor: Tensor, axes: Sequence[int]) -> Tensor:

@@ -8,7 +8,7 @@ MOST_MB=60
 rm -rf "$bundle"
 mkdir -p "$bundle/lib"
 # The library carries its own PTX, and only the kernels' sources are read by a test.
-tar --create --exclude=__pycache__ --exclude='*.so' --anchored --exclude=kernels/ptx \
+tar --create --exclude=__pycache__ --exclude='*.so*' --anchored --exclude=kernels/ptx \
     pyproject.toml include docs/cuda.md kernels bindings/python/tenon benches tests/{c,cuda,python} |
     tar --extract --directory "$bundle"
 strip -o "$bundle/lib/$soname" "$library"

@@ -3,6 +3,8 @@
 //     train_cnn WEIGHTS.safetensors                                 noisy stripes that it draws
 //     train_cnn WEIGHTS.safetensors IMAGES.npy LABELS.npy [EPOCHS]  your own data
 //
+// Link it with `$(pkg-config --cflags --libs tenon) -lm`.
+//
 // The images are float32 [count, channels, height, width], in no particular order, and the labels
 // int64 [count], from 0. The last fifth is kept for the test.
 

@@ -1,6 +1,6 @@
 // Runs an ONNX model and samples a graph, through the koffi package.
 //
-//     npm install
+//     npm ci
 //     node example.js MODEL.onnx EDGES.txt
 
 import koffi from "koffi";

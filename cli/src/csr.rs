@@ -117,7 +117,7 @@ struct GraphOptions {
     int64: bool,
 }
 
-pub fn execute(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let Arguments { path, output, .. } = arguments;
     ensure!(
         output.is_dir() || !output.exists(),
@@ -181,7 +181,7 @@ fn with_flags(message: &str) -> String {
     })
 }
 
-fn summarise(reading: &Reading, arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+fn summarise(reading: &Reading, arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     let Reading { csr, description, .. } = reading;
     writeln!(out, "read   {description}")?;
     match (csr.row_count(), csr.column_count()) {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use tenon::formats::{Access, npy};
-use tenon::{Session, TensorMap, ValueInfo};
+use tenon::{DType, Session, Tensor, TensorMap, ValueInfo};
 
 use crate::photo::Preparation;
 
@@ -51,11 +51,33 @@ impl InputOptions {
     }
 }
 
+/// Has `make` supply each input that `tensors` lacks, in the shape that an argument gives it or else
+/// in its usual one.
+pub fn make_missing(
+    tensors: &mut TensorMap,
+    inputs: &[ValueInfo],
+    shapes: &[OsString],
+    mut make: impl FnMut(DType, &[usize]) -> Result<Tensor>,
+) -> Result<()> {
+    let mut make = |input: &ValueInfo, shape: &[usize]| {
+        let tensor = make(input.dtype.context("it has no dtype")?, shape);
+        tensor.with_context(|| format!("input {:?}", input.name))
+    };
+    for argument in shapes {
+        let (input, sizes) = assign(argument, inputs)?;
+        ensure!(tensors.get(&input.name).is_none(), "input {:?} is given twice", input.name);
+        tensors.insert(&input.name, make(input, &parse_sizes(&sizes.to_string_lossy())?)?);
+    }
+    for input in inputs {
+        if tensors.get(&input.name).is_none() {
+            tensors.insert(&input.name, make(input, &usual_shape(input)?)?);
+        }
+    }
+    Ok(())
+}
+
 /// The input that an argument is for, and the argument without that input's name.
-pub fn assign<'a>(
-    argument: &'a OsStr,
-    inputs: &'a [ValueInfo],
-) -> Result<(&'a ValueInfo, &'a OsStr)> {
+fn assign<'a>(argument: &'a OsStr, inputs: &'a [ValueInfo]) -> Result<(&'a ValueInfo, &'a OsStr)> {
     // Both a name and a path may contain `=`, so the model's names decide where to split.
     let named = inputs.iter().filter_map(|input| {
         let rest = argument.as_bytes().strip_prefix(input.name.as_bytes())?.strip_prefix(b"=")?;
@@ -95,7 +117,7 @@ pub fn parse_sizes(text: &str) -> Result<Vec<usize>> {
 }
 
 /// The input's shape with a batch of 1, if no other size is open.
-pub fn usual_shape(input: &ValueInfo) -> Result<Vec<usize>> {
+fn usual_shape(input: &ValueInfo) -> Result<Vec<usize>> {
     let filled = input.shape.as_ref().and_then(|shape| {
         shape.iter().enumerate().map(|(axis, size)| size.or((axis == 0).then_some(1))).collect()
     });

@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use tenon::formats::diagram;
 use tenon::schedule::{Diagram, ForwardOptions};
-use tenon::{Scheduler, SchedulerOptions, Tensor, TensorMap, ValueInfo};
+use tenon::{SchedulerOptions, Tensor, TensorMap};
 
-use crate::inputs::{assign, parse_sizes, usual_shape};
+use crate::inputs::make_missing;
 use crate::model::ModelOptions;
 
 #[derive(clap::Args)]
@@ -47,7 +47,10 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     (options.wrap_around, options.parallel) = (arguments.wrap_around, arguments.parallel);
     (options.fuse, options.plan_weights) = (!arguments.no_fusion, arguments.plan_weights);
     let mut scheduler = arguments.model.schedule(options)?;
-    let inputs = arguments.make_inputs(&scheduler)?;
+    let mut inputs = TensorMap::new();
+    make_missing(&mut inputs, scheduler.inputs(), &arguments.shape, |dtype, shape| {
+        Ok(Tensor::zeros(scheduler.context(), dtype, shape)?)
+    })?;
     let plan = scheduler.plan(&inputs, ForwardOptions::default())?;
     if let Some(path) = &arguments.output {
         diagram::save(path, &scheduler, Diagram::Svg)?;
@@ -58,26 +61,4 @@ pub fn execute(arguments: &Arguments, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "workspace     {} bytes", plan.workspace_bytes)?;
     writeln!(out, "weights       {} bytes", plan.weight_bytes)?;
     Ok(())
-}
-
-impl Arguments {
-    fn make_inputs(&self, scheduler: &Scheduler) -> Result<TensorMap> {
-        let zeros = |input: &ValueInfo, shape: &[usize]| {
-            let tensor =
-                Tensor::zeros(scheduler.context(), input.dtype.context("it has no dtype")?, shape);
-            tensor.with_context(|| format!("input {:?}", input.name))
-        };
-        let mut tensors = TensorMap::new();
-        for argument in &self.shape {
-            let (input, sizes) = assign(argument, scheduler.inputs())?;
-            ensure!(tensors.get(&input.name).is_none(), "input {:?} is given twice", input.name);
-            tensors.insert(&input.name, zeros(input, &parse_sizes(&sizes.to_string_lossy())?)?);
-        }
-        for input in scheduler.inputs() {
-            if tensors.get(&input.name).is_none() {
-                tensors.insert(&input.name, zeros(input, &usual_shape(input)?)?);
-            }
-        }
-        Ok(tensors)
-    }
 }

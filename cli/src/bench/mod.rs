@@ -7,12 +7,12 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, ensure};
-use tenon::{Session, TensorMap, ValueInfo};
+use anyhow::Result;
+use tenon::{Session, TensorMap};
 
 use self::report::{Layer, Report, Spread};
 use crate::elements;
-use crate::inputs::{InputOptions, assign, parse_sizes, usual_shape};
+use crate::inputs::{InputOptions, make_missing};
 use crate::model::ModelOptions;
 
 /// Without `--runs`, a measurement goes on until it has both this long and this many runs.
@@ -95,21 +95,9 @@ impl Arguments {
     fn make_inputs(&self, session: &Session) -> Result<TensorMap> {
         let mut tensors = self.inputs.read(session)?;
         let mut generator = fastrand::Rng::with_seed(self.seed);
-        let mut draw = |input: &ValueInfo, shape: &[usize]| {
-            let tensor =
-                elements::random(input.dtype.context("it has no dtype")?, shape, &mut generator);
-            tensor.with_context(|| format!("input {:?}", input.name))
-        };
-        for argument in &self.shape {
-            let (input, sizes) = assign(argument, session.inputs())?;
-            ensure!(tensors.get(&input.name).is_none(), "input {:?} is given twice", input.name);
-            tensors.insert(&input.name, draw(input, &parse_sizes(&sizes.to_string_lossy())?)?);
-        }
-        for input in session.inputs() {
-            if tensors.get(&input.name).is_none() {
-                tensors.insert(&input.name, draw(input, &usual_shape(input)?)?);
-            }
-        }
+        make_missing(&mut tensors, session.inputs(), &self.shape, |dtype, shape| {
+            elements::random(dtype, shape, &mut generator)
+        })?;
         Ok(tensors)
     }
 

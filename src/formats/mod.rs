@@ -4,6 +4,7 @@
 //! save that fails leaves what was there before.
 
 mod contents;
+mod expansion;
 mod footprint;
 mod output;
 mod signature;

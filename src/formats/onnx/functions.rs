@@ -6,13 +6,11 @@ use prost::Message;
 
 use super::{is_default_domain, proto};
 use crate::error::{Result, ensure};
+use crate::formats::expansion::Expansion;
 use crate::formats::footprint::{self, Schema};
-use crate::memory::ensure_room;
 
 /// How deep calls and the bodies of branches and loops may nest.
 const MAX_DEPTH: usize = 64;
-/// A small file can hold calls that double at each level, so what they add is limited.
-const MAX_BYTES: usize = 1 << 29;
 /// About what a node takes in memory, beyond its size as it is parsed.
 const NODE_BYTES: usize = 512;
 
@@ -21,7 +19,8 @@ pub fn inline(graph: &mut proto::Graph, functions: &[proto::Function]) -> Result
         return Ok(());
     }
     let keyed = functions.iter().map(|it| (key(&it.domain, &it.name, &it.overload), it));
-    let mut inliner = Inliner { functions: keyed.collect(), calls: 0, bytes: 0 };
+    let mut inliner =
+        Inliner { functions: keyed.collect(), calls: 0, expansion: Expansion::of("calls") };
     graph.node = inliner.inline(std::mem::take(&mut graph.node), 0)?;
     Ok(())
 }
@@ -35,7 +34,7 @@ fn key(domain: &str, name: &str, overload: &str) -> Key {
 struct Inliner<'a> {
     functions: HashMap<Key, &'a proto::Function>,
     calls: usize,
-    bytes: usize,
+    expansion: Expansion,
 }
 
 impl Inliner<'_> {
@@ -78,7 +77,7 @@ impl Inliner<'_> {
             node,
             prefix: format!("{}#{}/", function.name, self.calls),
             names: function.input.iter().map(String::as_str).zip(arguments).collect(),
-            bytes: &mut self.bytes,
+            expansion: &self.expansion,
         };
         let (mut body, mut copies) = (function.node.clone(), Vec::new());
         for (own, wanted) in
@@ -87,6 +86,7 @@ impl Inliner<'_> {
             // An output may be an input, or another output.
             let source = *call.names.entry(own).or_insert(wanted);
             if source != wanted {
+                call.expansion.spend(NODE_BYTES + source.len())?;
                 let (input, output) = (vec![source.to_owned()], vec![wanted.clone()]);
                 copies.push(proto::Node {
                     op_type: "Identity".into(),
@@ -110,44 +110,29 @@ struct Call<'a> {
     prefix: String,
     /// What the caller calls its inputs and outputs.
     names: HashMap<&'a str, &'a str>,
-    bytes: &'a mut usize,
+    expansion: &'a Expansion,
 }
 
 impl Call<'_> {
-    fn rename(&mut self, name: &mut String) -> Result<()> {
+    fn rename(&self, name: &mut String) -> Result<()> {
         match self.names.get(name.as_str()) {
             _ if name.is_empty() => {}
             Some(&outer) => *name = outer.to_owned(),
             None => name.insert_str(0, &self.prefix),
         }
-        self.spend(name.len())
+        self.expansion.spend(name.len())
     }
 
-    fn charge(&mut self, part: &impl Message, schema: &Schema) -> Result<()> {
+    fn charge(&self, part: &impl Message, schema: &Schema) -> Result<()> {
         let encoded = part.encode_to_vec();
-        self.spend(NODE_BYTES + encoded.len() + footprint::of_message(&encoded, schema)?)
+        self.expansion.spend(NODE_BYTES + encoded.len() + footprint::of_message(&encoded, schema)?)
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<()> {
-        let before = *self.bytes;
-        *self.bytes += bytes;
-        let limit = MAX_BYTES >> 20;
-        ensure!(
-            *self.bytes <= MAX_BYTES,
-            Unsupported,
-            "the calls take over {limit} MiB to write out"
-        );
-        if before.leading_zeros() != self.bytes.leading_zeros() {
-            // They have doubled, and this is room for them to do so again.
-            ensure_room(2 * *self.bytes, "to write out its calls")?;
-        }
-        Ok(())
-    }
-
-    fn adapt(&mut self, node: &mut proto::Node) -> Result<()> {
+    fn adapt(&self, node: &mut proto::Node) -> Result<()> {
         self.charge(node, &proto::NODE)?;
         node.input.iter_mut().chain(&mut node.output).try_for_each(|name| self.rename(name))?;
         if !node.name.is_empty() {
+            self.expansion.spend(self.prefix.len())?;
             node.name.insert_str(0, &self.prefix);
         }
         for mut attribute in std::mem::take(&mut node.attribute) {
@@ -166,7 +151,7 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn adapt_graph(&mut self, graph: &mut proto::Graph) -> Result<()> {
+    fn adapt_graph(&self, graph: &mut proto::Graph) -> Result<()> {
         let values = graph.input.iter_mut().chain(&mut graph.output).map(|value| &mut value.name);
         let constants = graph.initializer.iter_mut().map(|tensor| &mut tensor.name);
         values.chain(constants).try_for_each(|name| self.rename(name))?;

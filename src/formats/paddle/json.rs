@@ -9,10 +9,14 @@ use serde_json::Value;
 
 use super::program::{self, Dialect, Operation, Output, Program, Setting, Slot, damaged};
 use crate::error::{Result, ensure};
+use crate::formats::expansion::Expansion;
 use crate::formats::footprint;
 use crate::graph::ValueInfo;
 use crate::sort;
 use crate::tensor::Scalar;
+
+/// About what a copy of a name takes in memory, beyond its text.
+const NAME_BYTES: usize = 64;
 
 pub fn read(bytes: &[u8]) -> Result<Program> {
     footprint::check_json(bytes)?;
@@ -23,6 +27,7 @@ pub fn read(bytes: &[u8]) -> Result<Program> {
         program: Program::new(Dialect::Json),
         values: HashMap::new(),
         fetched: Vec::new(),
+        expansion: Expansion::of("operands"),
     };
     for operation in operations.ok_or_else(|| damaged("it has no operations"))? {
         reader.read(operation)?;
@@ -38,6 +43,8 @@ struct Reader {
     values: HashMap<i64, Vec<String>>,
     /// The outputs, with their places.
     fetched: Vec<(Option<i64>, Output)>,
+    /// Each use of a value's number becomes a copy of its variables' names.
+    expansion: Expansion,
 }
 
 impl Reader {
@@ -99,19 +106,23 @@ impl Reader {
     }
 
     fn slot(&self, value: &Value) -> Result<Slot> {
-        let variables = match number(value)? {
+        let variables: &[String] = match number(value)? {
             // An optional operand that is left out.
-            0 => Vec::new(),
-            number => self.values.get(&number).cloned().ok_or_else(|| {
+            0 => &[],
+            number => self.values.get(&number).ok_or_else(|| {
                 damaged(format!("value {number} is read, but no earlier operation gives it"))
             })?,
         };
-        Ok(Slot { name: String::new(), variables })
+        self.expansion.spend(variables.iter().map(|name| 2 * (NAME_BYTES + name.len())).sum())?;
+        Ok(Slot { name: String::new(), variables: variables.to_vec() })
     }
 
     fn define(&mut self, value: &Value, name: &str) -> Result<()> {
         let declared = &value["TT"];
-        let tensors = if declared["#"] == "0.t_vec" {
+        let is_list = declared["#"] == "0.t_vec";
+        let count = if is_list { items(&declared["D"]).len() } else { 1 };
+        self.expansion.spend(count.saturating_mul(3 * (NAME_BYTES + name.len())))?;
+        let tensors = if is_list {
             let tensors = items(&declared["D"]).iter().enumerate();
             tensors.map(|(index, tensor)| (format!("{name}.{index}"), tensor)).collect()
         } else {
@@ -120,7 +131,7 @@ impl Reader {
         for (name, tensor) in tensors.iter().filter(|(_, tensor)| tensor["#"] == "0.t_dtensor") {
             let dtype = tensor["D"][0]["#"].as_str().and_then(|dtype| dtype.strip_prefix("0.t_"));
             let sizes: Option<Vec<_>> = items(&tensor["D"][1]).iter().map(Value::as_i64).collect();
-            let shape = sizes.as_deref().map(program::declared_shape);
+            let shape = sizes.as_deref().map(program::declared_shape).transpose()?;
             let info = ValueInfo::new(name, dtype.and_then(program::dtype_of_name), shape);
             self.program.variables.insert(name.clone(), info);
         }

@@ -22,7 +22,7 @@ pub fn read(bytes: &[u8]) -> Result<Program> {
         if persistable {
             program.parameters.push(name.clone());
         }
-        let shape = program::declared_shape(&tensor.dims);
+        let shape = program::declared_shape(&tensor.dims)?;
         let info = ValueInfo::new(&name, program::dtype_of_code(tensor.dtype), Some(shape));
         program.variables.insert(name, info);
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, ensure, error};
 use crate::graph::ValueInfo;
-use crate::tensor::{DType, Scalar};
+use crate::tensor::{DType, MAX_RANK, Scalar};
 
 /// The two kinds of file name their operators differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,8 +94,10 @@ pub fn dtype_of_name(name: &str) -> Option<DType> {
 }
 
 /// A shape in which a negative size may change from run to run.
-pub fn declared_shape(sizes: &[i64]) -> Vec<Option<usize>> {
-    sizes.iter().map(|&size| size.try_into().ok()).collect()
+pub fn declared_shape(sizes: &[i64]) -> Result<Vec<Option<usize>>> {
+    let rank = sizes.len();
+    ensure!(rank <= MAX_RANK, InvalidData, "a tensor has {rank} axes; expected at most {MAX_RANK}");
+    Ok(sizes.iter().map(|&size| size.try_into().ok()).collect())
 }
 
 pub fn damaged(cause: impl Display) -> Error {

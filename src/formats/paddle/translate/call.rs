@@ -3,7 +3,7 @@
 //! What one format has as an attribute, the other may have as an operand or under another name. So a
 //! name here may be several joined by bars, and an operand that is a constant passes for an attribute.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use super::Translator;
 use super::emit::Emitted;
@@ -20,6 +20,8 @@ pub struct Call<'a> {
     /// What the names of its values start with.
     pub(super) label: String,
     pub(super) emitted: RefCell<Emitted>,
+    /// Why there was no room for all that it emits.
+    refusal: OnceCell<Error>,
 }
 
 /// A tensor, with what the program declares of it.
@@ -56,11 +58,23 @@ impl<'a> Call<'a> {
         rule: &'a Rule,
         label: String,
     ) -> Self {
-        Self { translator, operation, rule, label, emitted: RefCell::default() }
+        let (emitted, refusal) = Default::default();
+        Self { translator, operation, rule, label, emitted, refusal }
     }
 
-    pub(super) fn into_emitted(self) -> Emitted {
-        self.emitted.into_inner()
+    pub(super) fn into_emitted(self) -> Result<Emitted> {
+        self.refusal.into_inner().map_or(Ok(self.emitted.into_inner()), Err)
+    }
+
+    /// Counts bytes that are about to be emitted. Once there is no room, the rule runs on with empty
+    /// names, and [`Self::into_emitted`] fails.
+    pub(super) fn has_room(&self, bytes: usize) -> bool {
+        if self.refusal.get().is_none()
+            && let Err(error) = self.translator.expansion.spend(bytes)
+        {
+            self.refusal.get_or_init(|| error);
+        }
+        self.refusal.get().is_none()
     }
 
     pub fn program(&self) -> &'a Program {
@@ -115,6 +129,8 @@ impl<'a> Call<'a> {
         ensure!(!self.is_computed(name)?, Unsupported, "{name} is computed; expected a constant");
         if self.has_input(name) {
             let elements = self.inputs(name)?.into_iter().filter_map(|operand| operand.elements);
+            let count: usize = elements.clone().map(<[Scalar]>::len).sum();
+            self.translator.expansion.spend(count.saturating_mul(2 * size_of::<Scalar>()))?;
             return Ok(elements.flatten().copied().collect());
         }
         match self.attribute(name) {

@@ -2,8 +2,8 @@
 
 use super::call::Call;
 use super::rule::Rule;
-use crate::error::{Result, error};
-use crate::tensor::{DType, Scalar, checked_shape};
+use crate::error::{Result, ensure, error};
+use crate::tensor::{DType, MAX_RANK, Scalar, checked_shape};
 
 pub const RULES: &[Rule] = &[
     Rule::new("assign_value", "", assign_value),
@@ -92,6 +92,8 @@ fn linspace(c: &Call) -> Result<String> {
 
 fn meshgrid(c: &Call) -> Result<Vec<String>> {
     let lines = Vec::from_iter(c.inputs("X")?.iter().map(|line| c.reshape(line.name, &[-1])));
+    let rank = lines.len();
+    ensure!(rank <= MAX_RANK, InvalidData, "it has {rank} inputs; expected at most {MAX_RANK}");
     let shape = c.concat(&Vec::from_iter(lines.iter().map(|line| c.shape(line))), 0);
     let spread = |(axis, line): (i64, &String)| {
         let others = Vec::from_iter((0..lines.len() as i64).filter(|&other| other != axis));

@@ -7,6 +7,9 @@ use crate::graph::Node;
 use crate::ops::Attribute::{self, Int, Ints};
 use crate::tensor::{DType, Element, Scalar, Tensor, element_count, with_element};
 
+/// About what a node or a constant takes in memory, beyond its names and elements.
+const PART_BYTES: usize = 1024;
+
 #[derive(Default)]
 pub struct Emitted {
     pub nodes: Vec<Node>,
@@ -68,6 +71,11 @@ impl Call<'_> {
         attributes: Settings,
         outputs: usize,
     ) -> Vec<String> {
+        let read: usize = inputs.iter().map(|name| size_of::<String>() + name.len()).sum();
+        let written = outputs.saturating_mul(2 * (size_of::<String>() + self.label.len()));
+        if !self.has_room(written.saturating_add(PART_BYTES + read)) {
+            return vec![String::new(); outputs];
+        }
         let name = self.next_name();
         let mut node = Node::new(op_type, inputs, &[]);
         node.outputs = (0..outputs).map(|index| format!("{name}.{index}")).collect();
@@ -79,6 +87,9 @@ impl Call<'_> {
     }
 
     pub fn constant(&self, dtype: DType, shape: &[usize], elements: Vec<Scalar>) -> String {
+        if !self.has_room(PART_BYTES + self.label.len()) {
+            return String::new();
+        }
         let name = self.next_name();
         let constant = Constant { name: name.clone(), dtype, shape: shape.to_vec(), elements };
         self.emitted.borrow_mut().constants.push(constant);

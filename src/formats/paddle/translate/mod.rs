@@ -22,6 +22,7 @@ use self::rule::Rule;
 use super::program::{Operation, Output, Program, damaged};
 use crate::context::Context;
 use crate::error::{Result, bail, ensure};
+use crate::formats::expansion::Expansion;
 use crate::graph::{Graph, Node, ValueInfo};
 use crate::ops;
 use crate::tensor::Scalar;
@@ -69,6 +70,7 @@ struct Translator<'a> {
     /// The names that values have, or that are kept for outputs.
     taken: HashSet<String>,
     emitted: Emitted,
+    expansion: Expansion,
 }
 
 impl<'a> Translator<'a> {
@@ -82,6 +84,7 @@ impl<'a> Translator<'a> {
             bindings: given.clone().map(bind).collect(),
             taken: given.chain(outputs).cloned().collect(),
             emitted: Emitted::default(),
+            expansion: Expansion::of("operations"),
         }
     }
 
@@ -93,7 +96,7 @@ impl<'a> Translator<'a> {
         let call = Call::new(self, operation, rule, label);
         let results = rule.apply(&call);
         let mut results = results.map_err(|e| e.about(format!("{} {first:?}", operation.kind)))?;
-        let mut emitted = call.into_emitted();
+        let mut emitted = call.into_emitted()?;
         for variable in operation.outputs.iter().flat_map(|slot| &slot.variables) {
             // Batch normalisation names its statistics as outputs too, and they stay as they are.
             self.bindings.entry(variable).or_insert(Binding::Absent(&operation.kind));
@@ -105,6 +108,7 @@ impl<'a> Translator<'a> {
             if emitted.rename(result, &name) {
                 *result = name;
             }
+            self.expansion.spend(result.len())?;
             let elements = emitted.elements(result);
             self.bindings.insert(variable, Binding::Value { name: result.clone(), elements });
         }
@@ -138,6 +142,7 @@ impl<'a> Translator<'a> {
     fn output(&mut self, Output { name, variable }: &Output) -> Result<ValueInfo> {
         let (value, _) = self.value(variable)?;
         if value != name {
+            self.expansion.spend(value.len())?;
             let node = Node::new("Identity", &[value], &[name]);
             self.emitted.nodes.push(node);
         }

@@ -58,6 +58,7 @@ fn rnn(c: &Call) -> Result<Vec<String>> {
         "it has {} weights and biases; expected 4 for each direction of {layers} layers",
         parameters.len()
     );
+    ensure!(states.len() <= 2, InvalidData, "it has {} states; expected at most 2", states.len());
     let (weights, biases) = parameters.split_at(parameters.len() / 2);
     let by_layer = 2 * directions as usize;
     let lengths = c.optional("SequenceLength")?.map(|lengths| c.converted(lengths, DType::I32));

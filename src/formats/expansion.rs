@@ -1,0 +1,35 @@
+//! Limits what a model grows to as it is written out. A small file can name one long part many
+//! times over, or hold parts that double at each level.
+
+use std::cell::Cell;
+
+use crate::error::{Result, ensure};
+use crate::memory::ensure_room;
+
+const MAX_BYTES: usize = 1 << 29;
+
+/// A count of the bytes that have been written out.
+pub struct Expansion {
+    /// What messages call the things that are written out, such as "calls".
+    parts: &'static str,
+    bytes: Cell<usize>,
+}
+
+impl Expansion {
+    pub fn of(parts: &'static str) -> Self {
+        Self { parts, bytes: Cell::new(0) }
+    }
+
+    /// Counts more bytes. Fails past the limit, or if there is no memory to go on.
+    pub fn spend(&self, more: usize) -> Result<()> {
+        let (parts, limit, before) = (self.parts, MAX_BYTES >> 20, self.bytes.get());
+        let bytes = before.saturating_add(more);
+        ensure!(bytes <= MAX_BYTES, Unsupported, "the {parts} take over {limit} MiB to write out");
+        if before.leading_zeros() != bytes.leading_zeros() {
+            // They have doubled, and this is room for them to do so again.
+            ensure_room(2 * bytes, &format!("to write out its {parts}"))?;
+        }
+        self.bytes.set(bytes);
+        Ok(())
+    }
+}

@@ -43,6 +43,11 @@ impl Batch {
         reset(&mut self.times, columns.time.map_or(0, |_| count))
     }
 
+    /// Makes room for the names in so many bytes of text.
+    pub fn reserve_names(&mut self, bytes: usize) -> Result<()> {
+        self.names.try_reserve(bytes + 1).map_err(no_room)
+    }
+
     /// Gives what stands for the name in `ends`.
     pub fn add_name(&mut self, field: &[u8]) -> Result<i64, &'static str> {
         let name = str::from_utf8(field).ok().filter(|name| !name.contains('\0'));
@@ -140,13 +145,22 @@ impl Pairs {
     /// Makes a batch's ids refer to the one list of distinct names.
     fn adopt_names(&mut self, batch: &mut Batch) -> Result<()> {
         self.names.try_reserve(batch.name_count as usize).map_err(no_room)?;
-        let places = Vec::from_iter(batch.names.split_terminator('\0').map(|name| {
-            self.names.get_index_of(name).unwrap_or_else(|| self.names.insert_full(name.into()).0)
-        }));
+        let places = batch.names.split_terminator('\0').map(|name| self.place_of(name));
+        let places = places.collect::<Result<Vec<_>>>()?;
         for id in batch.ends.iter_mut().flatten().filter(|id| **id < 0) {
             *id = !(places[!*id as usize] as i64);
         }
         Ok(())
+    }
+
+    fn place_of(&mut self, name: &str) -> Result<usize> {
+        if let Some(place) = self.names.get_index_of(name) {
+            return Ok(place);
+        }
+        let mut owned = String::new();
+        owned.try_reserve_exact(name.len()).map_err(no_room)?;
+        owned.push_str(name);
+        Ok(self.names.insert_full(owned.into()).0)
     }
 
     /// The largest source and the largest target, each plus one.

@@ -61,6 +61,9 @@ impl<'a> Parser<'a> {
     pub fn parse(&self, mut text: &[u8], batch: &mut Batch) -> Result<()> {
         // The shortest edge is two digits, a separator and a line end.
         batch.reset(text.len() / 4 + 1, &self.survey.columns)?;
+        if self.survey.options.renumber {
+            batch.reserve_names(text.len())?;
+        }
         let mut fields = Vec::new();
         while !text.is_empty() {
             if let Some((edge, rest)) = self.usual_row(text) {

@@ -6,6 +6,8 @@ use crate::tensor::DType;
 
 /// The data starts at a multiple of this, so that a mapped array is aligned.
 const ALIGNMENT: usize = 64;
+/// A hundred times what NumPy reads by default.
+const MAX_BYTES: u32 = 1_000_000;
 
 /// NumPy's code for each dtype that it has, less the byte order.
 const CODES: &[(&str, DType)] = &[
@@ -49,6 +51,11 @@ impl Header {
             }
         };
         let (text, data) = rest.split_at_checked(length as usize).ok_or_else(truncated)?;
+        ensure!(
+            length <= MAX_BYTES,
+            InvalidData,
+            "its header takes {length} bytes; expected at most {MAX_BYTES}"
+        );
         Ok((Literal(&String::from_utf8_lossy(text)).header()?, data))
     }
 }

@@ -46,7 +46,9 @@ impl Program {
             if operation.inputs.iter().flatten().any(|&input| varies[input]) {
                 for &output in &operation.outputs {
                     // Other floats count too, so that their operators say that they have no gradient.
-                    varies[output] |= matches!(&self.values[output].content, Content::Typed(dtype, _) if dtype.is_float());
+                    let content = &self.values[output].content;
+                    varies[output] |=
+                        matches!(content, Content::Typed(dtype, _) if dtype.is_float());
                 }
             }
         }

@@ -61,6 +61,9 @@ pub struct Operation {
     pub origin: Option<Origin>,
 }
 
+/// An operator and its inputs.
+pub type Recipe = (Arc<dyn Operator>, Vec<Option<ValueId>>);
+
 /// The node that an operation does the work of, or the first of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Origin {
@@ -83,6 +86,13 @@ impl Operation {
             activation,
             origin,
         }
+    }
+
+    /// One that does part of this one's work, or all of it in another way.
+    pub fn part(&self, op_type: &str, (operator, inputs): Recipe, output: ValueId) -> Self {
+        let Self { activation, origin, .. } = *self;
+        let (name, op_type, outputs) = (self.name.clone(), op_type.into(), vec![output]);
+        Self { name, op_type, operator, inputs, outputs, activation, origin }
     }
 
     pub fn recurrence(&self) -> Option<Recurrence> {
@@ -127,6 +137,12 @@ impl Program {
 
     pub fn add_value(&mut self, name: &str, content: Content) -> ValueId {
         self.values.push(Value { name: name.into(), content });
+        self.values.len() - 1
+    }
+
+    /// Adds a value that shares another's name, however long that is.
+    pub fn add_namesake(&mut self, value: ValueId, content: Content) -> ValueId {
+        self.values.push(Value { name: self.values[value].name.clone(), content });
         self.values.len() - 1
     }
 

@@ -74,7 +74,7 @@ impl Repeater {
         for input in operation.inputs.iter_mut().flatten() {
             if let Some(recipe) = self.recipes.remove(input) {
                 let content = Content::typed(&program.operand(*input).tensor_type());
-                let repeat = program.add_value(&program.values[*input].name.clone(), content);
+                let repeat = program.add_namesake(*input, content);
                 self.append(program, Operation { outputs: vec![repeat], ..recipe });
                 self.repeats.insert(*input, repeat);
             }

@@ -6,12 +6,16 @@
 
 use std::sync::Arc;
 
-use super::program::{Content, Operation, Origin, Program, ValueId};
+use super::program::{Content, Operation, Origin, Program, Recipe, ValueId};
 use crate::error::{Result, bail, ensure, error};
-use crate::ops::{Element, Operator, Recurrence, Sequence, State};
+use crate::memory::ensure_room;
+use crate::ops::{Element, Recurrence, Sequence, State};
 
-/// The most runs that loops may add. Each takes about a kilobyte while it is planned.
+/// The most runs that loops may add.
 const MAX_RUNS: usize = 1 << 20;
+/// About what a run takes while it is planned, and what each of its inputs and outputs adds.
+const RUN_BYTES: usize = 1024;
+const VALUE_BYTES: usize = 128;
 
 /// Is shown each operation in order, before any that reads from it is made.
 pub type Visit<'a> = &'a mut dyn FnMut(&mut Program, &mut Operation) -> Result<()>;
@@ -45,6 +49,8 @@ struct Unroller<'a, 'b> {
     /// What stands for each value in each turn so far.
     turns: Vec<Vec<ValueId>>,
     assumed_length: usize,
+    /// What the runs so far take.
+    bytes: usize,
 }
 
 impl<'a, 'b> Unroller<'a, 'b> {
@@ -65,7 +71,7 @@ impl<'a, 'b> Unroller<'a, 'b> {
             }
         }
         let runs = vec![0; operations.len()];
-        Self { program, visit, operations, runs, is_repeated, turns, assumed_length }
+        Self { program, visit, operations, runs, is_repeated, turns, assumed_length, bytes: 0 }
     }
 
     /// A `Memorize` with no end of its own must get its turns from something that has one.
@@ -112,14 +118,14 @@ impl<'a, 'b> Unroller<'a, 'b> {
         for &index in pending {
             let operation = &self.operations[index];
             let next = self.next_run(operation, self.runs[index]);
-            if let Some((operator, inputs)) = next.map_err(|error| operation.blame(error))? {
-                self.emit(index, operator, inputs)?;
+            if let Some(recipe) = next.map_err(|error| operation.blame(error))? {
+                self.emit(index, recipe)?;
             }
         }
         Ok(self.program.operations.len() > before)
     }
 
-    fn next_run(&self, operation: &Operation, run: usize) -> Result<Option<Run>> {
+    fn next_run(&self, operation: &Operation, run: usize) -> Result<Option<Recipe>> {
         let input = |index: usize, turn| self.in_turn(operation.input(index)?, turn);
         Ok(match operation.recurrence() {
             Some(Recurrence::Stack) => None,
@@ -166,24 +172,24 @@ impl<'a, 'b> Unroller<'a, 'b> {
         }
     }
 
-    fn emit(
-        &mut self,
-        index: usize,
-        operator: Arc<dyn Operator>,
-        inputs: Vec<Option<ValueId>>,
-    ) -> Result<()> {
+    fn emit(&mut self, index: usize, (operator, inputs): Recipe) -> Result<()> {
         let (original, run) = (&self.operations[index], self.runs[index]);
         if self.program.operations.len() >= self.operations.len() + MAX_RUNS {
             return Err(original
                 .blame(error!(Unsupported, "its loop takes more than {MAX_RUNS} runs of nodes")));
+        }
+        let before = self.bytes;
+        self.bytes += RUN_BYTES + VALUE_BYTES * (inputs.len() + original.outputs.len());
+        if before.leading_zeros() != self.bytes.leading_zeros() {
+            // They have doubled, and this is room for them to do so again.
+            ensure_room(2 * self.bytes, "to write out its loops")?;
         }
         let origin = original.origin.map(|origin| Origin { run, ..origin });
         let mut operation = Operation { operator, inputs, origin, ..original.clone() };
         let is_last_state =
             original.recurrence() == Some(Recurrence::Memorize { end_step: Some(run) });
         for (place, output) in operation.outputs.iter_mut().enumerate() {
-            let name = self.program.values[*output].name.clone();
-            let fresh = self.program.add_value(&name, Content::Unknown);
+            let fresh = self.program.add_namesake(*output, Content::Unknown);
             // The second output is the feedback, which the last run does not give.
             if !(is_last_state && place == 1) {
                 self.turns[*output].push(fresh);
@@ -206,11 +212,8 @@ impl<'a, 'b> Unroller<'a, 'b> {
         for index in open {
             let input = self.operations[index].input(0).expect("a Stack has an input");
             if !waits[input] && !self.turns[input].is_empty() {
-                self.emit(
-                    index,
-                    Arc::new(Sequence),
-                    self.turns[input].iter().copied().map(Some).collect(),
-                )?;
+                let turns = self.turns[input].iter().copied().map(Some).collect();
+                self.emit(index, (Arc::new(Sequence), turns))?;
             }
         }
         Ok(self.program.operations.len() > before)
@@ -262,6 +265,3 @@ impl<'a, 'b> Unroller<'a, 'b> {
         Ok(())
     }
 }
-
-/// The operator and the inputs of one run.
-type Run = (Arc<dyn Operator>, Vec<Option<ValueId>>);

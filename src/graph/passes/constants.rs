@@ -3,8 +3,7 @@
 use super::matcher::is_node;
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program, ValueId};
+use crate::graph::{Content, Operation, Program, ValueId};
 use crate::ops::{self, Arithmetic};
 use crate::tensor::Tensor;
 

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use super::matcher::operands_of;
-use super::matcher::rewrite;
+use super::matcher::{operands_of, rewrite};
 use super::ranks::{as_activation, float_ranks};
 use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program, ValueId};
+use crate::graph::{Content, Operation, Program, ValueId};
 use crate::ops::{Arithmetic, Resize};
 use crate::sort;
 use crate::tensor::Tensor;

@@ -90,7 +90,7 @@ impl Widener<'_> {
             let dtype = self.program.operand(*output).dtype;
             if dtype != computed.dtype {
                 let name = self.program.values[*output].name.clone();
-                let twin = self.program.add_value(&name, Content::typed(computed));
+                let twin = self.program.add_namesake(*output, Content::typed(computed));
                 casts.push(cast(&name, dtype, [twin, *output]));
                 self.twins.insert(std::mem::replace(output, twin), twin);
             }
@@ -105,7 +105,7 @@ impl Widener<'_> {
             return Ok(twin);
         }
         let name = self.program.values[value].name.clone();
-        let twin = self.program.add_value(&name, Content::Unknown);
+        let twin = self.program.add_namesake(value, Content::Unknown);
         if let Some(tensor) = self.program.constant(value) {
             let widened = ops::converted(self.context, tensor.clone(), DType::F32)?;
             self.program.values[twin].content = Content::Constant(widened);

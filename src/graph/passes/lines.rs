@@ -7,8 +7,8 @@ use super::ranks::{float_ranks, is_convolution};
 use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::Activation;
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program, ValueId};
+use crate::graph::{Content, Operation, Program, ValueId};
+use crate::memory::ensure_room;
 use crate::ops::{self, Arithmetic, BatchNorm, ConvTranspose, Unary};
 use crate::tensor::{DType, Tensor};
 
@@ -16,6 +16,8 @@ use crate::tensor::{DType, Tensor};
 type Line = [f32; 2];
 
 const UNIT: Line = [1.0, 0.0];
+/// The most that a chain takes for each channel, with a normalisation's statistics.
+const CHANNEL_BYTES: usize = 64;
 
 fn compose([factor, shift]: Line, [next_factor, next_shift]: Line) -> Line {
     [factor * next_factor, shift * next_factor + next_shift]
@@ -169,6 +171,10 @@ impl<'a> Chain<'a> {
             Some(groups) => shape[0].is_multiple_of(groups).then(|| shape[1] * groups)?,
             None => shape[0],
         };
+        // The weights may be one number that is broadcast to any shape.
+        let factors = if transposed.is_some() { shape[0] * shape[1] } else { channels };
+        ensure_room(channels * CHANNEL_BYTES + 3 * factors * size_of::<f32>(), "to fold it")
+            .ok()?;
         let output = Image { rank: shape.len(), channels };
         let lines = match conv.input(2) {
             Some(bias) => output.per_channel(program, bias)?.iter().map(|&b| [1.0, b]).collect(),

@@ -2,8 +2,7 @@
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program};
+use crate::graph::{Content, Operation, Program};
 use crate::ops::{Conv, Pool};
 
 pub fn move_before_convolutions(_: &Context, program: &mut Program) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What is known of `f32` values before any shape is: the rank that a convolution's weights imply.
 
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program, ValueId};
+use crate::gemm::Activation;
+use crate::graph::{Content, Operation, Program, ValueId};
 use crate::ops::{Arithmetic, BatchNorm, Conv, ConvTranspose, Inputs, Operand};
 use crate::tensor::{DType, Layout};
 
@@ -42,7 +42,7 @@ pub fn is_convolution(operation: &Operation) -> bool {
 }
 
 /// The activation that an operation is, provided that any inputs of unknown type are `f32`.
-pub fn as_activation(program: &Program, operation: &Operation) -> Option<crate::gemm::Activation> {
+pub fn as_activation(program: &Program, operation: &Operation) -> Option<Activation> {
     let layout = &Layout::row_major(&[]);
     let operand = |value: ValueId| match program.values[value].content {
         Content::Unknown => Operand { dtype: DType::F32, layout, constant: None },

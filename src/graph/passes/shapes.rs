@@ -3,8 +3,7 @@
 use super::constants::fold_one;
 use crate::context::Context;
 use crate::error::Result;
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program};
+use crate::graph::{Content, Operation, Program};
 use crate::ops;
 use crate::tensor::element_count;
 

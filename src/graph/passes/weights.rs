@@ -4,8 +4,7 @@ use super::ranks::is_convolution;
 use crate::context::Context;
 use crate::error::Result;
 use crate::gemm::{Storage, flush_subnormals};
-use crate::graph::program::Content;
-use crate::graph::{Operation, Program};
+use crate::graph::{Content, Operation, Program};
 use crate::log::log;
 use crate::tensor::Tensor;
 

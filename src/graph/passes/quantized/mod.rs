@@ -3,6 +3,8 @@
 //! Each `QLinear` node is first spelt out, so that there is one form to look for: float operators
 //! between `DequantizeLinear` and `QuantizeLinear`. What matches no rule stays in that form.
 
+mod layers;
+mod rewriter;
 mod rules;
 mod spelling;
 

@@ -47,8 +47,7 @@ bench-scale: all build/test-venv/ready
 
 bench-scheduler: all
 	@mkdir -p build
-	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude benches/scheduler.c -o build/bench-scheduler $(LDFLAGS) \
-	    -L"$(RELEASE)" -Wl,-rpath,"$$(realpath "$(RELEASE)")" -ltenon
+	$(CC) $(C_WARNINGS) $(CFLAGS) -Iinclude benches/scheduler.c -o build/bench-scheduler $(LINK_TENON)
 	build/bench-scheduler
 
 bench-aidge: all build/aidge-venv/backend

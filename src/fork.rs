@@ -6,7 +6,8 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+
+use crate::mutex::Mutex;
 
 /// The low half counts threads inside a lock, the high half forks in progress.
 static GATE: AtomicU64 = AtomicU64::new(0);
@@ -31,8 +32,6 @@ pub(crate) fn hold_off<R>(body: impl FnOnce() -> R) -> R {
 }
 
 /// A mutex that is never inherited locked. Keep what runs under it short: it delays `fork`.
-///
-/// `parking_lot`'s would not do. Its waiters share one table, which a child may inherit locked.
 #[derive(Debug, Default)]
 pub(crate) struct Lock<T>(Mutex<T>);
 
@@ -44,11 +43,11 @@ impl<T> Lock<T> {
     /// Runs `body` with the only access to the value.
     pub fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
         let _pass = Pass::enter();
-        body(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        body(&mut self.0.lock())
     }
 
     pub fn into_inner(self) -> T {
-        self.0.into_inner().unwrap_or_else(PoisonError::into_inner)
+        self.0.into_inner()
     }
 }
 

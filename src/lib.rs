@@ -106,6 +106,8 @@ compile_error!("Tenon needs a 64-bit, little-endian Unix system");
 
 mod error;
 
+mod mutex;
+
 mod fork;
 mod panic;
 mod sort;

@@ -5,6 +5,7 @@ use std::slice;
 use super::Inputs;
 use super::plain::Work;
 use super::scalar::{Function, Mapped, Row};
+use crate::device::cpu::simd::bytes::ROUNDER;
 use crate::error::{Result, bail};
 use crate::tensor::{DType, Scalar};
 
@@ -21,7 +22,6 @@ fn quantized<const LOW: i32, const HIGH: i32>(x: f64, zero: f64) -> i32 {
 /// The same in `f32`, which has twice the lanes.
 #[inline(always)]
 fn quantized_single<const LOW: i32, const HIGH: i32>(x: f32, zero: f32) -> i32 {
-    const ROUNDER: f32 = (3 << 22) as f32;
     let (low, high) = (LOW as f32 - zero, HIGH as f32 - zero);
     let raised = if x > low { x } else { low };
     let rounded = (if raised < high { raised } else { high }) + ROUNDER + zero;

@@ -198,7 +198,7 @@ impl Table {
         let rows = self.rows(context, ids)?;
         let mut inputs = self.parts.iter().map(|part| &part.tensor).chain([&rows]);
         ensure!(
-            !inputs.any(|input| overlap(input, out)),
+            !inputs.any(|input| input.overlaps(out)),
             InvalidArgument,
             "out shares memory with the table or the ids; expected memory of its own"
         );
@@ -295,9 +295,4 @@ pub fn unmapped(index: usize, id: i64, row: i64, row_count: usize) -> Error {
         InvalidArgument,
         "ids[{index}] is {id}, which maps to {row}; expected one of {row_count} rows"
     )
-}
-
-fn overlap(first: &Tensor, second: &Tensor) -> bool {
-    let [first, second] = [first, second].map(Tensor::addresses);
-    first.start.max(second.start) < first.end.min(second.end)
 }

@@ -6,13 +6,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
-
 use super::draw::{Drawer, Picks, Row};
 use super::random::Key;
 use super::support::{FirstFailure, Parts, make_room, resize};
 use crate::device::cpu::ThreadPool;
 use crate::error::Result;
+use crate::mutex::Mutex;
 
 /// About how many picks a chunk has: they stay in the L1 cache until they are numbered.
 const CHUNK_PICKS: usize = 2048;

@@ -7,10 +7,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::frame::{Frame, Timing};
 use crate::error::{Error, Result};
+use crate::mutex::Mutex;
 use crate::panic;
 
 /// How long an idle thread keeps its core while others finish their steps, before it naps.

@@ -3,12 +3,11 @@
 use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 
-use parking_lot::Mutex;
-
 use super::run::{Room, Run, Watch};
 use super::{Session, Signature};
 use crate::context::Context;
 use crate::error::{Result, ensure};
+use crate::mutex::Mutex;
 use crate::ops::TensorType;
 use crate::schedule::{self, Arena, GpuArena, Lane};
 use crate::tensor::{Tensor, TensorMap};

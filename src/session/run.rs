@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
 use super::options::CancelToken;
 use super::planner::Planner;
 use super::signature::Signature;
@@ -13,6 +11,7 @@ use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::fork::Lock;
 use crate::graph::Operation;
+use crate::mutex::Mutex;
 use crate::schedule::{Copies, GpuArena, Lane, Plan, PlannedStep};
 use crate::tensor::{Tensor, TensorMap};
 

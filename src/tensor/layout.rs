@@ -14,8 +14,7 @@ const MAX_ELEMENTS: usize = 1 << 56;
 
 /// The number of elements in a shape, if its rank and size are within the limits.
 pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
-    let rank = shape.len();
-    ensure!(rank <= MAX_RANK, InvalidArgument, "the rank is {rank}; expected at most {MAX_RANK}");
+    check_rank(shape.len())?;
     // Strides and partial products ignore empty axes, so those must not hide an overflow.
     let span = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size.max(1)));
     ensure!(
@@ -26,8 +25,14 @@ pub(crate) fn element_count(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
+fn check_rank(rank: usize) -> Result<()> {
+    ensure!(rank <= MAX_RANK, InvalidArgument, "the rank is {rank}; expected at most {MAX_RANK}");
+    Ok(())
+}
+
 /// Converts sizes that came from a file or from C, and checks them as [`element_count`] does.
 pub(crate) fn checked_shape(sizes: &[i64]) -> Result<Vec<usize>> {
+    check_rank(sizes.len())?;
     let shape = sizes.iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>();
     let shape =
         shape.map_err(|_| error!(InvalidArgument, "shape {sizes:?} has a negative size"))?;

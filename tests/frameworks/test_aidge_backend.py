@@ -89,7 +89,8 @@ def test_the_manuals_code_runs(tmp_path, monkeypatch, capsys):
     proto = onnx.load(importlib.import_module("models").exported("resnet18", tmp_path))
     monkeypatch.chdir(tmp_path)
     onnx.save(proto, "resnet18.onnx")
-    manual, image = (PACKAGE.parents[1] / "docs/aidge-backend.md").read_text(), normal(1, 3, 224, 224)
+    manual = (PACKAGE.parents[1] / "docs/aidge-backend.md").read_text()
+    image = normal(1, 3, 224, 224)
     exec(manual.split("```python")[1].split("```")[0], {"image": image})
     assert capsys.readouterr().out.split()[-1] == str(on_onnxruntime(proto, image).argmax())
 

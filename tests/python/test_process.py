@@ -88,7 +88,10 @@ assert child == 0 or os.waitpid(child, 0)[1] == 0
 # In a mount namespace of its own, files that give half a CPU stand in for each version of cgroups.
 HALF_A_CPU = """
 mount -t tmpfs none /sys/fs/cgroup || exit 77
-group() { folder=/sys/fs/cgroup/$1/$(grep "$2" /proc/self/cgroup | cut -d: -f3); mkdir -p "$folder"; }
+group() {
+    folder=/sys/fs/cgroup/$1/$(grep "$2" /proc/self/cgroup | cut -d: -f3)
+    mkdir -p "$folder"
+}
 group cpu '[:,]cpu[:,]'
 echo 50000 >"$folder/cpu.cfs_quota_us"; echo 100000 >"$folder/cpu.cfs_period_us"
 group . '^0::'

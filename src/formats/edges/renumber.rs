@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::iter;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
 use super::pairs::{Ids, Pairs, extend, no_room, vector};
 use crate::context::Context;
 use crate::error::{Result, ensure};
+use crate::mutex::Mutex;
 use crate::sampling::NodeLabels;
 
 /// Ids in one task.

@@ -4,7 +4,6 @@ use std::mem;
 use std::ops::Range;
 
 use memchr::{memchr, memrchr2};
-use parking_lot::Mutex;
 
 use super::Listing;
 use super::declared::Origin;
@@ -19,6 +18,7 @@ use super::survey::Survey;
 use crate::context::Context;
 use crate::error::{Result, bail, ensure};
 use crate::formats::signature::Format;
+use crate::mutex::Mutex;
 
 /// One thread's work at a time. Its text and its edges fit the L2 cache together.
 const PIECE_BYTES: usize = BLOCK_BYTES / 32;

@@ -56,6 +56,6 @@ pub use plan::{Arguments, PackedWeights, Plan, Weights};
 pub use problem::{Mode, Operand, Operator, Problem};
 pub use reference::reference;
 pub(crate) use transposed::{Transposed, TransposedFilter};
-pub(crate) use window::{FilterShape, Sweep, Window};
+pub(crate) use window::{FilterShape, Reading, Sweep, Window};
 
 pub use crate::gemm::Activation;

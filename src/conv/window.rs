@@ -66,11 +66,31 @@ impl Window {
         (output * self.stride + tap * self.dilation) as isize - self.padding[0] as isize
     }
 
+    /// What some outputs read of `input` rows.
+    pub fn reading(&self, outputs: Range<usize>, input: usize) -> Reading {
+        let top = self.position(outputs.start, 0);
+        let bottom = self.position(outputs.end - 1, self.size - 1) + 1;
+        // A last window may overhang the padding, and an average must know where that ends.
+        let below = ((bottom - input as isize).max(0) as usize).min(self.padding[1]);
+        Reading {
+            rows: top.max(0) as usize..bottom.clamp(0, input as isize) as usize,
+            padding: [(-top).max(0) as usize, below],
+        }
+    }
+
     /// The taps that fall inside `input` elements for an output.
     #[inline(always)]
     pub fn taps_inside(&self, output: usize, input: usize) -> Range<usize> {
         steps_inside(self.position(output, 0), self.dilation, self.size, input)
     }
+}
+
+/// The input of a band of outputs.
+#[derive(Debug)]
+pub struct Reading {
+    pub rows: Range<usize>,
+    /// Above and below those rows.
+    pub padding: [usize; 2],
 }
 
 /// The `i` below `count` for which `first + i * step` is in `0..limit`.

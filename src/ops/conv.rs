@@ -13,8 +13,8 @@ use super::table::{Built, Definition, NodeSpec, built};
 use super::{Inputs, Operand, TensorType, Tuning, conv_gradient, reference};
 use crate::context::Context;
 use crate::conv::{
-    Filter, FilterShape, Forward, Geometry, ImageStrides, Images, Method, Sink, Sweep, Target,
-    Window,
+    Filter, FilterShape, Forward, Freedom, Geometry, ImageStrides, Images, Method, Sink, Sweep,
+    Target, Window,
 };
 use crate::error::{Result, ensure};
 use crate::gemm::{Activation, Epilogue, Storage};
@@ -195,6 +195,15 @@ impl Operator for Conv {
     fn for_rows(&self, inputs: &Inputs, padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
         let window = self.window.for_rows(&self.sweep(inputs).ok()?, padding);
         Some(Arc::new(Self { window, ..self.clone() }))
+    }
+
+    fn chained_sweep(&self, context: &Context, inputs: &Inputs) -> Option<Sweep> {
+        self.packed.as_ref().filter(|(filter, _)| filter.storage() == Storage::Single)?;
+        let freedom = Freedom { winograd_bytes: usize::MAX, changing_weights: false };
+        let sweep = self.sweep(inputs).ok()?;
+        let method = Method::fastest(context.cpu(), self.filter_shape(inputs), sweep, freedom);
+        // Winograd's results depend on where its tiles begin.
+        (!matches!(method, Method::Winograd(_))).then_some(sweep)
     }
 
     fn workspace_bytes(&self, site: &Site) -> Result<usize> {

@@ -11,6 +11,7 @@ mod attributes;
 mod batch_norm;
 mod builder;
 mod cast;
+mod chain;
 mod composite;
 mod concat;
 mod constant;
@@ -98,6 +99,7 @@ pub(crate) use arithmetic::Arithmetic;
 pub(crate) use attributes::Attributes;
 pub(crate) use batch_norm::{BatchNorm, JoinedNorm, TrainingNorm};
 pub(crate) use cast::{Cast, Relayout};
+pub(crate) use chain::Chain;
 pub(crate) use constant::fixed;
 pub(crate) use control::{Bodies, Control};
 pub(crate) use conv::Conv;
@@ -109,7 +111,9 @@ pub(crate) use gradient::{Backward, Builder, zeros};
 pub(crate) use halves::{Halves, converted, infer};
 pub(crate) use inputs::{Inputs, Operand, checked_axis};
 pub(crate) use matmul::MatMul;
-pub(crate) use operator::{Io, Kernel, Operator, Placement, Recomputation, Site, View, next_copy};
+pub(crate) use operator::{
+    Io, Kernel, MAX_BANDED_INPUTS, Operator, Placement, Recomputation, Site, View, next_copy,
+};
 pub(crate) use pad::Pad;
 pub(crate) use pool::Pool;
 pub(crate) use recurrent::{Element, Recurrence, Sequence, State};

@@ -10,10 +10,13 @@ use super::gpu::GpuKernel;
 use super::gradient::{Backward, Gradients, Value};
 use super::{Halves, Inputs, TensorType, Tuning};
 use crate::context::Context;
-use crate::conv::{WeightBudget, Window};
+use crate::conv::{Sweep, WeightBudget, Window};
 use crate::error::{Result, bail};
 use crate::gemm::{Activation, Storage};
 use crate::tensor::{Layout, Tensor};
+
+/// More than any operator with a [`Operator::row_window`] has.
+pub const MAX_BANDED_INPUTS: usize = 8;
 
 /// An operator with its attributes. Only [`Self::infer`] need check its inputs: the methods after
 /// it are called with inputs that it has accepted.
@@ -157,6 +160,11 @@ pub trait Operator: Any + Debug + Send + Sync {
 
     /// The same operator for a band of those rows, with this padding above and below the band.
     fn for_rows(&self, _: &Inputs, _padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
+        None
+    }
+
+    /// Its window's path, if a band of rows costs no more than its share, and gives the same bits.
+    fn chained_sweep(&self, _: &Context, _: &Inputs) -> Option<Sweep> {
         None
     }
 

@@ -10,6 +10,7 @@ use super::operator::{Io, Kernel, Operator, Placement, Site};
 use super::table::{Built, Definition, Dtypes, NodeSpec, built};
 use super::volume::{self, Reduction};
 use super::{Inputs, TensorType, pool_gradient, quantized};
+use crate::context::Context;
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::{Result, ensure, error};
@@ -149,6 +150,10 @@ impl Operator for Pool {
     fn for_rows(&self, inputs: &Inputs, padding: [usize; 2]) -> Option<Arc<dyn Operator>> {
         let window = self.window.for_rows(&self.sweep(inputs).ok()?, padding);
         Some(Arc::new(Self { window, ..*self }))
+    }
+
+    fn chained_sweep(&self, _: &Context, inputs: &Inputs) -> Option<Sweep> {
+        self.sweep(inputs).ok().filter(|_| self.indices.is_none())
     }
 
     fn gpu_kernel(&self, site: &Site) -> Option<GpuKernel> {

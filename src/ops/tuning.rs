@@ -67,6 +67,11 @@ impl Tuning {
         self.kernels == Kernels::Tuned
     }
 
+    pub fn limits_workspace(&self) -> bool {
+        self.workspace_limit_bytes.is_some()
+            || self.workspace_proportion.is_some_and(|share| share < 1.0)
+    }
+
     /// For a product whose weights are held so.
     pub fn setup(&self, storage: Storage, blocks: Blocks) -> Setup {
         let half_weights = storage == Storage::Half;

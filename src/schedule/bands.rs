@@ -9,10 +9,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::lowering::{Lowered, Task};
-use crate::conv::Window;
+use crate::conv::{Reading, Window};
 use crate::error::Result;
 use crate::memory::ALIGNMENT;
-use crate::ops::{Inputs, Io, Kernel, Operand, Operator, Site};
+use crate::ops::{Inputs, Io, Kernel, MAX_BANDED_INPUTS, Operand, Operator, Site};
 use crate::tensor::Layout;
 
 /// The two tensors stick out past each other by about one band, and each band is a call of a kernel.
@@ -21,8 +21,6 @@ const BANDS: usize = 32;
 const MAX_IMAGES: usize = 4096;
 /// Images by rows by columns by channels.
 const ORDER: [usize; 4] = [0, 2, 3, 1];
-/// More than any operator with a window has.
-const MAX_INPUTS: usize = 8;
 
 #[derive(Debug)]
 pub struct Bands(Vec<Band>);
@@ -63,7 +61,8 @@ impl Bands {
         let window = operator.row_window(&inputs)?;
         let is_image =
             |operand: Operand| operand.rank() == ORDER.len() && operand.layout.is_dense_in(&ORDER);
-        (is_image(inputs[0]) && is_image(output) && inputs.0.len() <= MAX_INPUTS).then_some(())?;
+        (is_image(inputs[0]) && is_image(output) && inputs.0.len() <= MAX_BANDED_INPUTS)
+            .then_some(())?;
         let (images, height) = (output.shape()[0], output.shape()[2]);
         (images <= MAX_IMAGES).then_some(())?;
         let step = (images * height).div_ceil(BANDS);
@@ -139,12 +138,8 @@ struct Cutter<'a> {
 
 impl Cutter<'_> {
     fn band(&self, image: usize, rows: Range<usize>) -> Option<Band> {
-        let (window, height) = (self.window, self.inputs[0].shape()[2] as isize);
-        let (top, bottom) =
-            (window.position(rows.start, 0), window.position(rows.end - 1, window.size - 1) + 1);
-        // A last window may overhang the padding, and an average must know where that ends.
-        let below = ((bottom - height).max(0) as usize).min(window.padding[1]);
-        let read = top.max(0) as usize..bottom.clamp(0, height) as usize;
+        let Reading { rows: read, padding } =
+            self.window.reading(rows.clone(), self.inputs[0].shape()[2]);
         (!read.is_empty()).then_some(())?;
         let mut inputs = Vec::from_iter(self.inputs.0.iter().map(|_| None));
         inputs[0] = Some(Part::new(self.inputs[0], image, read));
@@ -154,7 +149,7 @@ impl Cutter<'_> {
             let layout = &addend.layout.broadcast_to(self.output.shape());
             inputs[index] = Some(Part::new(Operand { layout, ..addend }, image, rows.clone()));
         }
-        let operator = self.operator.for_rows(self.inputs, [(-top).max(0) as usize, below])?;
+        let operator = self.operator.for_rows(self.inputs, padding)?;
         let band = Band { operator, inputs, output: Part::new(self.output, image, rows) };
         let inferred = band.operator.infer(&band.operands(self.inputs)).ok()?;
         (inferred[0].shape == band.output.layout.shape).then_some(band)
@@ -183,7 +178,7 @@ impl Kernel for BandKernel {
     }
 
     unsafe fn run(&self, io: Io) -> Result<()> {
-        let mut inputs = [std::ptr::null(); MAX_INPUTS];
+        let mut inputs = [std::ptr::null(); MAX_BANDED_INPUTS];
         for call in &self.0 {
             for (index, (whole, &offset)) in io.inputs.iter().zip(&call.input_offsets).enumerate() {
                 inputs[index] = whole.wrapping_offset(offset);

@@ -68,7 +68,8 @@ impl Planner {
         }
         program.prune();
         schedule::keep_memory_low(&mut program);
-        let program = program.simplify(context, Rewrites::ALL)?.fuse(context, Rewrites::ALL)?;
+        let rewrites = Rewrites { chain: options.reuse_memory, ..Rewrites::ALL };
+        let program = program.simplify(context, rewrites)?.fuse(context, rewrites)?;
         let options = PlanOptions { reuse_memory: options.reuse_memory, ..Default::default() };
         Plan::new(context, &program, &options)
     }

@@ -5,6 +5,7 @@
 
 mod activations;
 mod attention;
+mod chains;
 mod changes;
 mod composites;
 mod constants;
@@ -39,10 +40,12 @@ pub struct Rewrites {
     pub fuse: bool,
     /// Whether operators may take their constants in, which the graph then no longer shows.
     pub pack: bool,
+    /// Whether whole layers may run as one, so that what lies between them is never there to read.
+    pub chain: bool,
 }
 
 impl Rewrites {
-    pub const ALL: Self = Self { fuse: true, pack: true };
+    pub const ALL: Self = Self { fuse: true, pack: true, chain: true };
 }
 
 struct Pass {
@@ -243,10 +246,17 @@ const FUSING: &[Pass] = &[
         is_allowed: |r| r.fuse,
         run: gates::fuse_into_resize,
     },
+    Pass {
+        name: "chain_layers",
+        summary: Some("Runs convolutions and pools on a large image together, band by band"),
+        is_allowed: |r| r.fuse && r.chain,
+        run: chains::join,
+    },
 ];
 
 /// The passes whose results have no kernel for a GPU, while what they replace has.
-const ONLY_FOR_THE_CPU: &[&str] = &["use_integer_kernels", "fuse_attention", "fuse_concat_norm"];
+const ONLY_FOR_THE_CPU: &[&str] =
+    &["use_integer_kernels", "fuse_attention", "fuse_concat_norm", "chain_layers"];
 
 /// The name of each pass that can be disabled, and a line on what it does, in the order they run.
 pub fn passes() -> impl Iterator<Item = (&'static str, &'static str)> {

@@ -156,7 +156,9 @@ pub struct Shapes {
 }
 
 fn rewrites(options: &SchedulerOptions) -> Rewrites {
-    Rewrites { fuse: options.fuse, pack: options.training.is_none() && !options.plan_weights }
+    let pack = options.training.is_none() && !options.plan_weights;
+    // Its callers order and watch the layers themselves.
+    Rewrites { fuse: options.fuse, pack, chain: false }
 }
 
 fn outline_of(context: &Context, program: &Program) -> Result<Program> {

@@ -151,7 +151,9 @@ fn in_order(
     let (next, failure) = (AtomicUsize::new(0), FirstFailure::default());
     let tasks = done.len().div_ceil(CHUNKS_PER_THREAD).min(pool.threads());
     pool.for_each(tasks, |task, _| {
-        let mut catch_up = (task == 0).then(|| catch_up.lock());
+        // A lone thread consumes at the end. It then has one large array in its caches at a time,
+        // which is worth a tenth of its speed.
+        let mut catch_up = (task == 0 && tasks > 1).then(|| catch_up.lock());
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < done.len()
         {

@@ -178,10 +178,11 @@ test-neon:
 	$(if $(NEON_RUST),PATH="$(NEON_RUST)/bin:$$PATH" )RUSTFLAGS="--cfg emulated $$RUSTFLAGS" \
 	    $(CARGO) test --locked --package tenon-rt --lib --target aarch64-unknown-linux-gnu
 
-lint: build/test-venv/ready
+lint: build/test-venv/ready build/calls/steps.c
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --locked --no-default-features -- -D warnings
 	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c benches/scheduler.c
 	build/test-venv/bin/python -m ruff format --check
 	build/test-venv/bin/python -m ruff check

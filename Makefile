@@ -99,7 +99,7 @@ test-c: all
 	tests/c/run.sh "$(RELEASE)"
 
 test-asan:
-	tests/c/sanitize.sh address
+	CARGO="$(CARGO)" tests/c/sanitize.sh address
 
 test-tsan: build/rust-sources/bin/cargo
 	PATH="$(CURDIR)/$(<D):$$PATH" tests/c/sanitize.sh thread

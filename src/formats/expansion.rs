@@ -6,25 +6,28 @@ use std::cell::Cell;
 use crate::error::{Result, ensure};
 use crate::memory::ensure_room;
 
-const MAX_BYTES: usize = 1 << 29;
-
 /// A count of the bytes that have been written out.
 pub struct Expansion {
     /// What messages call the things that are written out, such as "calls".
     parts: &'static str,
+    limit_mib: usize,
     bytes: Cell<usize>,
 }
 
 impl Expansion {
-    pub fn of(parts: &'static str) -> Self {
-        Self { parts, bytes: Cell::new(0) }
+    pub fn of(parts: &'static str, limit_mib: usize) -> Self {
+        Self { parts, limit_mib, bytes: Cell::new(0) }
     }
 
     /// Counts more bytes. Fails past the limit, or if there is no memory to go on.
     pub fn spend(&self, more: usize) -> Result<()> {
-        let (parts, limit, before) = (self.parts, MAX_BYTES >> 20, self.bytes.get());
+        let (parts, limit, before) = (self.parts, self.limit_mib, self.bytes.get());
         let bytes = before.saturating_add(more);
-        ensure!(bytes <= MAX_BYTES, Unsupported, "the {parts} take over {limit} MiB to write out");
+        ensure!(
+            bytes <= limit << 20,
+            Unsupported,
+            "the {parts} take over {limit} MiB to write out"
+        );
         if before.leading_zeros() != bytes.leading_zeros() {
             // They have doubled, and this is room for them to do so again.
             ensure_room(2 * bytes, &format!("to write out its {parts}"))?;

@@ -22,7 +22,7 @@ esac
 host=$(rustc --print host-tuple)
 folder=$PWD/build/$runtime
 RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=$sanitizer CARGO_INCREMENTAL=0 \
-    cargo rustc --locked --package tenon-rt --lib --crate-type cdylib \
+    "${CARGO:-cargo}" rustc --locked --package tenon-rt --lib --crate-type cdylib \
     --target "$host" --target-dir "$folder" "${cargo_options[@]}"
 
 # GCC's own runtime may lack functions that rustc's code calls, so it is handed rustc's.

@@ -111,3 +111,23 @@ def test_layers_with_much_to_compute_are_not_chained():
     b = Builder()
     wide = convolved(b, b.input((1, 64, 100, 100)), 64, 96)
     assert chains_of(b, convolved(b, wide, 96, 64), threads=1) == []
+
+
+def test_tiny_images_are_not_chained():
+    b = Builder()
+    wide = convolved(b, b.input((20_000, 8, 1, 1)), 8, 32)
+    assert chains_of(b, convolved(b, wide, 32, 8), threads=1) == []
+
+
+def test_layers_are_not_chained_if_that_would_take_more_memory():
+    b = Builder()
+    narrow = convolved(b, b.input((1, 32, 200, 200)), 32, 8)
+    assert chains_of(b, convolved(b, narrow, 8, 32), threads=1) == []
+
+
+def test_a_long_run_of_layers_is_cut_into_several_chains():
+    b = Builder()
+    y = b.input((300, 16, 8, 8))
+    for _ in range(40):
+        y = b.MaxPool(y, kernel_shape=[2, 2], pads=[1, 1, 0, 0])
+    assert [chain.count("MaxPool") for chain in chains_of(b, y, threads=1)] == [16, 16, 8]

@@ -23,7 +23,9 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "onnx":
         raise
-    raise MissingModuleError("onnx is not installed; run: pip install onnx") from None
+    missing = MissingModuleError("onnx is not installed; run: pip install onnx")
+    missing.name = error.name
+    raise missing from None
 from onnx import helper, numpy_helper
 from onnx.backend import base
 

@@ -30,8 +30,12 @@ const AFTER_FORK: &str = "CUDA cannot be used in the forked child of a process t
 /// Whether there is a driver. cudarc panics in any call if there is none.
 pub(super) fn is_present() -> bool {
     static PRESENT: OnceLock<bool> = OnceLock::new();
-    // SAFETY: this only loads the system's CUDA driver, whose initialisers are safe to run.
-    fork::hold_off(|| *PRESENT.get_or_init(|| unsafe { sys::is_culib_present() }))
+    PRESENT.get().copied().unwrap_or_else(|| {
+        // Threads that race may each load it. A child forked meanwhile then has none to wait for.
+        // SAFETY: this only loads the system's CUDA driver, whose initialisers are safe to run.
+        let is_present = unsafe { sys::is_culib_present() };
+        fork::hold_off(|| *PRESENT.get_or_init(|| is_present))
+    })
 }
 
 pub(super) fn ensure_not_forked() -> Result<()> {

@@ -20,7 +20,7 @@ pub fn inline(graph: &mut proto::Graph, functions: &[proto::Function]) -> Result
     }
     let keyed = functions.iter().map(|it| (key(&it.domain, &it.name, &it.overload), it));
     let mut inliner =
-        Inliner { functions: keyed.collect(), calls: 0, expansion: Expansion::of("calls") };
+        Inliner { functions: keyed.collect(), calls: 0, expansion: Expansion::of("calls", 512) };
     graph.node = inliner.inline(std::mem::take(&mut graph.node), 0)?;
     Ok(())
 }

@@ -27,7 +27,7 @@ pub fn read(bytes: &[u8]) -> Result<Program> {
         program: Program::new(Dialect::Json),
         values: HashMap::new(),
         fetched: Vec::new(),
-        expansion: Expansion::of("operands"),
+        expansion: Expansion::of("operands", 512),
     };
     for operation in operations.ok_or_else(|| damaged("it has no operations"))? {
         reader.read(operation)?;

@@ -20,6 +20,10 @@ use crate::tensor::{DType, Layout};
 /// The multiply-adds that a core does while a value goes to memory and back: 8 bytes at 8 GB/s, and
 /// 128 GFLOP/s. Layers with more work for each value hide its trip by prefetching, and lose by bands.
 const WORK_OF_A_TRIP: usize = 64;
+/// A band is at most one image. With fewer pixels, calling the kernels costs more than they save.
+const LEAST_PIXELS: usize = 64;
+/// Far more than real networks' chains have. Finding one takes time with the square of its length.
+const MAX_LINKS: usize = 16;
 
 /// Its inputs are those of each layer in turn, without the images that pass between them.
 #[derive(Clone, Debug)]
@@ -35,6 +39,9 @@ struct Link {
     sweep: Sweep,
     /// Its place among the chain's inputs.
     inputs: Range<usize>,
+    /// The values in the image that it reads.
+    input_size: usize,
+    has_addend: bool,
     /// Of its whole result, with channels last.
     output: Layout,
 }
@@ -61,9 +68,16 @@ impl Chain {
         let is_image = output.dtype == DType::F32 && output.rank() == 4;
         (is_image && output.layout.count() > 0).then_some(())?;
         let sweep = operator.chained_sweep(context, inputs).filter(keeps_to_its_image)?;
-        let (operator, output) = (operator.clone(), image::channels_last(output.shape()));
-        let inputs = 0..inputs.0.len();
-        Some(Self { links: vec![Link { operator, activation, sweep, inputs, output }] })
+        let link = Link {
+            operator: operator.clone(),
+            activation,
+            sweep,
+            inputs: 0..inputs.0.len(),
+            input_size: inputs[0].layout.count(),
+            has_addend: operator.addend_input().is_some_and(|index| inputs.get(index).is_some()),
+            output: image::channels_last(output.shape()),
+        };
+        (sweep.output[0] * sweep.output[1] >= LEAST_PIXELS).then(|| Self { links: vec![link] })
     }
 
     /// This chain with another that reads its result, if they are faster as one.
@@ -81,8 +95,16 @@ impl Chain {
         });
         let joined = Self { links: self.links.iter().cloned().chain(moved).collect() };
         // Every band reads all the weights.
-        let fits = joined.weight_bytes() <= cache / 4;
-        (fits && route::is_efficient(&joined.links, context)).then_some(joined)
+        let fits = joined.weight_bytes() <= cache / 4 && joined.links.len() <= MAX_LINKS;
+        (fits && joined.is_lean() && route::is_efficient(&joined.links, context)).then_some(joined)
+    }
+
+    /// Whether its input and result, which it holds at once, take no more than one layer's would.
+    fn is_lean(&self) -> bool {
+        // A last layer could have written over its addend, which a chain may still have to read.
+        let layers = &self.links[..self.links.len() - usize::from(self.last().has_addend)];
+        let own = self.links[0].input_size + self.last().output.count();
+        layers.iter().any(|link| own <= link.input_size + link.output.count())
     }
 
     fn last(&self) -> &Link {

@@ -84,7 +84,8 @@ impl<'a> Translator<'a> {
             bindings: given.clone().map(bind).collect(),
             taken: given.chain(outputs).cloned().collect(),
             emitted: Emitted::default(),
-            expansion: Expansion::of("operations"),
+            // That is room for the most nodes that a graph may have, with a constant each.
+            expansion: Expansion::of("operations", 2048),
         }
     }
 

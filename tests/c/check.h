@@ -27,6 +27,13 @@
 
 #define RUN(test) (test(), printf("ok %s\n", #test), fflush(stdout))
 
+// For a test that forks while there are threads, which the race detector cannot follow.
+#ifdef __SANITIZE_THREAD__
+#define RUN_FORKING(test) ((void)(test), printf("skipped %s\n", #test), fflush(stdout))
+#else
+#define RUN_FORKING(test) RUN(test)
+#endif
+
 static inline void check_that(bool holds, const char *condition, const char *file, int line) {
     if (!holds) {
         fprintf(stderr, "%s:%d: %s\nlast error: %s\n", file, line, condition, tenon_last_error());

@@ -207,9 +207,9 @@ static void a_child_that_is_forked_during_the_first_call_can_work(void) {
 
 int main(void) {
     // This needs a process that has not called Tenon yet.
-    RUN(a_child_that_is_forked_during_the_first_call_can_work);
+    RUN_FORKING(a_child_that_is_forked_during_the_first_call_can_work);
     RUN(the_floating_point_mode_changes_no_result_and_is_left_as_found);
-    RUN(a_child_that_is_forked_while_threads_work_can_work);
+    RUN_FORKING(a_child_that_is_forked_while_threads_work_can_work);
     RUN(a_signal_that_the_host_waits_for_reaches_no_worker);
     RUN(runs_and_saves_go_on_through_signals);
     RUN(one_cpu_is_enough_for_any_count_of_threads);

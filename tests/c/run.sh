@@ -32,6 +32,7 @@ check() {
         count=$(grep -c '^ok ' log)
         passed=$((passed + (count > 0 ? count : 1)))
         echo "passed   $name"
+        while read -r _ name; do skip "$name"; done < <(grep '^skipped ' log)
     else
         failed=$((failed + 1))
         echo "FAILED   $name"

@@ -206,6 +206,6 @@ int main(void) {
     RUN(handles_may_be_destroyed_in_any_order);
     RUN(threads_share_a_session);
     RUN(each_thread_has_its_own_message_to_the_end);
-    RUN(a_session_runs_in_a_forked_child);
+    RUN_FORKING(a_session_runs_in_a_forked_child);
     return 0;
 }

@@ -72,20 +72,29 @@ def openvino() -> Load:
 
 
 def ncnn() -> Load:
-    """For a model with one input, of batch 1."""
+    """For a model with one input, of batch 1.
+
+    Winograd, packed layouts, light mode, pooled memory and flushed denormals are its defaults.
+    """
     import ncnn
 
-    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
-        if feeds is None:
-            raise ValueError("ncnn's models are converted for one shape")
+    def network_of(layers: str, weights: Path, threads: int) -> Any:
         network = ncnn.Net()
         network.opt.num_threads = threads
         for option in dir(network.opt):
             if option.startswith(("use_fp16_", "use_bf16_")):
                 setattr(network.opt, option, False)
+        if network.load_param_mem(layers) or network.load_model(str(weights)):
+            raise RuntimeError(f"ncnn cannot load {weights}")
+        return network
+
+    def load(model: Path, threads: int, feeds: Feeds | None) -> Run:
+        if feeds is None:
+            raise ValueError("ncnn's models are converted for one shape")
         layers, weights = converted_for_ncnn(model, feeds)
-        if network.load_param(str(layers)) or network.load_model(str(weights)):
-            raise RuntimeError(f"ncnn cannot load {layers}")
+        plain = layers.read_text()
+        hinted = with_shape_hints(plain, network_of(plain, weights, threads), feeds)
+        network = network_of(hinted, weights, threads)
 
         def run(feeds: Feeds) -> Any:
             (batch,) = feeds.values()
@@ -96,6 +105,26 @@ def ncnn() -> Load:
         return run
 
     return load
+
+
+def with_shape_hints(layers: str, network: Any, feeds: Feeds) -> str:
+    """Adds to each layer of an ncnn network the shapes of its outputs, which pnnx leaves out.
+
+    ncnn needs them as it loads, to choose a Winograd tile that suits the size of each image.
+    """
+    import ncnn
+
+    (batch,) = feeds.values()
+    magic, counts, *lines = layers.splitlines()
+    hinted = [magic, counts]
+    with network.create_extractor() as extractor:
+        extractor.input("in0", ncnn.Mat(batch[0]))
+        for line, layer in zip(lines, network.layers()):
+            outputs = [extractor.extract(index)[1] for index in layer.tops]
+            sizes = [size for mat in outputs for size in (mat.dims, mat.w, mat.h, mat.c)]
+            # This is how the format writes parameter 30 as an array.
+            hinted.append(f"{line} -23330={len(sizes)},{','.join(map(str, sizes))}")
+    return "".join(f"{line}\n" for line in hinted)
 
 
 def converted_for_ncnn(model: Path, feeds: Feeds) -> tuple[Path, Path]:

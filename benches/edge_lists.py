@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import gzip
 import multiprocessing
-import re
 import shutil
 import tempfile
 import time
@@ -16,6 +15,7 @@ from statistics import median
 from typing import Any
 
 import numpy as np
+from machine import process_bytes
 from timing import take_turns
 
 import tenon
@@ -56,9 +56,7 @@ def measure(path: Path, options: dict[str, Any] | None) -> tuple[float, int]:
         np.loadtxt(path, np.int32)
     else:
         tenon.Csr.read_edges(path, **options)
-    seconds = time.perf_counter() - start
-    peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, 1024 * int(peak[0])
+    return time.perf_counter() - start, process_bytes("VmHWM")
 
 
 def in_new_process(path: Path, options: dict[str, Any] | None) -> tuple[float, int]:

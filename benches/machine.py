@@ -1,4 +1,4 @@
-"""The CPU that a benchmark runs on, and holding the libraries to a part of it."""
+"""The CPU and the memory that a benchmark uses, and holding the libraries to an instruction set."""
 
 from __future__ import annotations
 
@@ -62,6 +62,13 @@ def busy_cores(seconds: float = 0.5) -> float:
     before = worked()
     time.sleep(seconds)
     return max(0.0, worked() - before) / seconds
+
+
+def process_bytes(field: str) -> int:
+    """This process's memory, by Linux's names: "VmRSS" is resident now, and "VmHWM" its peak."""
+    # getrusage would report the parent's peak, which a child inherits.
+    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(fields[field].split()[0]) * 1024
 
 
 def instruction_sets() -> list[str]:

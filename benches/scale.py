@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import multiprocessing
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from machine import process_bytes
 from onnx import TensorProto, helper, numpy_helper
 
 import tenon
@@ -76,14 +76,10 @@ CASES = [
 ]
 
 
-def peak_megabytes() -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024e-6
-
-
 def measure(case: Case, path: Path) -> str:
-    before, start = peak_megabytes(), time.perf_counter()
+    before, start = process_bytes("VmHWM"), time.perf_counter()
     case.use(path)
-    return f"{time.perf_counter() - start:.3f} s, {peak_megabytes() - before:.0f} MB"
+    return f"{time.perf_counter() - start:.3f} s, {(process_bytes('VmHWM') - before) / 1e6:.0f} MB"
 
 
 def in_new_process(case: Case, size: int) -> str:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import ocr_files
 from engines import ENGINES, Feeds, Run
-from startup import process_bytes
+from machine import process_bytes
 
 MB = 1e6
 STEP = 32

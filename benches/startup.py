@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engines import STARTERS, random_image
+from machine import process_bytes
 
 
 class Startup(NamedTuple):
@@ -24,13 +25,6 @@ class Startup(NamedTuple):
 def measure(engine: str, model: Path, side: int, threads: int) -> Startup:
     command = [sys.executable, __file__, engine, str(model), str(side), str(threads)]
     return Startup(*json.loads(subprocess.check_output(command)))
-
-
-def process_bytes(field: str) -> int:
-    """This process's resident memory: "VmRSS" now, or "VmHWM" at its peak."""
-    # getrusage would report the parent's peak, which a child inherits.
-    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields[field].split()[0]) * 1024
 
 
 def main(engine: str, model: str, side: str, threads: str) -> None:

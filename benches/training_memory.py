@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from machine import process_bytes
 from trainers import TRAINERS, Job
 
 STEPS = 3
@@ -23,22 +24,17 @@ def measure(trainer: str, job: Job) -> int:
     return int(subprocess.check_output(command, env=environment))
 
 
-def status_bytes(field: str) -> int:
-    fields = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    return int(fields[field].split()[0]) * 1024
-
-
 def main(trainer: str, job: str) -> None:
     step = TRAINERS[trainer](Job(*json.loads(job)))
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     # This starts the record of the peak again.
     Path("/proc/self/clear_refs").write_text("5")
-    before = status_bytes("RssAnon")
+    before = process_bytes("RssAnon")
     for _ in range(STEPS):
         step()
     # The libraries' code is left out.
-    print(status_bytes("VmHWM") - status_bytes("RssFile") - before)
+    print(process_bytes("VmHWM") - process_bytes("RssFile") - before)
 
 
 if __name__ == "__main__":

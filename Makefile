@@ -7,6 +7,7 @@
 # make test-crate    package the crate, and compile a program against the unpacked copy
 # make test-kills    kill the producers and consumers of a sample queue 1,000 times
 # make test-soak     serve, train, sample and send for 20 minutes, and check that nothing grows
+# make test-calls    seeded sequences of C calls; make test runs them too
 # make test-asan     the C and C++ tests under the address sanitizer
 # make test-tsan     the same under the race detector, with conda-forge's Rust and its sources
 # make fuzz          fuzz each reader and the C API for 10 minutes; fuzz/Makefile says more

@@ -3,7 +3,6 @@
 #
 # make fuzz          each fuzzer for FUZZ_SECONDS (600), on FUZZ_JOBS cores (all)
 # make fuzz-NAME     one of FUZZERS, below. ARGS go to libFuzzer
-# make test-calls    seeded sequences of C calls, with no fuzzer
 #
 # They have overflow checks, debug assertions and the address sanitizer. With FUZZ_SANITIZER=none
 # they lack the last, and try more inputs in the time.

@@ -75,9 +75,17 @@ impl Drop for Pass {
     }
 }
 
-/// Threads that race here may each register the handlers, which work as well twice over. A `Once`
-/// could be inherited unfinished, since registering waits for a `fork` that is under way.
-fn watch_forks() {
+/// A `fork` that is already running other libraries' handlers skips any that are registered
+/// meanwhile, so the first call would be too late.
+#[cfg(target_os = "linux")]
+#[used]
+// SAFETY: the loader calls each function in this section, and this one needs only libc.
+#[unsafe(link_section = ".init_array")]
+static WATCH_FROM_THE_START: extern "C" fn() = watch_forks;
+
+/// Where the loader has not called this, threads that race here may each register the handlers,
+/// which work as well twice over. A `Once` could be inherited unfinished.
+extern "C" fn watch_forks() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if !IS_WATCHING.load(Ordering::Acquire) {
         // SAFETY: the handlers touch only atomics and a plain thread-local, as `fork` requires.

@@ -191,7 +191,11 @@ static void *make_a_call_soon(void *unused) {
     return NULL;
 }
 
+static void dawdle(void) { usleep(900); }
+
 static void fork_around_the_first_call(void *unused) {
+    // Another library's handler, during which the first call often begins.
+    CHECK(pthread_atfork(dawdle, NULL, NULL) == 0);
     // With many pages, most of the time goes to the forks.
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
     CHECK(mmap(NULL, 64 << 20, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED);

@@ -4,7 +4,7 @@
 use std::cell::Cell;
 
 use crate::error::{Result, ensure};
-use crate::memory::ensure_room;
+use crate::memory::ensure_room_to_grow;
 
 /// A count of the bytes that have been written out.
 pub struct Expansion {
@@ -28,10 +28,7 @@ impl Expansion {
             Unsupported,
             "the {parts} take over {limit} MiB to write out"
         );
-        if before.leading_zeros() != bytes.leading_zeros() {
-            // They have doubled, and this is room for them to do so again.
-            ensure_room(2 * bytes, &format!("to write out its {parts}"))?;
-        }
+        ensure_room_to_grow(before, bytes, parts)?;
         self.bytes.set(bytes);
         Ok(())
     }

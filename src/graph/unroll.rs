@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::program::{Content, Operation, Origin, Program, Recipe, ValueId};
 use crate::error::{Result, bail, ensure, error};
-use crate::memory::ensure_room;
+use crate::memory::ensure_room_to_grow;
 use crate::ops::{Element, Recurrence, Sequence, State};
 
 /// The most runs that loops may add.
@@ -180,10 +180,7 @@ impl<'a, 'b> Unroller<'a, 'b> {
         }
         let before = self.bytes;
         self.bytes += RUN_BYTES + VALUE_BYTES * (inputs.len() + original.outputs.len());
-        if before.leading_zeros() != self.bytes.leading_zeros() {
-            // They have doubled, and this is room for them to do so again.
-            ensure_room(2 * self.bytes, "to write out its loops")?;
-        }
+        ensure_room_to_grow(before, self.bytes, "loops")?;
         let origin = original.origin.map(|origin| Origin { run, ..origin });
         let mut operation = Operation { operator, inputs, origin, ..original.clone() };
         let is_last_state =

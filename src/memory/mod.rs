@@ -33,7 +33,7 @@ pub use policy::BufferPolicy;
 pub(crate) use policy::HeldPolicy;
 pub(crate) use ration::Ration;
 pub(crate) use recycler::{Lease, Recycler};
-pub(crate) use room::{copy_of, ensure_room};
+pub(crate) use room::{copy_of, ensure_room, ensure_room_to_grow};
 pub(crate) use scratch::{Region, Scratch};
 pub(crate) use sizing::{Shrinking, Sizing};
 pub use statistics::{MemoryKind, MemoryStatistics};

@@ -18,6 +18,15 @@ pub fn ensure_room(bytes: usize, purpose: &str) -> Result<()> {
     outcome.map_err(|_| error!(OutOfMemory, "cannot allocate the {bytes} bytes {purpose}"))
 }
 
+/// For `parts` of a model that grow as they are written out. Each time that their bytes double,
+/// this fails unless there is room for them to do so again.
+pub fn ensure_room_to_grow(before: usize, bytes: usize, parts: &str) -> Result<()> {
+    if before.leading_zeros() == bytes.leading_zeros() {
+        return Ok(());
+    }
+    ensure_room(2 * bytes, &format!("to write out its {parts}"))
+}
+
 /// As `to_vec`, for values whose count comes from input.
 pub fn copy_of<T: Copy>(values: &[T]) -> Result<Vec<T>> {
     let mut copy = Vec::new();

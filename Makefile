@@ -35,6 +35,7 @@ C_WARNINGS := -std=c99 -Wall -Wextra -pedantic -Wshadow -Wconversion
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
+PLATFORM := $(shell uname -s)-$(shell uname -m)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 COMMAND := $(RELEASE)/tenon
 SOURCES := Cargo.toml Cargo.lock build.rs cli/Cargo.toml $(shell find src cli/src kernels -type f)
@@ -158,7 +159,7 @@ emulator: $(CUDA_TOOLS)/ready
 	    CUDA_INCLUDE="$$(echo $(CUDA_TOOLS)/lib/*/site-packages/nvidia/cuda_runtime/include)"
 
 USE_DRIVER = $(if $(GPU),,LD_LIBRARY_PATH="$(CURDIR)/build/emulator$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}")
-ifneq ($(GPU)$(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),)
+ifneq ($(GPU)$(filter Linux-x86_64,$(PLATFORM)),)
 test-cuda: all build/test-venv/ready $(if $(GPU),,emulator)
 	$(USE_DRIVER) $(CARGO) test --locked --lib -- --ignored cuda::
 	$(USE_DRIVER) $(USE_CHECKOUT) build/test-venv/bin/python -m pytest tests/cuda
@@ -184,7 +185,8 @@ lint: build/test-venv/ready build/calls/steps.c
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(CARGO) clippy --locked --all-targets -- -D warnings
 	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --locked --no-default-features -- -D warnings
-	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c benches/scheduler.c
+	$(CC) $(C_WARNINGS) -Werror -fsyntax-only -Iinclude examples-c/*.c benches/scheduler.c \
+	    $(if $(filter Linux-x86_64,$(PLATFORM)),benches/older_cpu.c)
 	build/test-venv/bin/python -m ruff format --check
 	build/test-venv/bin/python -m ruff check
 	build/test-venv/bin/python -m mypy

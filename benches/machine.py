@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import platform
+import shlex
+import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -20,7 +24,11 @@ PEER_LIMITS = {
     "avx512": ("AVX512_CORE_VNNI", "avx512", "AVX512_E1"),
     "neon": (),
 }
-LIMITED_PEERS = ("OpenVINO", "PyTorch")
+PEERS_WITH_SETTINGS = ("OpenVINO", "PyTorch")
+# These have none, and are held only where the CPU's features can be hidden from them.
+PEERS_WITHOUT = ("ONNX Runtime", "ncnn")
+# As older_cpu.c numbers them.
+GENERATIONS = ("portable", "avx2", "avx512")
 
 
 def limit_libraries(isa: str | None) -> list[str]:
@@ -30,10 +38,21 @@ def limit_libraries(isa: str | None) -> list[str]:
     if isa is None:
         return []
     os.environ["TENON_ISA"] = isa
-    if platform.machine() != "x86_64" or not PEER_LIMITS[isa]:
+    if platform.machine() != "x86_64" or not PEER_LIMITS.get(isa):
         return []
     os.environ.update(zip(PEER_VARIABLES, PEER_LIMITS[isa]))
-    return list(LIMITED_PEERS)
+    return [*PEERS_WITH_SETTINGS, *(PEERS_WITHOUT if _hide_features_after(isa) else ())]
+
+
+def _hide_features_after(isa: str) -> bool:
+    """Libraries that load later in this process see no newer instructions, if this gives True."""
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    with tempfile.TemporaryDirectory() as folder:
+        library, source = Path(folder, "older_cpu.so"), Path(__file__).with_name("older_cpu.c")
+        subprocess.run([*compiler, "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+        hide = ctypes.CDLL(str(library)).hide_features_after
+    hide.restype = ctypes.c_bool
+    return bool(hide(GENERATIONS.index(isa)))
 
 
 def cpu_name() -> str:
@@ -77,8 +96,10 @@ def instruction_sets() -> list[str]:
     return [name for name in INSTRUCTION_SETS if name in flags]
 
 
-def has_vnni(isa: str) -> bool:
+def has_vnni(isa: str, limited_peers: list[str]) -> bool:
     """Whether Tenon's kernels for that instruction set have 8-bit dot products here."""
+    if isa == "avx2" and PEERS_WITHOUT[0] in limited_peers:
+        return False
     return {"avx2": "avx_vnni", "avx512": "avx512_vnni"}.get(isa) in instruction_sets()
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engines import STARTERS, random_image
-from machine import process_bytes
+from machine import limit_libraries, process_bytes
 
 
 class Startup(NamedTuple):
@@ -28,6 +29,7 @@ def measure(engine: str, model: Path, side: int, threads: int) -> Startup:
 
 
 def main(engine: str, model: str, side: str, threads: str) -> None:
+    limit_libraries(os.environ.get("TENON_ISA") or None)
     load, feeds = STARTERS[engine](), random_image(int(side))
     start = time.perf_counter()
     run = load(Path(model), int(threads), feeds)

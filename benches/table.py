@@ -40,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         "--isa",
         choices=machine.PEER_LIMITS,
         default=os.environ.get("TENON_ISA") or None,
-        help=f"holds Tenon, {' and '.join(machine.LIMITED_PEERS)} to it; the others cannot be held",
+        help="holds Tenon and its peers to it; the report names those that could not be held",
     )
     add("--json", type=Path, default=Path("build/performance.json"), help="%(default)s")
     add("--chart", type=Path, default=Path("build/performance.svg"), help="%(default)s")
@@ -87,7 +87,8 @@ class Table:
         }
 
     def row(self, name: str) -> Row:
-        goal = on_this_cpu(GOALS[name], machine.has_vnni(self.results["isa"]))
+        has_vnni = machine.has_vnni(self.results["isa"], self.results["limited_peers"])
+        goal = on_this_cpu(GOALS[name], has_vnni)
         goal, work = goal._replace(rounds=self.options.rounds or goal.rounds), self.work[name]
         if absent := [peer for peer in goal.peers if peer not in self.results["versions"]]:
             return unmeasured(goal, NOT_RUN, [f"{peer} is not installed" for peer in absent])

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::indices::Indices;
 use super::operator::Io;
+use crate::device::cpu::prefetch;
 use crate::device::cpu::share;
-use crate::device::cpu::simd::prefetch;
 use crate::error::{Error, Result, ensure, error};
 use crate::memory::{Region, Scratch};
 
@@ -167,7 +167,7 @@ impl Grouping {
             unsafe {
                 let later = ids.get((position + AHEAD).min(positions.end - 1));
                 if let Some(&place) = places.get(later as usize) {
-                    prefetch::<true>(rows.wrapping_add(place as usize).cast());
+                    prefetch::to_l1(rows.wrapping_add(place as usize));
                 }
                 let row = sources.map_or(position as i64, |sources| sources.get(position));
                 let segment = members.segment(ids.get(position));

@@ -5,36 +5,35 @@
 
 use std::ops::Range;
 
+use super::abreast::{self, Abreast, Ranks};
 use super::csr::Csr;
 use super::ids::{Id, Ids, wide, with_ids};
 use super::options::SamplerOptions;
 use super::random::{Key, Stream};
-use super::support::{prefetch, prefetch_address};
+use super::support::{STREAM_AHEAD, prefetch, prefetch_address};
 use super::tables::{Tables, Weights};
-use super::uniform;
+use super::uniform::{self, Row};
 use super::weighted::{self, TOTAL, WeightedDraw, Wheel};
+use crate::device::cpu::CACHE_LINE;
+use crate::device::cpu::prefetch::in_passing;
+use crate::device::cpu::simd::Cpu;
 use crate::error::Result;
 use crate::memory::Buffer;
 
 /// How many nodes ahead the offsets of a row are asked for.
-const ROWS_AHEAD: usize = 24;
-/// Picks that are drawn before those before them are read. Their lines must stay in the L1 cache.
-const BLOCK_PICKS: usize = 64;
-
-/// What is drawn for one node.
-#[derive(Clone, Copy, Default)]
-pub struct Row {
-    /// The position of the row's first edge.
-    start: usize,
-    /// How many edges it offers, or 0 if the picks are simply its first edges as they are stored.
-    choices: usize,
-    pub picks: usize,
-}
+const ROWS_AHEAD: usize = 48;
+/// How many picks ahead their edges are asked for. Those lines must stay in the L1 cache.
+const PICKS_AHEAD: usize = 64;
+/// An array of more bytes than this is in no cache, and its lines are of no use once read.
+const CACHED_BYTES: usize = 64 << 20;
 
 /// One graph, law and fanout.
 pub struct Drawer<'a> {
     law: &'a SamplerOptions,
     fanout: usize,
+    cpu: Cpu,
+    /// Whether the law is one that [`Abreast`] has.
+    draws_abreast: bool,
     indptr: Ids<'a>,
     indices: Ids<'a>,
     edge_ids: Option<Ids<'a>>,
@@ -47,11 +46,19 @@ pub struct Drawer<'a> {
 }
 
 impl<'a> Drawer<'a> {
-    pub fn new(csr: &'a Csr, tables: &'a Tables, law: &'a SamplerOptions, fanout: usize) -> Self {
+    pub fn new(
+        cpu: Cpu,
+        csr: &'a Csr,
+        tables: &'a Tables,
+        law: &'a SamplerOptions,
+        fanout: usize,
+    ) -> Self {
         let data = csr.edge_data();
         Self {
             law,
             fanout,
+            cpu,
+            draws_abreast: fanout <= abreast::MOST_PICKS && !law.weighted && !law.latest,
             indptr: Ids::of(csr.indptr()),
             indices: Ids::of(csr.indices()),
             edge_ids: data.edge_ids.as_ref().map(Ids::of),
@@ -121,25 +128,57 @@ impl<'a> Drawer<'a> {
 
     /// Draws the picks of planned rows. The first row's random numbers are child `first` of `key`.
     pub fn draw(&self, rows: &[Row], key: Key, first: usize, mut out: Picks<'_>) -> Result<()> {
-        let mut scratch = Vec::new();
-        let (mut next, mut previous) = (0, 0..0);
-        while next < rows.len() {
-            let (start, mut end) = (next, previous.end);
-            while next < rows.len() && end - previous.end < BLOCK_PICKS {
-                end += rows[next].picks;
-                next += 1;
-            }
-            let block = Block { rows: &rows[start..next], key, first: first + start };
-            self.choose(block, &mut out.neighbors[previous.end..end], &mut scratch)?;
-            self.read(previous.clone(), &mut out);
-            previous = previous.end..end;
+        let (mut room, mut start) = (Room::default(), 0);
+        let (mut rest, mut first) = (rows, first);
+        while !rest.is_empty() {
+            let rows;
+            (rows, rest) = rest.split_at(self.block_length(rest));
+            let (block, count) = (Block { rows, key, first }, rows.iter().map(|row| row.picks));
+            let chosen = start..start + count.sum::<usize>();
+            out.prepare(block, start);
+            self.choose(block, &mut out.neighbors[start..], &mut room)?;
+            (start, first) = (chosen.end, first + rows.len());
+            self.read(chosen, rest.is_empty(), &mut out);
         }
-        self.read(previous, &mut out);
         Ok(())
     }
 
-    /// Fills `picks` with the positions of edges, and asks for what is at them.
-    fn choose(&self, block: Block<'_>, picks: &mut [i64], scratch: &mut Vec<u64>) -> Result<()> {
+    /// How many rows are chosen for at once. Weights have passes of their own, which need enough
+    /// picks to wait for together.
+    #[inline(always)]
+    fn block_length(&self, rows: &[Row]) -> usize {
+        if !self.law.weighted {
+            return rows.len().min(abreast::ROWS);
+        }
+        let mut picks = 0;
+        let is_full = |row: &Row| {
+            picks += row.picks;
+            picks >= PICKS_AHEAD
+        };
+        rows.iter().position(is_full).map_or(rows.len(), |last| last + 1)
+    }
+
+    /// Writes the positions of the block's edges at the start of `picks`, and may spoil the rest.
+    fn choose(&self, block: Block<'_>, picks: &mut [i64], room: &mut Room) -> Result<()> {
+        let Block { rows, key, first } = block;
+        let is_narrow = |row: &Row| row.choices <= abreast::MOST_CHOICES;
+        if self.draws_abreast && rows.iter().all(is_narrow) {
+            let (replace, ranks) = (self.law.replace, &mut room.ranks);
+            // SAFETY: it has no pointers.
+            unsafe { self.cpu.run(Abreast { rows, key, first, replace, picks, ranks }) };
+        } else {
+            self.choose_by_row(block, picks, &mut room.set)?;
+        }
+        if let Some(order) = self.order {
+            for (row, _, picks) in block.split(picks).filter(|(row, ..)| row.choices > 0) {
+                let position = |rank: i64| row.start as i64 + i64::from(order[rank as usize]);
+                picks.iter_mut().for_each(|pick| *pick = position(*pick));
+            }
+        }
+        Ok(())
+    }
+
+    fn choose_by_row(&self, block: Block<'_>, picks: &mut [i64], set: &mut Vec<u64>) -> Result<()> {
         if self.law.weighted {
             self.choose_points(block, picks);
         }
@@ -148,17 +187,11 @@ impl<'a> Drawer<'a> {
                 let first = row.start + row.choices.saturating_sub(row.picks);
                 picks.iter_mut().zip(first..).for_each(|(pick, edge)| *pick = edge as i64);
             } else if let Some(weights) = self.weights {
-                self.choose_weighted(row, weights, stream, picks, scratch)?;
+                self.choose_weighted(row, weights, stream, picks, set)?;
             } else {
-                self.choose_uniform(row, stream, picks, scratch)?;
-            }
-            if let Some(order) = self.order.filter(|_| row.choices > 0) {
-                let position = |rank: i64| row.start as i64 + i64::from(order[rank as usize]);
-                picks.iter_mut().for_each(|pick| *pick = position(*pick));
+                uniform::pick(row, self.law.replace, stream, picks, set)?;
             }
         }
-        // With nothing between these, more of them wait at once.
-        with_ids!(self.indices, ids => picks.iter().for_each(|&at| prefetch(ids, at as usize)));
         Ok(())
     }
 
@@ -167,26 +200,6 @@ impl<'a> Drawer<'a> {
     fn is_drawn(&self, row: &Row) -> bool {
         let has_choice = row.choices > row.picks || self.repeats() && row.choices > 0;
         has_choice && row.picks > 0 && !self.law.latest
-    }
-
-    #[inline(always)]
-    fn choose_uniform(
-        &self,
-        row: &Row,
-        mut stream: Stream,
-        picks: &mut [i64],
-        scratch: &mut Vec<u64>,
-    ) -> Result<()> {
-        if self.law.replace {
-            picks.fill_with(|| (row.start as u64 + stream.below(row.choices as u64)) as i64);
-        } else if row.choices <= uniform::FEW_CHOICES {
-            uniform::pick_among_few(&mut stream, row.start, row.choices, picks);
-        } else if picks.len() <= uniform::FEW_PICKS {
-            uniform::pick_few(&mut stream, row.start, row.choices, picks);
-        } else {
-            uniform::pick_many(&mut stream, row.start, row.choices, picks, scratch)?;
-        }
-        Ok(())
     }
 
     #[inline(always)]
@@ -236,22 +249,52 @@ impl<'a> Drawer<'a> {
         Ok(())
     }
 
-    /// Replaces some picks' positions by the neighbours at them.
-    fn read(&self, picks: Range<usize>, out: &mut Picks<'_>) {
-        let positions = &mut out.neighbors[picks.clone()];
+    /// Asks for what is at the positions just chosen, and replaces those before them by what is.
+    fn read(&self, chosen: Range<usize>, is_last: bool, out: &mut Picks<'_>) {
         if let Some(edge_ids) = out.edge_ids.as_deref_mut() {
-            let edge_ids = &mut edge_ids[picks];
-            edge_ids.copy_from_slice(positions);
-            self.edge_ids.inspect(|&stored| with_ids!(stored, ids => look_up(ids, edge_ids)));
+            edge_ids[chosen.clone()].copy_from_slice(&out.neighbors[chosen.clone()]);
+            if let Some(stored) = self.edge_ids {
+                look_up(stored, &mut edge_ids[..chosen.end], chosen.start, is_last);
+            }
         }
-        with_ids!(self.indices, indices => look_up(indices, positions));
+        look_up(self.indices, &mut out.neighbors[..chosen.end], chosen.start, is_last);
     }
+}
+
+#[derive(Default)]
+struct Room {
+    ranks: Ranks,
+    set: Vec<u64>,
 }
 
 /// Where the picks of some rows go, row after row.
 pub struct Picks<'a> {
     pub neighbors: &'a mut [i64],
     pub edge_ids: Option<&'a mut [i64]>,
+    /// For each pick, its row's position in the frontier plus the number that comes with this.
+    pub sources: Option<(&'a mut [i64], usize)>,
+}
+
+impl Picks<'_> {
+    /// Writes the sources of a block whose picks begin at `start`, and asks for the places after.
+    #[inline(always)]
+    fn prepare(&mut self, block: Block<'_>, mut start: usize) {
+        /// The picks in a cache line. Most rows have no more. Writing so many, for the next row to
+        /// overwrite, is cheaper than a loop whose length cannot be predicted.
+        const RUN: usize = CACHE_LINE / size_of::<i64>();
+        for (row, position) in block.rows.iter().zip(block.first..) {
+            prefetch(self.neighbors, start + STREAM_AHEAD);
+            if let Some((sources, first)) = &mut self.sources {
+                prefetch(sources, start + STREAM_AHEAD);
+                let source = (*first + position) as i64;
+                match sources.get_mut(start..start + RUN) {
+                    Some(run) if row.picks <= RUN => run.fill(source),
+                    _ => sources[start..start + row.picks].fill(source),
+                }
+            }
+            start += row.picks;
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -279,7 +322,9 @@ fn find_rows(indptr: &[impl Id], node: impl Fn(usize) -> usize, rows: &mut [Row]
     (0..ROWS_AHEAD.min(count)).for_each(|index| prefetch(indptr, node(index)));
     for (index, row) in rows.iter_mut().enumerate() {
         if index + ROWS_AHEAD < count {
+            // One row in eight ends in the next line.
             prefetch(indptr, node(index + ROWS_AHEAD));
+            prefetch(indptr, node(index + ROWS_AHEAD) + 1);
         }
         let offset = |node: usize| wide(indptr[node.min(last)]) as usize;
         let (start, end) = (offset(node(index)), offset(node(index) + 1));
@@ -287,7 +332,29 @@ fn find_rows(indptr: &[impl Id], node: impl Fn(usize) -> usize, rows: &mut [Row]
     }
 }
 
-#[inline]
-fn look_up(values: &[impl Id], positions: &mut [i64]) {
-    positions.iter_mut().for_each(|position| *position = wide(values[*position as usize]));
+/// Asks for the values at the positions from `new` on, and replaces each position that is
+/// [`PICKS_AHEAD`] before one of those by its value. At the last call, it replaces the rest too.
+#[inline(always)]
+fn look_up(values: Ids<'_>, positions: &mut [i64], new: usize, is_last: bool) {
+    with_ids!(values, values => {
+        if size_of_val(values) > CACHED_BYTES {
+            follow(values, positions, new, in_passing);
+        } else {
+            follow(values, positions, new, prefetch_address);
+        }
+        if is_last {
+            let rest = positions.iter_mut().rev().take(PICKS_AHEAD).rev();
+            rest.for_each(|position| *position = wide(values[*position as usize]));
+        }
+    });
+}
+
+#[inline(always)]
+fn follow<I: Id>(values: &[I], positions: &mut [i64], new: usize, ask: impl Fn(*const I)) {
+    for index in new..positions.len() {
+        ask(values.as_ptr().wrapping_add(positions[index] as usize));
+        if let Some(due) = index.checked_sub(PICKS_AHEAD) {
+            positions[due] = wide(values[positions[due] as usize]);
+        }
+    }
 }

@@ -6,9 +6,11 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::draw::{Drawer, Picks, Row};
+use super::abreast;
+use super::draw::{Drawer, Picks};
 use super::random::Key;
 use super::support::{FirstFailure, Parts, make_room, resize};
+use super::uniform::Row;
 use crate::device::cpu::ThreadPool;
 use crate::error::Result;
 use crate::mutex::Mutex;
@@ -29,13 +31,6 @@ pub struct Hop {
     drawn: Vec<AtomicBool>,
 }
 
-/// Where a hop's picks go. Each slice has a place for every pick.
-pub struct HopOutput<'a> {
-    pub picks: Picks<'a>,
-    /// For each pick, its node's position in the frontier plus the number that comes with this.
-    pub sources: Option<(&'a mut [i64], usize)>,
-}
-
 impl Hop {
     /// Plans the picks of `count` nodes, and counts them.
     pub fn plan(
@@ -47,7 +42,8 @@ impl Hop {
         time: impl Fn(usize) -> i64 + Sync,
     ) -> Result<usize> {
         self.row_count = count;
-        self.chunk_rows = (CHUNK_PICKS / drawer.fanout().max(1)).clamp(32, 512);
+        self.chunk_rows =
+            (CHUNK_PICKS / drawer.fanout().max(1)).clamp(32, 512).next_multiple_of(abreast::ROWS);
         let (chunks, chunk_rows) = (count.div_ceil(self.chunk_rows), self.chunk_rows);
         if self.rows.len() < count {
             resize(&mut self.rows, count, Row::default())?;
@@ -81,24 +77,24 @@ impl Hop {
         pool: &ThreadPool,
         drawer: &Drawer<'_>,
         key: Key,
-        out: HopOutput<'_>,
+        out: Picks<'_>,
         mut follow: impl FnMut(&mut [i64], &[i64]) + Send,
     ) -> Result<()> {
         self.drawn.clear();
         let chunks = self.starts.len() - 1;
         make_room(&mut self.drawn, chunks)?;
         self.drawn.resize_with(chunks, AtomicBool::default);
-        let (neighbors, edge_ids) =
-            (Parts::new(out.picks.neighbors), out.picks.edge_ids.map(Parts::new));
+        let (neighbors, edge_ids) = (Parts::new(out.neighbors), out.edge_ids.map(Parts::new));
         let sources = out.sources.map(|(sources, first)| (Parts::new(sources), first));
         let draw = |chunk| {
             let (rows, picks) = self.chunk(chunk);
             // SAFETY: each chunk has its own picks, and nothing follows it until it is drawn.
             let part = |parts| unsafe { Parts::get(parts, picks.clone()) };
-            if let Some((sources, first)) = &sources {
-                fill_sources(part(sources), &self.rows[rows.clone()], first + rows.start);
-            }
-            let out = Picks { neighbors: part(&neighbors), edge_ids: edge_ids.as_ref().map(part) };
+            let out = Picks {
+                neighbors: part(&neighbors),
+                edge_ids: edge_ids.as_ref().map(part),
+                sources: sources.as_ref().map(|(sources, first)| (part(sources), *first)),
+            };
             drawer.draw(&self.rows[rows.clone()], key, rows.start, out)
         };
         // SAFETY: a chunk is followed once, after its drawing has finished.
@@ -116,20 +112,6 @@ impl Hop {
             first..self.row_count.min(first + self.chunk_rows),
             self.starts[chunk]..self.starts[chunk + 1],
         )
-    }
-}
-
-fn fill_sources(sources: &mut [i64], rows: &[Row], first: usize) {
-    /// Most rows have no more picks than this. Writing so many, for the next row to overwrite, is
-    /// cheaper than a loop whose length cannot be predicted.
-    const RUN: usize = 8;
-    let mut start = 0;
-    for (row, source) in rows.iter().zip(first as i64..) {
-        match sources.get_mut(start..start + RUN) {
-            Some(run) if row.picks <= RUN => run.fill(source),
-            _ => sources[start..start + row.picks].fill(source),
-        }
-        start += row.picks;
     }
 }
 

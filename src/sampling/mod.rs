@@ -3,6 +3,7 @@
 //! Every random choice is a function of a seed, the number of the call and the choice's place in
 //! the result. So a sample does not depend on the threads, the instruction set or the device.
 
+mod abreast;
 mod build;
 mod column;
 mod csr;

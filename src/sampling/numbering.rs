@@ -8,7 +8,7 @@ use std::hint::select_unpredictable;
 use bytemuck::Pod;
 
 use super::column::Column;
-use super::support::{prefetch, prefetch_address};
+use super::support::{STREAM_AHEAD, prefetch, prefetch_address};
 use crate::context::Context;
 use crate::error::{Result, ensure};
 use crate::memory::{Buffer, Recycler};
@@ -17,8 +17,8 @@ use crate::memory::{Buffer, Recycler};
 pub const DENSE_LIMIT: usize = 1 << 25;
 /// With fewer entries than one for this many ids, a hash table misses the cache less.
 const DENSE_SPARSITY: usize = 128;
-/// How many ids ahead a slot is asked for.
-const AHEAD: usize = 32;
+/// How many ids ahead a slot is asked for. It must cover a walk of the page tables too.
+const AHEAD: usize = 128;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 enum Kind {
@@ -178,6 +178,7 @@ fn look_ahead(values: &mut [i64], ask: impl Fn(i64), mut visit: impl FnMut(&mut 
     values.iter().take(AHEAD).for_each(|&id| ask(id));
     let tail = values.len().saturating_sub(AHEAD);
     for index in 0..tail {
+        prefetch(values, index + AHEAD + STREAM_AHEAD);
         ask(values[index + AHEAD]);
         visit(&mut values[index]);
     }
@@ -198,6 +199,7 @@ impl State<'_> {
         let is_new = stored < self.base;
         let number =
             select_unpredictable(is_new, self.count as u32, stored.wrapping_sub(self.base));
+        prefetch(self.ids, self.count + STREAM_AHEAD);
         self.ids[self.count] = std::mem::replace(value, number.into());
         self.count += usize::from(is_new);
         self.base + number

@@ -53,6 +53,14 @@ impl Stream {
         self.0 = self.0.wrapping_add(GAMMA);
         ((u128::from(mix(self.0)) * u128::from(count)) >> 64) as u64
     }
+
+    /// The same number, by multiplications that vectors have.
+    #[inline(always)]
+    pub fn below_narrow(&mut self, count: u32) -> u64 {
+        self.0 = self.0.wrapping_add(GAMMA);
+        let (bits, count) = (mix(self.0), u64::from(count));
+        ((bits >> 32) * count + ((u64::from(bits as u32) * count) >> 32)) >> 32
+    }
 }
 
 /// A seed, and how many calls have used it.

@@ -8,7 +8,6 @@ use super::csr::Csr;
 use super::cuda::GpuSampler;
 use super::draw::{Drawer, Picks};
 use super::hetero::HeteroCsr;
-use super::hop::HopOutput;
 use super::ids::{Ids, id_array};
 use super::options::{self, SamplerOptions};
 use super::random::{Generator, Key};
@@ -247,7 +246,7 @@ impl Setup {
         key: Key,
     ) -> Result<TensorMap> {
         let (csr, pool) = (&self.graph.edge_types[0].csr, self.context.pool());
-        let drawer = Drawer::new(csr, &self.tables[0], &self.options, fanout);
+        let drawer = Drawer::new(self.context.cpu(), csr, &self.tables[0], &self.options, fanout);
         let (ids, times) = (Ids::of(&nodes.ids), nodes.times.as_ref().map(Ids::of));
         let time = |index| times.map_or(0, |times| times.at(index));
         let total = scratch.hop.plan(pool, &drawer, ids.len(), |at| ids.at(at) as usize, time)?;
@@ -259,8 +258,8 @@ impl Setup {
         let places = counts.values_mut().iter_mut();
         places.zip(scratch.hop.counts()).for_each(|(place, count)| *place = count as i64);
         let ids = edge_ids.as_mut().map(Column::values_mut);
-        let picks = Picks { neighbors: neighbors.values_mut(), edge_ids: ids };
-        scratch.hop.draw(pool, &drawer, key, HopOutput { picks, sources: None }, |_, _| ())?;
+        let picks = Picks { neighbors: neighbors.values_mut(), edge_ids: ids, sources: None };
+        scratch.hop.draw(pool, &drawer, key, picks, |_, _| ())?;
         named([("neighbors", Some(neighbors)), ("counts", Some(counts)), ("edge_ids", edge_ids)])
     }
 }

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::context::Context;
-use crate::device::cpu::simd;
+pub use crate::device::cpu::prefetch::to_l1 as prefetch_address;
 use crate::error::{Error, Result, error};
 use crate::fork::Lock;
 use crate::memory::prefer_huge_pages;
@@ -13,13 +13,11 @@ use crate::tensor::{Element, Tensor};
 /// Elements in one task of a loop that only streams through memory: some tens of microseconds.
 pub const STREAM_GRAIN: usize = 1 << 16;
 
-/// Starts moving a line into the cache. Any address will do.
-#[inline(always)]
-pub fn prefetch_address<T>(address: *const T) {
-    simd::prefetch::<true>(address.cast());
-}
+/// How many elements ahead an array that is walked in order is asked for. The hardware's own
+/// prefetcher stops at each page, and falls behind among the reads from all over.
+pub const STREAM_AHEAD: usize = 256;
 
-/// The same for an element, which may be past the end.
+/// Starts moving an element, which may be past the end, into the cache.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T], index: usize) {
     prefetch_address(values.as_ptr().wrapping_add(index));

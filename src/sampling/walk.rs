@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::column::Column;
 use super::draw::{Drawer, Picks};
 use super::hetero::entry_name;
-use super::hop::{Hop, HopOutput};
+use super::hop::Hop;
 use super::ids::Ids;
 use super::numbering::Numbering;
 use super::random::Key;
@@ -152,7 +152,13 @@ impl<'a> Walk<'a> {
         let (setup, pool) = (self.setup, self.context.pool());
         let edge_type = &setup.graph.edge_types[index];
         let fanout = setup.fanout(index, hop);
-        let drawer = Drawer::new(&edge_type.csr, &setup.tables[index], &setup.options, fanout);
+        let drawer = Drawer::new(
+            self.context.cpu(),
+            &edge_type.csr,
+            &setup.tables[index],
+            &setup.options,
+            fanout,
+        );
         let count = self.plan(&drawer, edge_type.source)?;
         self.edges[index].per_hop.push(count as i64);
         if count == 0 {
@@ -162,8 +168,8 @@ impl<'a> Walk<'a> {
         self.reserve(edge_type.target, count)?;
         let (edges, recycler) = (&mut self.edges[index], &setup.recycler);
         let edge_ids = edges.ids.as_mut().map(|ids| ids.extend(recycler, count)).transpose()?;
-        let picks = Picks { neighbors: edges.cols.extend(recycler, count)?, edge_ids };
-        let out = HopOutput { picks, sources: Some((edges.rows.extend(recycler, count)?, first)) };
+        let sources = Some((edges.rows.extend(recycler, count)?, first));
+        let out = Picks { neighbors: edges.cols.extend(recycler, count)?, edge_ids, sources };
 
         let Scratch { hop, numberings, tags, .. } = &mut *self.scratch;
         let numbering = &mut numberings[edge_type.target];

@@ -136,6 +136,19 @@ def test_convolutions_are_exact(case, symmetric):
     assert n.steps(y) == ["QuantizedConv"]
 
 
+@pytest.mark.parametrize("large", [0, 0.01, 0.05, 0.5])
+@pytest.mark.parametrize("case", CONVOLUTIONS)
+def test_bytes_that_are_mostly_small_are_summed_exactly(case, large):
+    """AVX2 sums fours of such bytes in 16 bits, and takes the large ones out, if they are few."""
+    (shape, filters, attributes), n = CONVOLUTIONS[case], Network()
+    x = n.random.choice(np.uint8([0, 3, 64, 64, 64]), shape)
+    is_large = n.random.random(shape) < large
+    x[is_large] = n.random.choice(np.uint8([65, 129, 200, 255]), is_large.sum())
+    w = n.random.choice(np.int8([-128, -128, 127, 127, 5]), filters)
+    x, w = n.dequantized(n.input(x), x, 1.0, np.uint8(2)), n.dequantized(w, w, 1.0, np.int8(0))
+    assert n.steps(n.conv(x, w, **attributes)) == ["QuantizedConv"]
+
+
 def test_the_greatest_products_do_not_saturate():
     n, x = Network(), np.full((1, 64, 3, 3), 255, np.uint8)
     w = np.repeat(np.int8([127, -128]), 64 * 9).reshape(2, 64, 3, 3)

@@ -4,11 +4,15 @@ use crate::context::Context;
 use crate::conv::FilterShape;
 use crate::device::cpu::Isa;
 use crate::device::cpu::amx::{self, Amx};
+use crate::device::cpu::avx2_bytes::{Avx2Bytes, OCTET};
 use crate::device::cpu::simd::{Word, WordCpu};
 use crate::error::Result;
 use crate::gemm::Panels;
 use crate::memory::{Buffer, ensure_room};
 use crate::tensor::element_count;
+
+/// Bytes lie about their zero point. Above this one, too many fours of them add up to over 256.
+const SMALL_ZERO: u8 = 32;
 
 /// Weights as they arrive: by filter, channel and tap.
 #[derive(Clone, Copy)]
@@ -20,12 +24,23 @@ pub struct ByteWeights<'a> {
     pub zeros: &'a [u8],
 }
 
+/// What multiplies a product's rows by its panels.
+#[derive(Clone, Copy)]
+pub(super) enum Multiplier {
+    /// The microkernel of floats, with the filter's instruction for words.
+    Vectors,
+    Amx(Amx),
+    Avx2(Avx2Bytes),
+}
+
 pub struct ByteFilter {
     /// Narrow groups are merged, with zeros for the weights between them, to fill the vectors.
     pub(super) shape: FilterShape,
     pub(super) is_depthwise: bool,
     pub(super) words: WordCpu,
-    pub(super) amx: Option<Amx>,
+    /// What the weights are packed as.
+    pub(super) word: Word,
+    pub(super) multiplier: Multiplier,
     /// Its depth counts words. A depthwise filter has one row for each step, of all the channels.
     pub(super) panels: Panels,
     pub(super) packed: Buffer,
@@ -76,9 +91,17 @@ impl ByteWeights<'_> {
     }
 }
 
+impl Multiplier {
+    fn new(isa: Isa, words: WordCpu) -> Self {
+        let suits_tiles = isa == Isa::Avx512 && words.word() == Word::ByteQuad;
+        let amx = suits_tiles.then(Amx::detect).flatten().map(Self::Amx);
+        amx.or(Avx2Bytes::in_place_of(words).map(Self::Avx2)).unwrap_or(Self::Vectors)
+    }
+}
+
 impl ByteFilter {
-    /// `None` if a sum could overflow.
-    pub fn new(context: &Context, weights: ByteWeights) -> Result<Option<Self>> {
+    /// `None` if a sum could overflow. `zero` is the input's zero point, if that is known.
+    pub fn new(context: &Context, weights: ByteWeights, zero: Option<u8>) -> Result<Option<Self>> {
         ensure_room(weights.shape.filters * size_of::<i32>(), "for the filters' sums")?;
         let (cpu, ([least, most], totals)) = (context.cpu(), weights.survey());
         let size = weights.filter(0).len();
@@ -88,25 +111,33 @@ impl ByteFilter {
         // Less their zero points, weights may need nine bits.
         let are_bytes = least >= i8::MIN.into() && most <= i8::MAX.into();
         let words = if are_bytes { WordCpu::for_integers(cpu) } else { WordCpu::for_pairs(cpu) };
-        let (mut shape, per_word) = (weights.shape, words.word().values());
-        let is_depthwise = shape.is_depthwise();
-        let suits_tiles =
-            !is_depthwise && cpu.isa() == Isa::Avx512 && words.word() == Word::ByteQuad;
-        let amx = suits_tiles.then(Amx::detect).flatten();
+        let (mut shape, is_depthwise) = (weights.shape, weights.shape.is_depthwise());
+        let multiplier =
+            if is_depthwise { Multiplier::Vectors } else { Multiplier::new(cpu.isa(), words) };
+        let suits_octets = are_bytes && zero.is_some_and(|zero| zero <= SMALL_ZERO);
+        let word = match multiplier {
+            Multiplier::Avx2(_) if suits_octets => Word::ByteQuad,
+            _ => words.word(),
+        };
+        let per_word = word.values();
         let (matrices, depth, columns) = if is_depthwise {
             (1, shape.size[0].div_ceil(per_word) * shape.size[1], shape.filters)
         } else {
-            let width = if amx.is_some() { 2 * amx::SIDE } else { cpu.lanes() };
+            let (width, step) = match multiplier {
+                Multiplier::Vectors => (cpu.lanes(), per_word),
+                Multiplier::Amx(_) => (2 * amx::SIDE, amx::DEPTH),
+                Multiplier::Avx2(_) => (cpu.lanes(), OCTET / 4 * per_word),
+            };
             let mut merged = 1..=width / shape.group_filters();
             shape.groups /= merged.rfind(|&count| shape.groups.is_multiple_of(count)).unwrap_or(1);
-            let step = if amx.is_some() { amx::DEPTH } else { per_word };
             let depth = (shape.taps() * shape.group_channels()).next_multiple_of(step);
             (shape.groups, depth / per_word, shape.group_filters())
         };
         let panels = Panels::new(cpu, depth, columns);
         let bytes = element_count(&[matrices, depth, panels.padded_columns(), size_of::<u32>()])?;
         let packed = context.allocate(bytes)?;
-        let mut filter = Self { shape, is_depthwise, words, amx, panels, packed, totals, reach };
+        let mut filter =
+            Self { shape, is_depthwise, words, word, multiplier, panels, packed, totals, reach };
         match is_depthwise {
             true => filter.pack_depthwise(&weights),
             false => filter.pack_panels(context, &weights)?,
@@ -123,7 +154,16 @@ impl ByteFilter {
     }
 
     pub(super) fn per_word(&self) -> usize {
-        self.words.word().values()
+        self.word.values()
+    }
+
+    /// The values in a packed column of a product, its padding included.
+    pub(super) fn depth(&self) -> usize {
+        self.panels.depth * self.per_word()
+    }
+
+    pub(super) fn has_octets(&self) -> bool {
+        matches!(self.multiplier, Multiplier::Avx2(_)) && self.word == Word::ByteQuad
     }
 
     /// A word holds the weights of some rows of one column of the filter.

@@ -4,11 +4,13 @@
 mod depthwise;
 mod ending;
 mod filter;
+mod left;
 mod patches;
 mod product;
 
 use depthwise::Depthwise;
 pub use ending::{Addition, Ending, Finish};
+use filter::Multiplier;
 pub use filter::{ByteFilter, ByteWeights};
 use product::Product;
 
@@ -76,12 +78,13 @@ impl BytePass {
 impl ByteFilter {
     /// What profiles call its kernel.
     pub fn kernel_name(&self) -> &'static str {
-        match (self.is_depthwise, self.words.word()) {
-            (true, Word::ByteQuad) => "depthwise_i8x4",
-            (true, _) => "depthwise_i16x2",
-            _ if self.amx.is_some() => "product_amx",
-            (false, Word::ByteQuad) => "product_i8x4",
-            (false, _) => "product_i16x2",
+        match (self.multiplier, self.word) {
+            (_, Word::ByteQuad) if self.is_depthwise => "depthwise_i8x4",
+            _ if self.is_depthwise => "depthwise_i16x2",
+            (Multiplier::Amx(_), _) => "product_amx",
+            (Multiplier::Avx2(_), Word::ByteQuad) => "product_i8x8",
+            (_, Word::ByteQuad) => "product_i8x4",
+            _ => "product_i16x2",
         }
     }
 }

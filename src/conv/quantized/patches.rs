@@ -9,24 +9,21 @@ use super::ByteOperands;
 use crate::conv::Sweep;
 use crate::conv::window::steps_inside;
 
-/// A matrix of bytes: its first row, and the distance to the next.
-pub type Matrix = (*const u8, usize);
-
+/// The patches of one group, at some pixels of the output.
 pub struct Patches<'a> {
     pub operands: &'a ByteOperands<'a>,
     pub sweep: &'a Sweep,
     pub group: usize,
     pub pixels: Range<usize>,
-    /// A row for each pixel, by tap and then by channel.
-    pub target: (*mut u8, usize),
 }
 
 impl Patches<'_> {
+    /// Writes a row for each pixel, by tap and then by channel, `pitch` bytes apart.
+    ///
     /// # Safety
     /// The input must be valid for the sweep, and the target for the pixels.
-    pub unsafe fn copy(&self) {
-        let (Sweep { input: [height, width], windows: [down, across], .. }, (mut rows, pitch)) =
-            (*self.sweep, self.target);
+    pub unsafe fn copy(&self, (mut rows, pitch): (*mut u8, usize)) {
+        let Sweep { input: [height, width], windows: [down, across], .. } = *self.sweep;
         let ByteOperands { input, strides, filter, .. } = *self.operands;
         let channels = filter.shape.group_channels();
         let input = input.wrapping_add(self.group * channels);
@@ -123,21 +120,4 @@ unsafe fn copy_runs(
     two_pieces!(4 8 16 32);
     // SAFETY: the caller vouches for the runs.
     runs.for_each(|(from, to)| unsafe { to.copy_from_nonoverlapping(from, size) });
-}
-
-/// Copies `[rows, columns]` bytes as 16-bit numbers.
-///
-/// # Safety
-/// Both matrices must be valid for that size, and the target aligned.
-pub unsafe fn widen(source: Matrix, target: (*mut u8, usize), [rows, columns]: [usize; 2]) {
-    for row in 0..rows {
-        // SAFETY: these are rows of the two.
-        let (source, target) = unsafe {
-            (
-                std::slice::from_raw_parts(source.0.add(row * source.1), columns),
-                std::slice::from_raw_parts_mut(target.0.add(row * target.1).cast::<u16>(), columns),
-            )
-        };
-        target.iter_mut().zip(source).for_each(|(wide, &byte)| *wide = byte.into());
-    }
 }

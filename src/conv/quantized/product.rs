@@ -3,13 +3,15 @@
 
 use std::ops::Range;
 
-use super::patches::{Matrix, Patches, widen};
-use super::{ByteFilter, ByteOperands};
+use super::left::{Left, LeftRoom};
+use super::patches::Patches;
+use super::{ByteFilter, ByteOperands, Multiplier};
 use crate::context::Context;
 use crate::conv::Sweep;
 use crate::device::cpu::amx::{self, Tiles};
+use crate::device::cpu::avx2_bytes;
+use crate::device::cpu::share;
 use crate::device::cpu::simd::{MAX_LANES, Routine, Simd};
-use crate::device::cpu::{CACHE_LINE, share};
 use crate::error::Result;
 use crate::gemm::{Ahead, MAX_ROWS, Sums, Tile, TileOutput};
 use crate::memory::{Region, Scratch};
@@ -32,10 +34,7 @@ pub struct Product {
     step: usize,
     row_blocks: usize,
     column_blocks: usize,
-    /// The distance between rows in the next two.
-    pitch: usize,
-    gathered: Region<u8>,
-    widened: Region<u8>,
+    left: LeftRoom,
     sums: Region<f32>,
 }
 
@@ -47,9 +46,12 @@ impl Product {
         scratch: &mut Scratch,
     ) -> Result<Self> {
         let (threads, panels) = (context.threads(), filter.panels);
-        let step = if filter.amx.is_some() { 2 * amx::SIDE } else { MAX_ROWS };
-        // An odd number of lines spreads the rows over all of the cache's sets.
-        let pitch = ((panels.depth * WORD).div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
+        let step = match filter.multiplier {
+            Multiplier::Vectors => MAX_ROWS,
+            Multiplier::Amx(_) => 2 * amx::SIDE,
+            Multiplier::Avx2(_) => avx2_bytes::ROWS,
+        };
+        let pitch = LeftRoom::pitch(panels.depth * WORD);
         let (rows, weights) = (sweep.pixels(), panels.size() * WORD);
         // Each block of rows reads all the weights, so the more of those, the larger it is.
         let block_bytes = (2 * weights).min(context.l2_cache_bytes() / 4).max(NEAR_BYTES);
@@ -77,10 +79,7 @@ impl Product {
             step,
             row_blocks: down,
             column_blocks: across,
-            pitch,
-            gathered: scratch.reserve_copies(threads, &[block, pitch])?,
-            widened: scratch
-                .reserve_copies(threads, &[(filter.per_word() == 2).into(), block, pitch])?,
+            left: LeftRoom::new(context, filter, block, scratch)?,
             sums: scratch.reserve_copies(threads, &[ROWS, COLUMNS])?,
         })
     }
@@ -110,62 +109,23 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    /// Its rows in the input, if that is a matrix already and the microkernel can read it there.
-    fn in_place(&self) -> Option<Matrix> {
-        let (ByteOperands { input, strides, filter, .. }, sweep) =
-            (*self.operands, &self.plan.sweep);
-        let spacing = strides.spacing(sweep.batch, sweep.input).filter(|_| sweep.is_pointwise())?;
-        let (spacing, skipped) =
-            (usize::try_from(spacing).ok()?, self.group * filter.shape.group_channels());
-        let first = input.wrapping_add(self.rows.start * spacing + skipped);
-        // It reads whole steps, of depth and perhaps of rows. The surplus meets zeros or is dropped.
-        let rows = if filter.amx.is_some() {
-            self.rows.len().next_multiple_of(amx::SIDE)
-        } else {
-            self.rows.len()
-        };
-        let end = (self.rows.start + rows - 1) * spacing + skipped + filter.panels.depth * WORD;
-        let is_inside = end <= (sweep.pixels() - 1) * spacing + filter.shape.channels;
-        let is_aligned = (first.addr() | spacing).is_multiple_of(WORD);
-        (filter.per_word() == 2 || is_inside && is_aligned).then_some((first, spacing))
-    }
-
-    /// Its rows, in words.
-    unsafe fn left(&self) -> Matrix {
-        let (&Self { plan, operands, slot, group, .. }, filter) = (self, self.operands.filter);
-        let bytes = self.in_place().unwrap_or_else(|| {
-            let target = (plan.gathered.at(operands.workspace, slot), plan.pitch);
-            let patches =
-                Patches { operands, sweep: &plan.sweep, group, pixels: self.rows.clone(), target };
-            // SAFETY: the room has a row for each of a task's pixels.
-            unsafe { patches.copy() };
-            (target.0, target.1)
-        });
-        if filter.per_word() != 2 {
-            return bytes;
-        }
-        let target = (plan.widened.at(operands.workspace, slot), plan.pitch);
-        // SAFETY: so has this room.
-        unsafe {
-            widen(
-                bytes,
-                target,
-                [self.rows.len(), filter.shape.taps() * filter.shape.group_channels()],
-            )
-        };
-        (target.0, target.1)
-    }
-
     unsafe fn run(&self, mut which_panels: Range<usize>) {
-        let filter = self.operands.filter;
-        // SAFETY: the caller vouches for the input.
-        let (left, unit) = (unsafe { self.left() }, filter.amx.map(|amx| amx.start()));
+        let (&Self { plan, operands, slot, group, .. }, filter) = (self, self.operands.filter);
+        let patches = Patches { operands, sweep: &plan.sweep, group, pixels: self.rows.clone() };
+        // SAFETY: the caller vouches for the input, and the slot is this task's.
+        let left = unsafe {
+            plan.left.fill(slot, &patches, filter.panels.columns_of(which_panels.clone()).len())
+        };
+        let unit = match filter.multiplier {
+            Multiplier::Amx(amx) => Some(amx.start()),
+            _ => None,
+        };
         while !which_panels.is_empty() {
             let first = filter.panels.span(which_panels.start).start;
             let fits = |&panel: &usize| filter.panels.span(panel).end - first <= COLUMNS;
             let end = which_panels.start + which_panels.clone().take_while(fits).count();
             // SAFETY: the caller vouches for the operands.
-            unsafe { self.multiply(left, unit.as_ref(), which_panels.start..end) };
+            unsafe { self.multiply(&left, unit.as_ref(), which_panels.start..end) };
             which_panels.start = end;
         }
     }
@@ -173,7 +133,7 @@ impl Task<'_> {
     /// Multiplies its rows by as many panels as are finished at once.
     unsafe fn multiply(
         &self,
-        (left, stride): Matrix,
+        left: &Left,
         unit: Option<&amx::Started>,
         which_panels: Range<usize>,
     ) {
@@ -190,12 +150,13 @@ impl Task<'_> {
         let mut done = 0;
         for chunk in 0..chunks {
             let rows = (share(tiles, chunks, chunk).len() * step).min(self.rows.len() - done);
+            let outliers = left.outliers_in(done..done + rows);
             for span in which_panels.clone().map(|panel| panels.span(panel)) {
                 let work = Tiles {
                     rows,
                     columns: span.len(),
-                    steps: depth / amx::DEPTH,
-                    left: (left.wrapping_add(done * stride), stride),
+                    steps: depth / if unit.is_some() { amx::DEPTH } else { WORD },
+                    left: left.rows_from(done),
                     panel: packed.wrapping_add(span.start * depth),
                     starts: starts.wrapping_add(first + span.start),
                     sums: (data.wrapping_add(span.start - own.start).cast(), COLUMNS * WORD),
@@ -204,9 +165,13 @@ impl Task<'_> {
                 ahead = ahead.wrapping_add(work.ahead.1);
                 // SAFETY: these are rows of the task and one panel, and the sums are this slot's.
                 unsafe {
-                    match unit {
-                        Some(unit) => unit.multiply(work),
-                        None => multiply_in_vectors(filter, work),
+                    match (unit, filter.multiplier) {
+                        (Some(unit), _) => unit.multiply(work),
+                        (_, Multiplier::Avx2(unit)) => {
+                            unit.multiply(left.form, &work);
+                            unit.add_outliers(&work, done, outliers);
+                        }
+                        _ => multiply_in_vectors(filter, work),
                     }
                 }
             }
@@ -231,7 +196,7 @@ unsafe fn multiply_in_vectors(filter: &ByteFilter, work: Tiles) {
         table_stride: 0,
         runs: 1,
         start: 0,
-        length: filter.panels.depth,
+        length: work.steps,
         zeros: std::ptr::null(),
         weights: work.panel.cast(),
         output: TileOutput {
@@ -244,16 +209,16 @@ unsafe fn multiply_in_vectors(filter: &ByteFilter, work: Tiles) {
     };
     let ahead = &mut Ahead::one(work.ahead.0.cast(), work.ahead.1 / WORD);
     // SAFETY: the caller vouches for the work, and the table has its rows.
-    unsafe { filter.words.run(Rows { tile: &tile, count: work.rows, ahead }) }
+    unsafe { filter.words.run(Tiled { tile: &tile, count: work.rows, ahead }) }
 }
 
-struct Rows<'a> {
+struct Tiled<'a> {
     tile: &'a Tile,
     count: usize,
     ahead: &'a mut Ahead,
 }
 
-impl Routine for Rows<'_> {
+impl Routine for Tiled<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
         // SAFETY: the caller vouches for that many rows.

@@ -64,8 +64,7 @@ mod unit {
     use std::arch::asm;
 
     use super::{DEPTH, SIDE, Tiles};
-    use crate::device::cpu::CACHE_LINE;
-    use crate::device::cpu::simd::prefetch;
+    use crate::device::cpu::{CACHE_LINE, prefetch};
 
     #[derive(Clone, Copy, Debug)]
     pub struct Proof(());
@@ -178,7 +177,7 @@ mod unit {
                     dot!("tmm3, tmm5, tmm7");
                 }
                 for _ in 0..lines {
-                    prefetch::<false>(tiles.ahead.0.cast());
+                    prefetch::to_l2(tiles.ahead.0);
                     tiles.ahead.0 = tiles.ahead.0.wrapping_add(CACHE_LINE);
                 }
                 (left, panel) = (left.add(DEPTH), panel.wrapping_add(SIDE * width));

@@ -1,9 +1,11 @@
 //! The CPU: its instruction sets, caches and threads.
 
 pub(crate) mod amx;
+pub(crate) mod avx2_bytes;
 pub(crate) mod halves;
 mod isa;
 mod pool;
+pub(crate) mod prefetch;
 pub(crate) mod simd;
 mod spawn;
 mod workers;

@@ -73,12 +73,13 @@ impl Layer {
     pub const ZERO: usize = 1;
     pub const ADDEND: usize = 2;
 
-    /// The sums of a `Conv`, `Gemm` or `MatMul`, if it has a form that the kernels take.
+    /// The sums of a `Conv`, `Gemm` or `MatMul`, if it has a form that the kernels take. With no
+    /// `zero`, the input's zero point is an input too.
     pub fn of_sums(
         context: &Context,
         operator: &dyn Operator,
         weights: Weights,
-        zero: u8,
+        zero: Option<u8>,
     ) -> Result<Option<Self>> {
         let (operator, Weights { values, axis, .. }) = (operator as &dyn Any, &weights);
         let rank = values.shape().len();
@@ -125,7 +126,7 @@ impl Layer {
             (by_filter.shape().to_vec(), by_filter.as_bytes().expect("it is contiguous"));
         let weights =
             ByteWeights { shape: filter_shape(&form, &shape), bytes, flip, zeros: &zeros };
-        let Some(filter) = ByteFilter::new(context, weights)?.map(Arc::new) else {
+        let Some(filter) = ByteFilter::new(context, weights, zero)?.map(Arc::new) else {
             return Ok(None);
         };
         let padded = |values: &[f32]| {
@@ -134,6 +135,7 @@ impl Layer {
         };
         let (biases, scales, shifts) =
             (Arc::new(list_of(filters, |_| 0)?), padded(&scales)?, padded(&[])?);
+        let zero = zero.unwrap_or(0);
         Ok(Some(Self { form, shape, filter, zero, biases, scales, shifts, ending: Ending::Sums }))
     }
 

@@ -21,7 +21,7 @@ use std::ops::{Add, Div, Mul, Sub};
 
 pub use words::{Word, WordCpu};
 
-use super::Isa;
+use super::{Isa, prefetch};
 use crate::error::{Result, error};
 
 /// The most `f32` lanes in any instruction set's vector.
@@ -221,13 +221,13 @@ pub trait Simd: Copy {
     /// Starts moving a line into the level-1 cache. Any address will do.
     #[inline(always)]
     fn prefetch_l1(self, address: *const f32) {
-        prefetch::<true>(address);
+        prefetch::to_l1(address);
     }
 
     /// Starts moving a line into the level-2 cache. Any address will do.
     #[inline(always)]
     fn prefetch_l2(self, address: *const f32) {
-        prefetch::<false>(address);
+        prefetch::to_l2(address);
     }
 }
 
@@ -420,31 +420,6 @@ impl Cpu {
 
 fn geometry<S: Simd>(_: S) -> (usize, usize) {
     (S::LANES, S::REGISTERS)
-}
-
-#[inline(always)]
-pub(crate) fn prefetch<const L1: bool>(address: *const f32) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, and every x86-64 CPU has the instruction.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
-        if L1 {
-            _mm_prefetch::<_MM_HINT_T0>(address.cast());
-        } else {
-            _mm_prefetch::<_MM_HINT_T1>(address.cast());
-        }
-    }
-    #[cfg(target_arch = "aarch64")]
-    // SAFETY: a prefetch never faults, and changes neither registers nor memory.
-    unsafe {
-        use std::arch::asm;
-        if L1 {
-            asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        } else {
-            asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-        }
-    }
-    let _ = address;
 }
 
 /// Implements the four arithmetic operators of a vector type with one intrinsic each.

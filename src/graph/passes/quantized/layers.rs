@@ -52,7 +52,7 @@ impl Rewriter<'_> {
         };
         let [alpha, beta] =
             operation.operator_as::<MatMul>().map_or([1.0; 2], |it| [it.alpha, it.beta]);
-        let layer = Layer::of_sums(self.context, &*operation.operator, weights, coding.zero)?;
+        let layer = Layer::of_sums(self.context, &*operation.operator, weights, Some(coding.zero))?;
         let layer = layer.and_then(|layer| layer.scaled(coding.scale * alpha, bias, beta));
         Ok(layer.map(|layer| {
             self.add_quantized(
@@ -81,7 +81,7 @@ impl Rewriter<'_> {
             self.context,
             floats,
             Weights { values: values.clone(), scales: None, zeros, axis: None },
-            0,
+            None,
         )?;
         Ok(layer.map(|layer| {
             self.add(operation, &operation.op_type, (Arc::new(layer), inputs), operation.outputs[0])

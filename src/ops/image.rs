@@ -6,6 +6,7 @@ use super::{Attributes, Operand};
 use crate::conv::{ImageStrides, Sweep, Window};
 use crate::error::{Result, bail, ensure, error};
 use crate::tensor::Layout;
+use crate::tensor::{Axes, in_order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Padding {
@@ -306,8 +307,10 @@ pub fn strides(layout: &Layout) -> ImageStrides {
     }
 }
 
-fn channels_last_order(rank: usize) -> Vec<usize> {
-    [0].into_iter().chain(2..rank).chain([1]).collect()
+fn channels_last_order(rank: usize) -> Axes<usize> {
+    let mut order = in_order(rank);
+    order[1..].rotate_left(1);
+    order
 }
 
 pub fn channels_last(shape: &[usize]) -> Layout {

@@ -143,7 +143,7 @@ impl MatMul {
     fn as_matrices(&self, backward: &mut Backward) -> Result<[Value; 3]> {
         let mut values = [backward.input(0), backward.input(1), backward.gradient(0)?];
         let Product { left, right, shape } = self.product(&backward.operands())?;
-        let mut shapes = [left.shape, right.shape, shape];
+        let mut shapes = [left.shape.into_vec(), right.shape.into_vec(), shape];
         for side in (0..2).filter(|&side| self.transposed[side]) {
             let rank = shapes[side].len();
             shapes[side].swap(rank - 2, rank - 1);

@@ -188,7 +188,7 @@ impl Normalize {
 
     /// The input's order of axes, but with those of a row innermost.
     fn order(&self, inputs: &Inputs) -> Result<Vec<usize>> {
-        let (mut order, axes) = (inputs[0].layout.order(), self.axes(inputs)?);
+        let (mut order, axes) = (inputs[0].layout.order().into_vec(), self.axes(inputs)?);
         sort::by_key(&mut order, |axis| axes.contains(axis));
         Ok(order)
     }

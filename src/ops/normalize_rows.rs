@@ -52,7 +52,7 @@ impl Routine for Rows<'_> {
                 let row = Row { source: source.add(start), target: target.add(start), length };
                 match kernel.function {
                     Function::Softmax => {
-                        let total = row.exponentiate(simd, row.greatest(simd));
+                        let total = row.exponentiate(simd, row.greatest(simd), true);
                         Row::in_place(row.target, length).scale(simd, 1.0 / total);
                     }
                     Function::LogSoftmax => row.log_softmax(simd),
@@ -194,16 +194,21 @@ impl Row {
         greatest.reduce(|x, y| if x > y { x } else { y })
     }
 
-    /// Writes a softmax's numerators, and gives their sum.
+    /// Writes a softmax's numerators, and gives their sum. This is the one pass that does not wait
+    /// for memory, so with `has_next` it fetches the source and the target of the row that follows.
     #[inline(always)]
-    pub unsafe fn exponentiate<S: Simd>(self, simd: S, greatest: f32) -> f32 {
+    pub unsafe fn exponentiate<S: Simd>(self, simd: S, greatest: f32, has_next: bool) -> f32 {
         let (mut sums, most) = (simd.splat(0.0), simd.splat(greatest));
         // SAFETY: the caller vouches for the row.
         unsafe {
             self.map(
                 simd,
                 #[inline(always)]
-                |x, _, count| {
+                |x, at, count| {
+                    if has_next {
+                        simd.prefetch_l2(self.source.wrapping_add(self.length + at));
+                        simd.prefetch_l2(self.target.wrapping_add(self.length + at));
+                    }
                     let power = math::exp_of_negative(simd, x - most);
                     sums = simd.first_lanes(count, sums + power, sums);
                     power

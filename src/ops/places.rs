@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::smallvec;
+
 use super::builder::{Builder, Value};
 use super::composite::{Arguments, Composite};
 use super::indices::{
@@ -82,7 +84,7 @@ impl Places {
     pub fn of_elements(data: &[usize], indices: &[usize], axis: usize) -> Self {
         let mut strides = Layout::row_major(data).strides;
         let step = std::mem::take(&mut strides[axis]) as usize;
-        let starts = Layout { shape: indices.to_vec(), strides };
+        let starts = Layout { shape: indices.into(), strides };
         Self { starts, axes: vec![(data[axis], step)], entries: [data.iter().product(), 1] }
     }
 
@@ -94,10 +96,11 @@ impl Places {
         let steps = Layout::row_major(indexed).strides.into_iter().map(|step| step as usize);
         // Tuples of no indices take no memory, so there may be any number, all naming empty entries.
         let is_idle = indexed.is_empty() && count(entry) == 0;
-        let shape = vec![count(&list[..batch]), if is_idle { 0 } else { count(&list[batch..]) }];
+        let shape =
+            smallvec![count(&list[..batch]), if is_idle { 0 } else { count(&list[batch..]) }];
         Self {
             entries: [shape[0] * count(indexed), count(entry)],
-            starts: Layout { shape, strides: vec![count(indexed) as isize, 0] },
+            starts: Layout { shape, strides: smallvec![count(indexed) as isize, 0] },
             axes: indexed.iter().copied().zip(steps).collect(),
         }
     }

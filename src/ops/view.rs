@@ -97,7 +97,8 @@ impl Operator for Viewer {
     }
 
     fn infer(&self, inputs: &Inputs) -> Result<Vec<TensorType>> {
-        let type_of = |view: View| TensorType { dtype: inputs[0].dtype, shape: view.layout.shape };
+        let type_of =
+            |view: View| TensorType { dtype: inputs[0].dtype, shape: view.layout.shape.into_vec() };
         Ok(self.views(inputs)?.into_iter().map(type_of).collect())
     }
 

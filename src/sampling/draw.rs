@@ -276,6 +276,11 @@ pub struct Picks<'a> {
 }
 
 impl Picks<'_> {
+    pub fn reborrow(&mut self) -> Picks<'_> {
+        let sources = self.sources.as_mut().map(|(sources, first)| (&mut **sources, *first));
+        Picks { neighbors: self.neighbors, edge_ids: self.edge_ids.as_deref_mut(), sources }
+    }
+
     /// Writes the sources of a block whose picks begin at `start`, and asks for the places after.
     #[inline(always)]
     fn prepare(&mut self, block: Block<'_>, mut start: usize) {

@@ -77,9 +77,15 @@ impl Hop {
         pool: &ThreadPool,
         drawer: &Drawer<'_>,
         key: Key,
-        out: Picks<'_>,
+        mut out: Picks<'_>,
         mut follow: impl FnMut(&mut [i64], &[i64]) + Send,
     ) -> Result<()> {
+        if pool.threads() == 1 {
+            // With one large array in its caches at a time, a lone thread is a tenth faster.
+            drawer.draw(&self.rows[..self.row_count], key, 0, out.reborrow())?;
+            follow(out.neighbors, out.sources.map_or(&[], |(sources, _)| sources));
+            return Ok(());
+        }
         self.drawn.clear();
         let chunks = self.starts.len() - 1;
         make_room(&mut self.drawn, chunks)?;
@@ -133,9 +139,7 @@ fn in_order(
     let (next, failure) = (AtomicUsize::new(0), FirstFailure::default());
     let tasks = done.len().div_ceil(CHUNKS_PER_THREAD).min(pool.threads());
     pool.for_each(tasks, |task, _| {
-        // A lone thread consumes at the end. It then has one large array in its caches at a time,
-        // which is worth a tenth of its speed.
-        let mut catch_up = (task == 0 && tasks > 1).then(|| catch_up.lock());
+        let mut catch_up = (task == 0).then(|| catch_up.lock());
         while let index = next.fetch_add(1, Ordering::Relaxed)
             && index < done.len()
         {

@@ -152,7 +152,7 @@ impl Cutter<'_> {
         let operator = self.operator.for_rows(self.inputs, padding)?;
         let band = Band { operator, inputs, output: Part::new(self.output, image, rows) };
         let inferred = band.operator.infer(&band.operands(self.inputs)).ok()?;
-        (inferred[0].shape == band.output.layout.shape).then_some(band)
+        (inferred[0].shape == *band.output.layout.shape).then_some(band)
     }
 }
 

@@ -6,6 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
+
 use crate::graph::{Content, Operation, Program};
 use crate::ops::Placement;
 use crate::sort;
@@ -21,13 +23,16 @@ pub fn keep_memory_low(program: &mut Program) {
 /// Sizes are wide enough that no sum of them overflows.
 type Bytes = i128;
 
+/// Most nodes have so few neighbours, which then allocate nothing.
+type Nodes = SmallVec<[usize; 4]>;
+
 #[derive(Default)]
 struct Node {
-    parents: Vec<usize>,
-    children: Vec<usize>,
+    parents: Nodes,
+    children: Nodes,
     /// The nodes whose memory it reads, perhaps through views, and those that read its own.
-    reads: Vec<usize>,
-    readers: Vec<usize>,
+    reads: Nodes,
+    readers: Nodes,
     /// The memory of its outputs, which is 0 for views.
     size: Bytes,
     can_overwrite: bool,
@@ -43,7 +48,7 @@ impl Flow {
         let mut nodes: Vec<Node> = Vec::with_capacity(program.operations.len());
         for (index, operation) in program.operations.iter().enumerate() {
             let [parents, reads] = [&producers, &owners].map(|makers| {
-                let mut found = Vec::from_iter(
+                let mut found = Nodes::from_iter(
                     operation.inputs.iter().flatten().filter_map(|&value| makers[value]),
                 );
                 found.sort_unstable();
@@ -101,7 +106,7 @@ impl Flow {
     /// Finishes one branch before it starts the next, and starts with the branch whose peak is
     /// furthest above what it leaves behind. That is the best order for most trees.
     fn depth_first(&self) -> Vec<usize> {
-        let (mut needs, mut branches): (Vec<Bytes>, Vec<Vec<usize>>) = Default::default();
+        let (mut needs, mut branches): (Vec<Bytes>, Vec<Nodes>) = Default::default();
         for node in &self.nodes {
             let mut parents = node.parents.clone();
             sort::by_key(&mut parents, |&parent| self.nodes[parent].size - needs[parent]);
@@ -159,7 +164,7 @@ impl Flow {
                     changed.push(last);
                 }
             }
-            changed.retain(|&other| waiting[other] == 0);
+            changed.retain(|other| waiting[*other] == 0);
             ready.extend(
                 changed.into_iter().map(|other| (gains[other], order.len(), Reverse(other))),
             );

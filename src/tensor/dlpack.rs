@@ -260,12 +260,12 @@ impl<M> Drop for Imported<M> {
 #[repr(C)]
 struct Exported<M> {
     managed: M,
-    tensor: Tensor,
+    tensor: Arc<Tensor>,
 }
 
 fn export<M>(tensor: &Tensor, describe: impl FnOnce(&Tensor) -> M) -> NonNull<M> {
-    // The shape and strides are on the heap, so they stay where they are when the clone moves.
-    let tensor = tensor.clone();
+    // The description points into the tensor, so that must not move afterwards.
+    let tensor = Arc::new(tensor.clone());
     NonNull::from(Box::leak(Box::new(Exported { managed: describe(&tensor), tensor }))).cast()
 }
 

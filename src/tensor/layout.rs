@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::error::{Result, ensure, error};
 use crate::sort;
 
@@ -40,11 +42,19 @@ pub(crate) fn checked_shape(sizes: &[i64]) -> Result<Vec<usize>> {
     Ok(shape)
 }
 
+/// A value for each axis. Planning makes thousands, and up to an image's rank they allocate nothing.
+pub(crate) type Axes<T> = SmallVec<[T; 4]>;
+
+/// The axes of that rank, from the first to the last.
+pub(crate) fn in_order(rank: usize) -> Axes<usize> {
+    (0..rank).collect()
+}
+
 /// A shape with strides, which count elements and may be zero or negative.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
-    pub shape: Vec<usize>,
-    pub strides: Vec<isize>,
+    pub shape: Axes<usize>,
+    pub strides: Axes<isize>,
 }
 
 impl Layout {
@@ -65,23 +75,23 @@ impl Layout {
             InvalidArgument,
             "strides {strides:?} are too large for shape {shape:?}: the offsets overflow"
         );
-        Ok(Self { shape: shape.to_vec(), strides: strides.to_vec() })
+        Ok(Self { shape: shape.into(), strides: strides.into() })
     }
 
     /// No gaps, with the last axis innermost.
     pub fn row_major(shape: &[usize]) -> Self {
-        Self::dense(shape, &Vec::from_iter(0..shape.len()))
+        Self::dense(shape, &in_order(shape.len()))
     }
 
     /// No gaps, with the axes nested in `order`, outermost first.
     pub fn dense(shape: &[usize], order: &[usize]) -> Self {
-        let mut strides = vec![0; shape.len()];
+        let mut strides = Axes::from_elem(0, shape.len());
         let mut stride = 1;
         for &axis in order.iter().rev() {
             strides[axis] = stride;
             stride *= shape[axis].max(1) as isize;
         }
-        Self { shape: shape.to_vec(), strides }
+        Self { shape: shape.into(), strides }
     }
 
     pub fn rank(&self) -> usize {
@@ -131,11 +141,11 @@ impl Layout {
 
     /// The axes from the outermost in memory to the innermost. Those that have no say, being
     /// broadcast or of one element, keep their places.
-    pub fn order(&self) -> Vec<usize> {
+    pub fn order(&self) -> Axes<usize> {
         let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;
-        let mut sorted: Vec<usize> = (0..self.rank()).filter(moves).collect();
+        let mut sorted: Axes<usize> = (0..self.rank()).filter(moves).collect();
         sort::by_key(&mut sorted, |&axis| std::cmp::Reverse(self.strides[axis].unsigned_abs()));
-        let mut order = Vec::from_iter(0..self.rank());
+        let mut order = in_order(self.rank());
         for (place, axis) in (0..self.rank()).filter(moves).zip(sorted) {
             order[place] = axis;
         }
@@ -188,10 +198,11 @@ impl Layout {
 
     /// The same memory repeated to fill `shape`, which it must broadcast to.
     pub fn broadcast_to(&self, shape: &[usize]) -> Self {
-        let mut strides = vec![0; shape.len() - self.rank()];
-        let own = self.shape.iter().zip(&self.strides);
-        strides.extend(own.map(|(&size, &stride)| if size == 1 { 0 } else { stride }));
-        Self { shape: shape.to_vec(), strides }
+        let mut strides = Axes::from_elem(0, shape.len());
+        for (axis, stride) in strides[shape.len() - self.rank()..].iter_mut().enumerate() {
+            *stride = if self.shape[axis] == 1 { 0 } else { self.strides[axis] };
+        }
+        Self { shape: shape.into(), strides }
     }
 
     /// The same elements in row-major order under `shape`, if strides can express that.
@@ -239,10 +250,11 @@ mod tests {
     #[test]
     fn a_reshape_is_a_view_exactly_when_strides_allow() {
         let channels_last = Layout::dense(&[2, 6, 4, 5], &[0, 2, 3, 1]);
-        let strides = |shape: &[usize]| channels_last.reshape(shape).map(|layout| layout.strides);
+        let strides =
+            |shape: &[usize]| channels_last.reshape(shape).map(|layout| layout.strides.to_vec());
         assert_eq!(strides(&[2, 6, 20]), Some(vec![120, 1, 6]));
         assert_eq!(strides(&[2, 2, 3, 10, 2]), Some(vec![120, 3, 1, 12, 6]));
         assert_eq!(strides(&[2, 120]), None);
-        assert_eq!(channels_last.order(), [0, 2, 3, 1]);
+        assert_eq!(*channels_last.order(), [0, 2, 3, 1]);
     }
 }

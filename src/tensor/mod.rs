@@ -24,7 +24,7 @@ pub(crate) use dtype::with_element;
 pub use dtype::{Bool, DType, Element, Scalar};
 pub use half::{bf16, f16};
 pub use layout::MAX_RANK;
-pub(crate) use layout::{Layout, checked_shape, element_count};
+pub(crate) use layout::{Axes, Layout, checked_shape, element_count, in_order};
 pub use map::TensorMap;
 pub(crate) use resizable::{BufferOptions, ResizableBuffer};
 pub(crate) use walk::{Patch, Walk};

@@ -250,7 +250,7 @@ impl Routine for Softmax<'_> {
                 *most = block.row(query).greatest(simd);
             }
             for ((query, most), total) in block.queries.clone().zip(greatest).zip(&mut *factors) {
-                *total = block.row(query).exponentiate(simd, most);
+                *total = block.row(query).exponentiate(simd, most, false);
             }
             for (query, factor) in block.queries.clone().zip(&mut *factors) {
                 *factor = block.finish(query, *factor);

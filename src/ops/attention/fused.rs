@@ -55,7 +55,7 @@ impl Operator for FusedAttention {
         let (queries, last) = (inputs[QUERY].layout, output.shape.len() - 1);
         let mut order = Vec::from_iter(0..=last);
         if queries.rank() == last + 1 && !queries.is_row_major() {
-            order = queries.order();
+            order = queries.order().into_vec();
             sort::by_key(&mut order, |&axis| axis == last);
         } else if last == 3 {
             order.swap(1, 2);

@@ -1,5 +1,7 @@
 //! ONNX's `Attention`.
 
+use smallvec::smallvec;
+
 use super::kernel::{AttentionKernel, Heads, Mask, Problem, Stage, Window, Zeroed};
 use super::{Effect, KEY, QUERY, VALUE, required_for_rows};
 use crate::error::{Result, bail, ensure};
@@ -80,8 +82,8 @@ struct Attention {
 pub fn split_heads(layout: &Layout, heads: usize) -> Layout {
     let (stride, size) = (layout.strides[2], layout.shape[2] / heads);
     Layout {
-        shape: vec![layout.shape[0], heads, layout.shape[1], size],
-        strides: vec![layout.strides[0], stride * size as isize, layout.strides[1], stride],
+        shape: smallvec![layout.shape[0], heads, layout.shape[1], size],
+        strides: smallvec![layout.strides[0], stride * size as isize, layout.strides[1], stride],
     }
 }
 
@@ -125,7 +127,7 @@ impl Attention {
             );
             shape[2] += past[2];
         }
-        Ok(shape)
+        Ok(shape.into_vec())
     }
 
     /// The shape that the mask is broadcast to.
@@ -134,7 +136,7 @@ impl Attention {
             (self.operand(inputs, QUERY)?.shape, self.present_shape(inputs, KEY)?[2]);
         let covered = inputs[MASK].shape().last().filter(|_| self.pads_mask);
         shape[3] = covered.map_or(keys, |&covered| covered.min(keys));
-        Ok(shape)
+        Ok(shape.into_vec())
     }
 
     fn check_others(&self, inputs: &Inputs, batch: usize) -> Result<()> {

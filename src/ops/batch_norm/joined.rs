@@ -24,7 +24,7 @@ impl JoinedNorm {
 
     fn output_order(inputs: &Inputs) -> Vec<usize> {
         let widest = Self::images(inputs).max_by_key(|&index| inputs[index].shape()[1]);
-        inputs[widest.unwrap_or(0)].layout.order()
+        inputs[widest.unwrap_or(0)].layout.order().into_vec()
     }
 }
 

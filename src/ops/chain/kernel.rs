@@ -204,7 +204,7 @@ impl Bands<'_> {
         let is_last = step.link + 1 == chain.links.len();
         let output = &band(if is_last { site.output } else { &link.output }, step.rows.len());
         let inferred = &operator.infer(&operands)?[0];
-        let fits = inferred.shape == output.shape
+        let fits = inferred.shape == *output.shape
             && operator.required_layout(&operands, 0, inferred).is_none();
         ensure!(fits, Internal, "a band is unlike its layer");
         let outputs = &Inputs(vec![Some(floats(output))]);

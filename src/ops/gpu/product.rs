@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::smallvec;
+
 use super::residents::Packer;
 use super::{At, GpuIo, GpuKernel, Map};
 use crate::conv::cuda::{Convolution, Operands, Right, Values, View};
@@ -18,8 +20,8 @@ pub fn as_images(layout: &Layout) -> Layout {
     let (strides, shape) = (image::strides(layout), &layout.shape);
     let height = if shape.len() == 4 { shape[2] } else { 1 };
     Layout {
-        shape: vec![shape[0], height, shape[shape.len() - 1], shape[1]],
-        strides: vec![strides.image, strides.row, strides.pixel, strides.channel],
+        shape: smallvec![shape[0], height, shape[shape.len() - 1], shape[1]],
+        strides: smallvec![strides.image, strides.row, strides.pixel, strides.channel],
     }
 }
 

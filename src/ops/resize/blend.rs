@@ -1,5 +1,7 @@
 //! Linear and cubic resizing, one axis after another.
 
+use smallvec::smallvec;
+
 use super::axis::{Axis, Filter};
 use crate::device::cpu::simd::{Routine, Simd, Vector};
 use crate::error::Result;
@@ -70,7 +72,8 @@ impl Stage {
             filter.fill(axis, axis.position(output).unwrap_or(0.0), taps);
             taps.iter_mut().for_each(|tap| tap.0 *= source.strides[index]);
         }
-        let mut counter = Layout { shape: target.shape.clone(), strides: vec![0; target.rank()] };
+        let mut counter =
+            Layout { shape: target.shape.clone(), strides: smallvec![0; target.rank()] };
         counter.strides[index] = 1;
         Ok(Self {
             walk: Walk::new([target, &source.slice(index, 0..1).0, &counter]),

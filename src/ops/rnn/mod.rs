@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use self::functions::Function;
 use self::kernel::RecurrentKernel;
+use smallvec::smallvec;
+
 use super::indices::{ensure_integers, require_row_major};
 use super::inputs::ensure_f32;
 use super::operator::{Kernel, Operator, Placement, Prepared, Site};
@@ -149,8 +151,8 @@ impl Recurrent {
         let (columns, stride) = (layout.shape[1] / parts, layout.strides[1]);
         Unpacked {
             groups: Layout {
-                shape: vec![layout.shape[0], parts],
-                strides: vec![layout.strides[0], columns as isize * stride],
+                shape: smallvec![layout.shape[0], parts],
+                strides: smallvec![layout.strides[0], columns as isize * stride],
             },
             taps: Layout::row_major(&[]),
             channels: layout.axis(2),
@@ -206,9 +208,9 @@ impl Recurrent {
             (INPUT_WEIGHTS | STATE_WEIGHTS, None) => self.weights(inputs, index),
             _ => return Ok(()),
         };
-        let (name, found) = (INPUT_NAMES[index], &found.shape);
+        let (name, found) = (INPUT_NAMES[index], found.shape.as_slice());
         ensure!(
-            *found == expected,
+            found == expected,
             InvalidArgument,
             "{name} has shape {found:?}; expected {expected:?}"
         );

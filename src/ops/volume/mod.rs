@@ -63,7 +63,7 @@ struct ByPixel {
 impl ByPixel {
     /// `taps` is the number of values that each output is made from.
     fn new(name: &'static str, output: &Layout, taps: usize, pixels: impl Pixels) -> Self {
-        let (shape, work) = (output.shape.clone(), output.shape[1].saturating_mul(taps));
+        let (shape, work) = (output.shape.to_vec(), output.shape[1].saturating_mul(taps));
         Self { name, shape, work, flops: 0, pixels: Box::new(pixels) }
     }
 }

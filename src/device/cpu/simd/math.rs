@@ -66,10 +66,17 @@ pub fn exp_minus_one<S: Simd>(simd: S, x: S::Vector) -> S::Vector {
     power.mul_add(rest, power - simd.splat(1.0))
 }
 
-/// `scale / (1 + e^-x)`.
+/// `scale / (1 + e^-x)`. Every value of a network with SiLU passes through this, so it has a shorter
+/// exponential of its own, with the sign and both ones folded in.
 #[inline(always)]
 pub fn scaled_sigmoid<S: Simd>(simd: S, x: S::Vector, scale: S::Vector) -> S::Vector {
-    scale / (simd.splat(1.0) + exp_early_overflow(simd, simd.splat(0.0) - x))
+    /// A minimax fit of `e^-r` for `|r| <= ln 2 / 2`, to within 1e-7.
+    const FIT: [f32; 6] = [-8.290229e-03, 4.189839e-02, -0.1666764, 0.49999145, -0.9999997, 1.0];
+    let x = x.at_least(simd.splat(-EXP_HIGHEST)).at_most(simd.splat(-EXP_LOWEST));
+    let rounded = x.mul_add(simd.splat(-std::f32::consts::LOG2_E), simd.splat(ROUNDER));
+    let n = rounded - simd.splat(ROUNDER);
+    let r = n.mul_add(simd.splat(LN_2_LOW), n.mul_add(simd.splat(LN_2_HIGH), x));
+    scale / rounded.shift_into_exponent().mul_add(polynomial(simd, r, &FIT), simd.splat(1.0))
 }
 
 #[inline(always)]

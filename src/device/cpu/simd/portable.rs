@@ -31,6 +31,13 @@ impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGIST
         // SAFETY: the caller vouches for `source`.
         Array(unsafe { source.cast::<[f32; LANES]>().read_unaligned() })
     }
+
+    /// A copy of any length is a call anyway, and kernels have hundreds of these.
+    #[inline(never)]
+    unsafe fn load_partial(self, source: *const f32, count: usize) -> Array<LANES> {
+        // SAFETY: the caller vouches for that many.
+        Array::each(|i| if i < count { unsafe { source.add(i).read_unaligned() } } else { 0.0 })
+    }
 }
 
 impl<const LANES: usize> Array<LANES> {
@@ -106,5 +113,11 @@ impl<const LANES: usize> Vector for Array<LANES> {
     unsafe fn store(self, target: *mut f32) {
         // SAFETY: the caller vouches for `target`.
         unsafe { target.cast::<[f32; LANES]>().write(self.0) }
+    }
+
+    #[inline(never)]
+    unsafe fn store_partial(self, target: *mut f32, count: usize) {
+        // SAFETY: the caller vouches for that many.
+        unsafe { self.0.as_ptr().copy_to_nonoverlapping(target, count) }
     }
 }

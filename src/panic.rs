@@ -1,10 +1,11 @@
 //! Turns panics into errors, and keeps their text off the host's standard error.
 
+use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::fork;
 
 thread_local! {
@@ -14,18 +15,30 @@ thread_local! {
 
 /// Runs `body`, reporting a panic inside it as an internal error.
 pub(crate) fn catch<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
+    // Every C function has a copy of this one, so the work is in two that they share.
+    let was_catching = start_catching();
+    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
+    CATCHING.set(was_catching);
+    outcome.unwrap_or_else(|payload| Err(reported(payload)))
+}
+
+/// Says whether this thread was catching already.
+#[inline(never)]
+fn start_catching() -> bool {
     static HOOK: Once = Once::new();
     // A hook cannot be set while unwinding, which a destructor in a Rust host may be.
     if !HOOK.is_completed() && !std::thread::panicking() {
         fork::hold_off(|| HOOK.call_once(install_hook));
     }
-    let was_catching = CATCHING.replace(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
-    CATCHING.set(was_catching);
-    outcome.unwrap_or_else(|_| {
-        let report = REPORT.try_with(RefCell::take).unwrap_or_default();
-        Err(error!(Internal, "internal error, please report it: {report}"))
-    })
+    CATCHING.replace(true)
+}
+
+/// The hook has kept the payload's text, with its place in the source.
+#[cold]
+#[inline(never)]
+fn reported(_payload: Box<dyn Any + Send>) -> Error {
+    let report = REPORT.try_with(RefCell::take).unwrap_or_default();
+    error!(Internal, "internal error, please report it: {report}")
 }
 
 /// A Rust host shares the hook with Tenon, so panics outside [`catch`] go where they went before.

@@ -19,13 +19,20 @@ use crate::tensor::MAX_RANK;
 
 /// Refuses a pointer that is NULL or misaligned.
 pub fn non_null<T>(pointer: *const T, name: &str) -> Result<NonNull<T>> {
-    let alignment = align_of::<T>();
-    ensure!(
-        pointer.is_aligned(),
+    let sound = NonNull::new(pointer.cast_mut()).filter(|pointer| pointer.is_aligned());
+    sound.ok_or_else(|| bad_pointer(pointer.cast(), align_of::<T>(), name))
+}
+
+#[cold]
+#[inline(never)]
+fn bad_pointer(pointer: *const u8, alignment: usize, name: &str) -> Error {
+    if pointer.is_null() {
+        return error!(InvalidArgument, "{name} is NULL");
+    }
+    error!(
         InvalidArgument,
         "{name} is {pointer:p}; expected an address aligned to {alignment} bytes"
-    );
-    NonNull::new(pointer.cast_mut()).ok_or_else(|| error!(InvalidArgument, "{name} is NULL"))
+    )
 }
 
 /// Refuses a tensor that is on a GPU too, and a map that has one.

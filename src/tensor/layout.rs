@@ -51,10 +51,18 @@ pub(crate) fn in_order(rank: usize) -> Axes<usize> {
 }
 
 /// A shape with strides, which count elements and may be zero or negative.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub shape: Axes<usize>,
     pub strides: Axes<isize>,
+}
+
+// Inlined at their hundreds of callers, this and the methods marked so would take 100 KB.
+impl Clone for Layout {
+    #[inline(never)]
+    fn clone(&self) -> Self {
+        Self { shape: self.shape[..].into(), strides: self.strides[..].into() }
+    }
 }
 
 impl Layout {
@@ -79,11 +87,13 @@ impl Layout {
     }
 
     /// No gaps, with the last axis innermost.
+    #[inline(never)]
     pub fn row_major(shape: &[usize]) -> Self {
         Self::dense(shape, &in_order(shape.len()))
     }
 
     /// No gaps, with the axes nested in `order`, outermost first.
+    #[inline(never)]
     pub fn dense(shape: &[usize], order: &[usize]) -> Self {
         let mut strides = Axes::from_elem(0, shape.len());
         let mut stride = 1;
@@ -99,6 +109,7 @@ impl Layout {
     }
 
     /// The number of elements.
+    #[inline(never)]
     pub fn count(&self) -> usize {
         self.shape.iter().product()
     }
@@ -120,11 +131,13 @@ impl Layout {
     }
 
     /// Whether both put every element in the same place. An axis of one element has no stride.
+    #[inline(never)]
     pub fn matches(&self, other: &Self) -> bool {
         let same = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == other.strides[axis];
         self.shape == other.shape && (self.count() == 0 || (0..self.rank()).all(same))
     }
 
+    #[inline(never)]
     pub fn is_row_major(&self) -> bool {
         // Every run asks this, so it builds no layout to compare with.
         let mut axes = self.shape.iter().zip(&self.strides).rev();
@@ -135,12 +148,14 @@ impl Layout {
     }
 
     /// Whether it has no gaps or repeats, with the axes nested in `order`.
+    #[inline(never)]
     pub fn is_dense_in(&self, order: &[usize]) -> bool {
         self.matches(&Self::dense(&self.shape, order))
     }
 
     /// The axes from the outermost in memory to the innermost. Those that have no say, being
     /// broadcast or of one element, keep their places.
+    #[inline(never)]
     pub fn order(&self) -> Axes<usize> {
         let moves = |axis: &usize| self.shape[*axis] > 1 && self.strides[*axis] != 0;
         let mut sorted: Axes<usize> = (0..self.rank()).filter(moves).collect();
@@ -154,6 +169,7 @@ impl Layout {
 
     /// Whether two elements may share a place. Axes that interleave are taken to, though a few
     /// such layouts do not.
+    #[inline(never)]
     pub fn may_repeat(&self) -> bool {
         let reach =
             |axis: usize| self.shape[axis].saturating_sub(1) * self.strides[axis].unsigned_abs();
@@ -165,6 +181,7 @@ impl Layout {
     }
 
     /// The offsets between which all elements lie, relative to the first element.
+    #[inline(never)]
     pub fn extent(&self) -> Range<isize> {
         if self.count() == 0 {
             return 0..0;
@@ -175,6 +192,7 @@ impl Layout {
     }
 
     /// The same elements with only `axes`, in that order.
+    #[inline(never)]
     pub fn select(&self, axes: &[usize]) -> Self {
         Self {
             shape: axes.iter().map(|&axis| self.shape[axis]).collect(),
@@ -183,6 +201,7 @@ impl Layout {
     }
 
     /// Part of one axis, and the offset at which it starts.
+    #[inline(never)]
     pub fn slice(&self, axis: usize, range: Range<usize>) -> (Self, isize) {
         let mut slice = self.clone();
         slice.shape[axis] = range.len();
@@ -190,6 +209,7 @@ impl Layout {
     }
 
     /// The distance between rows along the last axis, if they are contiguous and evenly spaced.
+    #[inline(never)]
     pub fn row_stride(&self) -> Option<isize> {
         let (&columns, others) = self.shape.split_last()?;
         let matrix = self.reshape(&[others.iter().product(), columns])?;
@@ -197,6 +217,7 @@ impl Layout {
     }
 
     /// The same memory repeated to fill `shape`, which it must broadcast to.
+    #[inline(never)]
     pub fn broadcast_to(&self, shape: &[usize]) -> Self {
         let mut strides = Axes::from_elem(0, shape.len());
         for (axis, stride) in strides[shape.len() - self.rank()..].iter_mut().enumerate() {
@@ -206,6 +227,7 @@ impl Layout {
     }
 
     /// The same elements in row-major order under `shape`, if strides can express that.
+    #[inline(never)]
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
         let mut reshaped = Self::row_major(shape);
         if self.count() == 0 {

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 from xml.etree import ElementTree
 
 import inference
@@ -16,6 +17,8 @@ import table_text
 import timing
 from measurement import Measurement
 from table_goals import GOALS, judged
+
+import tenon
 
 
 def case(ratio, **problems):
@@ -34,6 +37,23 @@ def results_of(**rows):
         "busy_cores": {"a": 0.02, "b": 1.0},
         "rows": rows,
     }
+
+
+def test_a_library_that_asks_the_cpu_sees_only_the_set_that_it_is_held_to():
+    program = """
+import machine, os
+held = machine.limit_libraries("avx2")
+del os.environ["TENON_ISA"]
+import tenon
+print("ONNX Runtime" in held, *tenon.isas())
+"""
+    folder = Path(table.__file__).parent
+    if "avx512" not in tenon.isas():
+        pytest.skip("this CPU has nothing to hide")
+    is_held, *isas = subprocess.check_output([sys.executable, "-c", program], cwd=folder).split()
+    if is_held != b"True":
+        pytest.skip("this machine cannot make CPUID fault")
+    assert isas == [b"portable", b"avx2"]
 
 
 def test_contenders_take_turns():

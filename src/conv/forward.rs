@@ -3,7 +3,8 @@
 use super::depthwise::{Depthwise, Pass};
 use super::images::StoreSums;
 use super::packing::{Form, Packing};
-use super::patches::Patches;
+use super::patches::{Patches, Walk};
+use super::planar::{self, Planar};
 use super::winograd::Winograd;
 use super::{FilterShape, Method, Source, Sweep, Target};
 use crate::context::Context;
@@ -36,6 +37,8 @@ pub struct Forward {
     sweep: Sweep,
     packing: Packing,
     kernel: Kernel,
+    /// It runs in place of the kernel, on the operands that suit it.
+    planar: Option<Planar>,
 }
 
 #[derive(Debug)]
@@ -50,6 +53,12 @@ impl Forward {
     pub fn new(context: &Context, spec: Spec, scratch: &mut Scratch) -> Result<Self> {
         let Spec { shape, sweep, method, setup } = spec;
         let packing = Packing::new(context.cpu(), Form::of(method), shape)?;
+        let mut alternative = *scratch;
+        let may_be_planar = method == Method::Gemm(Walk::FewChannels)
+            && Planar::suits(context, shape, sweep, setup);
+        let planar = may_be_planar
+            .then(|| Planar::new(context, shape, sweep, &mut alternative))
+            .transpose()?;
         let kernel = match method {
             Method::Gemm(walk) => {
                 let patches = Patches::new(walk, shape, sweep, scratch)?;
@@ -64,7 +73,11 @@ impl Forward {
                 let gemm = Gemm::new(
                     context,
                     size,
-                    Setup { gathers: patches.gathers(), ..setup },
+                    Setup {
+                        gathers: patches.gathers(),
+                        groups_adjoin: !patches.gathers(),
+                        ..setup
+                    },
                     scratch,
                 )?;
                 Kernel::Gemm(patches, gemm)
@@ -81,7 +94,8 @@ impl Forward {
                 scratch,
             )?),
         };
-        Ok(Self { sweep, packing, kernel })
+        scratch.cover(alternative);
+        Ok(Self { sweep, packing, kernel, planar })
     }
 
     pub fn name(&self) -> &'static str {
@@ -122,6 +136,14 @@ impl Forward {
         sink: Sink,
         workspace: *mut u8,
     ) -> Result<()> {
+        if let (Some(planar), Sink::Target(target)) = (&self.planar, sink)
+            && let operands = (planar::Operands { input: source.images, weights, target })
+            && source.padding == 0
+            && operands.suit()
+        {
+            // SAFETY: the caller vouches for everything.
+            return unsafe { planar.run(context, operands, workspace) };
+        }
         // SAFETY: the caller vouches for everything.
         unsafe {
             match (&self.kernel, sink) {

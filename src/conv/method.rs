@@ -35,11 +35,11 @@ impl FilterShape {
         self.group_channels() >= FEW_CHANNELS && !self.has_narrow_groups(MAX_LANES)
     }
 
-    /// Whether a vector holds several whole groups, each with as many filters as channels. A
-    /// product for each group would leave most lanes idle.
+    /// Whether a vector holds whole groups, each with as many filters as channels. A product for
+    /// each group would leave lanes idle, or have too little depth to be worth its start.
     pub fn has_narrow_groups(&self, lanes: usize) -> bool {
         let width = self.group_channels();
-        let fits = width.is_power_of_two() && (2..lanes).contains(&width);
+        let fits = matches!(width, 2 | 4 | 8) && width <= lanes;
         fits && self.groups > 1 && self.filters == self.channels
     }
 }

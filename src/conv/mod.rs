@@ -33,6 +33,7 @@ mod packing;
 mod patches;
 mod phases;
 mod plan;
+mod planar;
 mod problem;
 pub(crate) mod quantized;
 mod reference;

@@ -58,13 +58,7 @@ impl Patches {
             .transpose()?;
         let (shape, sweep) =
             staging.as_ref().map_or((shape, sweep), |staging| staging.problem(shape));
-        Ok(Self {
-            walk,
-            shape,
-            sweep,
-            staging,
-            padding: scratch.reserve(&[shape.group_channels()])?,
-        })
+        Ok(Self { walk, shape, sweep, staging, padding: scratch.reserve(&[shape.channels])? })
     }
 
     pub fn name(&self) -> &'static str {

@@ -13,6 +13,8 @@ use crate::device::cpu::simd::{Cpu, Routine, Simd};
 pub struct Block<'a> {
     pub gemm: &'a Gemm,
     pub table: &'a [*const f32],
+    /// The values of the groups before this one, at each of the table's addresses.
+    pub skipped: usize,
     pub zeros: *const f32,
     pub weights: *const f32,
     /// Room for one block of one panel, if the weights are `f16`.
@@ -111,7 +113,7 @@ impl Block<'_> {
             table: self.table[depth.runs.start * task.rows.len()..].as_ptr(),
             table_stride: task.rows.len(),
             runs: depth.runs.len(),
-            start: depth.values.start,
+            start: self.skipped + depth.values.start,
             length: depth.values.len(),
             zeros: self.zeros,
             weights: self.weights(task.group, panel, depth),

@@ -9,11 +9,14 @@ use crate::device::cpu::share;
 /// The most rows in a task. Their inputs stay in the cache from one panel to the next.
 const MAX_TASK_ROWS: usize = 16 * MAX_ROWS;
 /// The most steps in a block of depth: long enough to hide the reloading of its sums.
-const MAX_DEPTH: usize = 512;
+pub const MAX_DEPTH: usize = 512;
 /// Multiply-adds that are worth a task: about two microseconds.
 const TASK_WORK: usize = 1 << 16;
 /// Enough tasks that a thread which falls behind can be helped.
 const TASKS_PER_THREAD: usize = 4;
+
+/// The columns of the groups that share a table. Making it then costs a tenth of what they do.
+const BUNDLE_COLUMNS: usize = 128;
 
 /// The most steps of depth whose sum is kept in `f32`, with [`Setup::half_sums`].
 const HALF_SUM_DEPTH: usize = 128;
@@ -61,6 +64,8 @@ pub struct Task {
 pub struct Blocking {
     shape: Shape,
     panels: usize,
+    /// How many groups share a table. Their tasks follow one another, on one thread.
+    bundle: usize,
     row_blocks: usize,
     column_blocks: usize,
     /// Whether consecutive tasks share their weights rather than their rows.
@@ -84,8 +89,12 @@ impl Blocking {
         // A task's sums stay in half the cache from one block of depth to the next.
         let max_columns =
             context.l2_cache_bytes() / 2 / size_of::<f32>() / rows.clamp(1, blocks.rows);
+        let most = if setup.groups_adjoin { BUNDLE_COLUMNS / columns.max(1) } else { 1 };
         let mut blocking = Self {
             shape,
+            bundle: (1..=most)
+                .rfind(|&count| count <= shape.groups && shape.groups.is_multiple_of(count))
+                .unwrap_or(1),
             panels: panels.count,
             row_blocks: rows.div_ceil(blocks.rows),
             column_blocks: columns.div_ceil(max_columns).min(panels.count),
@@ -112,7 +121,7 @@ impl Blocking {
             [rows, columns, runs, run_length].into_iter().fold(groups, usize::saturating_mul);
         let wanted = (work / TASK_WORK)
             .clamp(1, threads * TASKS_PER_THREAD)
-            .div_ceil(groups * self.parallel_slices);
+            .div_ceil(groups / self.bundle * self.parallel_slices);
         let (tiles, panels) = (rows.div_ceil(MAX_ROWS), self.panels);
         let (mut down, mut across) = (self.row_blocks, self.column_blocks);
         if self.columns_outermost {
@@ -127,6 +136,10 @@ impl Blocking {
 
     pub fn parallel_slices(&self) -> usize {
         self.parallel_slices
+    }
+
+    pub fn bundle(&self) -> usize {
+        self.bundle
     }
 
     pub fn tasks(&self) -> usize {
@@ -146,7 +159,8 @@ impl Blocking {
     }
 
     pub fn task(&self, index: usize) -> Task {
-        let across = self.shape.groups * self.column_blocks;
+        let (member, index) = (index % self.bundle, index / self.bundle);
+        let across = self.shape.groups / self.bundle * self.column_blocks;
         let (slice, index) =
             (index / (across * self.row_blocks), index % (across * self.row_blocks));
         let (row_block, position) = if self.columns_outermost {
@@ -157,7 +171,7 @@ impl Blocking {
         let tiles = share(self.shape.rows.div_ceil(MAX_ROWS), self.row_blocks, row_block);
         Task {
             slice,
-            group: position / self.column_blocks,
+            group: position / self.column_blocks * self.bundle + member,
             rows: tiles.start * MAX_ROWS..self.shape.rows.min(tiles.end * MAX_ROWS),
             panels: share(self.panels, self.column_blocks, position % self.column_blocks),
             depth_blocks: share(self.run_blocks * self.blocks_per_run, self.parallel_slices, slice),

@@ -18,14 +18,14 @@ use std::ops::Range;
 
 pub use activation::{Activate, Activation};
 pub use ahead::{Ahead, Span};
-pub use blocking::Blocks;
+pub use blocking::{Blocks, MAX_DEPTH};
 pub use epilogue::{AddSlices, Epilogue, Sums};
 pub use gather::Gather;
 pub use local::LocalProduct;
 pub use outer::{OuterTile, Steps};
 pub use pack::{Panels, Unpacked};
 pub use product::{Gemm, Setup};
-pub use registers::TileOutput;
+pub use registers::{TileOutput, step};
 pub use stored::{Storage, Stored, flush_subnormals};
 pub use tile::{MAX_ROWS, Tile};
 

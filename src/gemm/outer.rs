@@ -34,7 +34,7 @@ impl OuterTile {
         let tallest = match (vectors, S::REGISTERS) {
             (1, _) | (2, 32) => 12,
             (3, 32) => 8,
-            (3, _) => 4,
+            (3, _) => 3,
             _ => 6,
         };
         let (mut left, pace) = (rows, ahead.pace(rows.div_ceil(tallest), self.depth));
@@ -72,7 +72,7 @@ impl OuterTile {
         match vectors {
             1 => by_rows!(1: 1 2 3 4 5 6 8 12),
             2 if const { S::REGISTERS < 32 } => by_rows!(2: 1 2 3 4 5 6),
-            3 if const { S::REGISTERS < 32 } => by_rows!(3: 1 2 3 4),
+            3 if const { S::REGISTERS < 32 } => by_rows!(3: 1 2 3),
             2 if const { S::REGISTERS >= 32 } => by_rows!(2: 1 2 3 4 5 6 8 12),
             3 if const { S::REGISTERS >= 32 } => by_rows!(3: 1 2 3 4 5 6 8),
             4 if const { S::REGISTERS >= 32 } => by_rows!(4: 1 2 3 4 5 6),

@@ -25,6 +25,9 @@ pub struct Setup {
     pub buffered: bool,
     /// Whether its [`super::Rows`] copies the rows rather than finding them in place.
     pub gathers: bool,
+    /// Whether each group's runs follow those of the group before, as an image's channels do. One
+    /// table then serves many groups, and [`super::Rows::zeros`] must be as long as all their runs.
+    pub groups_adjoin: bool,
     /// Whether the packed weights are `f16`, so that each block is widened before it is used.
     pub half_weights: bool,
     /// Whether the running sums are rounded to `f16` between blocks of depth. No split goes with it.
@@ -38,10 +41,16 @@ impl Setup {
         split: Split::NONE,
         buffered: false,
         gathers: false,
+        groups_adjoin: false,
         half_weights: false,
         half_sums: false,
         blocks: Blocks::FASTEST,
     };
+
+    /// Whether each sum is one of `f32`s, made whole and stored from the registers.
+    pub fn is_plain(&self) -> bool {
+        self.words.is_none() && self.split.slices == 1 && !self.buffered && !self.half_weights
+    }
 }
 
 /// A product of one shape, planned once and run by any number of threads at once.
@@ -118,10 +127,10 @@ impl Gemm {
     ) -> Result<()> {
         assert_eq!(matches!(operands.output, Output::Buffered(_)), self.is_buffered());
         let run = Run { gemm: self, context, operands, workspace };
-        let (pool, shared) = (context.pool(), Shared(&run));
+        let (pool, shared, bundle) = (context.pool(), Shared(&run), self.blocking.bundle());
         // SAFETY: a slot's scratch is its own, and tasks write separate parts of the sums.
-        pool.for_each(self.blocking.tasks(), |index, slot| unsafe {
-            shared.get().task(index, slot)
+        pool.for_each(self.blocking.tasks() / bundle, |index, slot| unsafe {
+            (0..bundle).for_each(|member| shared.get().task(index * bundle + member, slot));
         })?;
         if self.blocking.parallel_slices() == 1 {
             return Ok(());
@@ -170,17 +179,17 @@ impl Run<'_> {
         unsafe {
             let table =
                 &mut gemm.tables.slice(workspace, slot)[..gemm.shape.runs * task.rows.len()];
-            operands.rows.locate(
-                task.group,
-                task.rows.clone(),
-                table,
-                gemm.gathered.slice(workspace, slot),
-            );
+            let member = index % gemm.blocking.bundle();
+            if member == 0 {
+                let room = gemm.gathered.slice(workspace, slot);
+                operands.rows.locate(task.group, task.rows.clone(), table, room);
+            }
             let (weights, zeros) = (operands.weights, operands.rows.zeros());
             let rows_ahead = gemm.streams_rows.then(|| self.rows_of(&following));
             self.on_cpu(&Block {
                 gemm,
                 table,
+                skipped: member * gemm.shape.run_length,
                 zeros,
                 weights,
                 widened: gemm.widened.at(workspace, slot),

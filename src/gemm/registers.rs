@@ -70,8 +70,11 @@ impl TileOutput {
         }
         // The bias costs nothing as the sums' first value, but must not be scaled.
         // SAFETY: the caller vouches for the bias.
-        [if self.alpha == 1.0 { unsafe { self.bias(simd) } } else { [simd.splat(0.0); VECTORS] };
-            ROWS]
+        [if !S::SUMS_FLOATS || self.alpha == 1.0 {
+            unsafe { self.bias(simd) }
+        } else {
+            [simd.splat(0.0); VECTORS]
+        }; ROWS]
     }
 
     /// # Safety
@@ -94,7 +97,7 @@ impl TileOutput {
         let offset = |r: usize, v: usize, stride| r as isize * stride + (v * S::LANES) as isize;
         // SAFETY: only real columns of the tile's rows are touched.
         unsafe {
-            if self.alpha != 1.0 {
+            if S::SUMS_FLOATS && self.alpha != 1.0 {
                 let (alpha, bias) = (simd.splat(self.alpha), self.bias::<S, VECTORS>(simd));
                 each!(|r, v| sums[r][v] = sums[r][v].mul_add(alpha, bias[v]));
             }
@@ -105,7 +108,9 @@ impl TileOutput {
                     sums[r][v] = simd.add_sums(addend, simd.splat(self.beta), sums[r][v]);
                 });
             }
-            if let Some([low, high]) = self.clamp {
+            if S::SUMS_FLOATS
+                && let Some([low, high]) = self.clamp
+            {
                 let (low, high) = (simd.splat(low), simd.splat(high));
                 each!(|r, v| sums[r][v] = sums[r][v].at_least(low).at_most(high));
             }

@@ -4,17 +4,22 @@
 //! pointers, one set for each *run* of contiguous values, which is what makes convolution an
 //! implicit GEMM: a run is one filter tap's channels, and padding is a pointer to zeros.
 
-use super::ahead::{Ahead, Stream, UNROLL};
+use super::ahead::{Ahead, Pace, Stream, UNROLL};
 use super::registers::{TileOutput, step};
 use crate::device::cpu::simd::{Routine, Simd};
 
 /// Six rows of two vectors fill 16 registers, and six of four nearly fill 32.
 pub const MAX_ROWS: usize = 6;
 
-/// The most rows whose accumulators fit in registers beside a row of the panel and one factor.
+/// The most rows whose accumulators fit in registers beside a row of the panel, a factor and one to
+/// spare. Without that one the compiler keeps a sum in memory, which more than halves the speed.
 #[inline(always)]
 fn max_rows<S: Simd>(vectors: usize) -> usize {
-    if S::REGISTERS < 32 && vectors > 2 { 4 } else { MAX_ROWS }
+    match vectors {
+        3.. if S::REGISTERS < 32 => 3,
+        _ if S::IS_PLAIN => 4,
+        _ => MAX_ROWS,
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,32 +50,44 @@ impl Tile {
         let tiles = rows.div_ceil(max_rows::<S>(vectors));
         let (height, taller) = (rows / tiles, rows % tiles);
         let pace = ahead.pace(tiles, self.runs * self.length);
-        for index in 0..tiles {
-            let rows = height + usize::from(index < taller);
-            // SAFETY: these are some of the rows that the caller vouches for.
-            unsafe { self.multiply(simd, rows, vectors, ahead.next(pace, self.weights)) };
-            self.table = self.table.wrapping_add(rows);
-            self.output.skip_rows(rows);
+        for (rows, count) in [(height + 1, taller), (height, tiles - taller)] {
+            if count > 0 {
+                let tiles = Tiles { next: &mut self, count, ahead, pace };
+                // SAFETY: these are some of the rows that the caller vouches for.
+                unsafe { tiles.multiply(simd, rows, vectors) };
+            }
         }
     }
+}
 
+/// Tiles of one height, one below another. A shallow one takes little longer than a call does.
+struct Tiles<'a> {
+    next: &'a mut Tile,
+    count: usize,
+    ahead: &'a mut Ahead,
+    pace: Pace,
+}
+
+impl Tiles<'_> {
     /// # Safety
-    /// The pointers must be valid for `rows` rows, at most [`max_rows`], and `vectors` vectors.
+    /// The pointers must be valid for tiles of `rows` rows, at most [`max_rows`], and `vectors`.
     #[inline(always)]
-    unsafe fn multiply<S: Simd>(&self, simd: S, rows: usize, vectors: usize, stream: Stream) {
+    unsafe fn multiply<S: Simd>(self, simd: S, rows: usize, vectors: usize) {
         macro_rules! by_rows {
             ($vectors:literal: $($rows:literal)+) => {
                 match rows {
                     // SAFETY: the caller vouches for a tile of this size.
-                    $($rows => unsafe { simd.run(Sized::<$rows, $vectors>(self, stream)) },)+
+                    $($rows => unsafe { simd.run(Sized::<$rows, $vectors>(self)) },)+
                     _ => unreachable!("no tile has {rows} rows of {vectors} vectors"),
                 }
             };
         }
         match vectors {
-            1 => by_rows!(1: 1 2 3 4 5 6),
-            2 => by_rows!(2: 1 2 3 4 5 6),
-            3 if const { S::REGISTERS < 32 } => by_rows!(3: 1 2 3 4),
+            1 if S::IS_PLAIN => by_rows!(1: 1 2 3 4),
+            2 if S::IS_PLAIN => by_rows!(2: 1 2 3 4),
+            1 if const { !S::IS_PLAIN } => by_rows!(1: 1 2 3 4 5 6),
+            2 if const { !S::IS_PLAIN } => by_rows!(2: 1 2 3 4 5 6),
+            3 if const { S::REGISTERS < 32 } => by_rows!(3: 1 2 3),
             3 if const { S::REGISTERS >= 32 } => by_rows!(3: 1 2 3 4 5 6),
             4 if const { S::REGISTERS >= 32 } => by_rows!(4: 1 2 3 4 5 6),
             _ => unreachable!("no tile has {vectors} vectors"),
@@ -78,12 +95,25 @@ impl Tile {
     }
 }
 
-struct Sized<'a, const ROWS: usize, const VECTORS: usize>(&'a Tile, Stream);
+struct Sized<'a, const ROWS: usize, const VECTORS: usize>(Tiles<'a>);
 
 impl<const ROWS: usize, const VECTORS: usize> Routine for Sized<'_, ROWS, VECTORS> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let (Self(tile, mut stream), width) = (self, VECTORS * S::LANES);
+        let Tiles { next, count, ahead, pace } = self.0;
+        for _ in 0..count {
+            // SAFETY: the caller vouches for that many tiles.
+            unsafe { Self::multiply(simd, next, ahead.next(pace, next.weights)) };
+            next.table = next.table.wrapping_add(ROWS);
+            next.output.skip_rows(ROWS);
+        }
+    }
+}
+
+impl<const ROWS: usize, const VECTORS: usize> Sized<'_, ROWS, VECTORS> {
+    #[inline(always)]
+    unsafe fn multiply<S: Simd>(simd: S, tile: &Tile, mut stream: Stream) {
+        let width = VECTORS * S::LANES;
         let (mut weights, end) = (tile.weights, tile.start + tile.length);
         // SAFETY: the caller vouches for the output. The table has `ROWS` pointers for each run,
         // each valid up to `end`, and the panel has a row of whole vectors for each step.

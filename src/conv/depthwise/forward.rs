@@ -8,11 +8,15 @@ use std::ops::Range;
 use super::{Line, STRIP, Strip, StripKernel, Strips, TASK_WORK};
 use crate::context::Context;
 use crate::conv::{FilterShape, Images, Sweep, Target};
-use crate::device::cpu::Shared;
 use crate::device::cpu::simd::{Cpu, MAX_LANES, Simd, Vector};
+use crate::device::cpu::{CACHE_LINE, Shared};
 use crate::error::Result;
 use crate::gemm::Unpacked;
 use crate::memory::{Region, Scratch};
+
+/// How far ahead a large image is fetched. A strip visits its lines in no order that the hardware's
+/// prefetcher follows.
+const AHEAD_BYTES: usize = 2048;
 
 /// The channel `steps` after this one, going round its group of `width`, a power of two.
 fn turned(channel: usize, steps: usize, width: usize) -> usize {
@@ -60,6 +64,8 @@ struct Filter {
     channels: usize,
     taps: usize,
     rounds: usize,
+    /// How many outputs ahead the images are fetched, or 0 if they fit in the cache.
+    ahead: usize,
     /// For [`Vector::permute`], between rounds.
     next_lanes: [f32; MAX_LANES],
 }
@@ -74,8 +80,14 @@ impl Depthwise {
         let (taps, rounds) =
             (sweep.windows[0].size * sweep.windows[1].size, shape.group_channels());
         let next_lanes = std::array::from_fn(|lane| f32::from_bits(turned(lane, 1, rounds) as u32));
+        let pixel_bytes = shape.channels.max(1) * size_of::<f32>();
+        let inputs = sweep.input.into_iter().fold(sweep.batch, usize::saturating_mul);
+        let bytes = inputs.saturating_add(sweep.pixels()).saturating_mul(pixel_bytes);
+        let streams = bytes / context.threads() > context.l2_cache_bytes();
+        let ahead =
+            if streams { AHEAD_BYTES.div_ceil(pixel_bytes).next_multiple_of(STRIP) } else { 0 };
         Ok(Self {
-            filter: Filter { channels: shape.channels, taps, rounds, next_lanes },
+            filter: Filter { channels: shape.channels, taps, rounds, ahead, next_lanes },
             sweep,
             lines: scratch.reserve_copies(context.threads(), &[taps])?,
         })
@@ -150,7 +162,7 @@ impl StripKernel for Convolve<'_> {
         let whole = channels - channels % S::LANES;
         // SAFETY: the caller vouches for every channel of the strip's pixels.
         unsafe {
-            for channel in (0..whole).step_by(S::LANES) {
+            for channel in (0..whole / S::LANES).map(|vector| vector * S::LANES) {
                 kernel.convolve(simd, strip, (channel, S::LANES));
             }
             if whole < channels {
@@ -186,6 +198,9 @@ impl Convolve<'_> {
             };
             // The bias costs nothing as the sums' first value, but must not be scaled.
             let mut sums = [if epilogue.alpha == 1.0 { bias } else { simd.splat(0.0) }; STRIP];
+            if self.filter.ahead > 0 && channel.is_multiple_of(CACHE_LINE / size_of::<f32>()) {
+                self.fetch_ahead(simd, strip, channel);
+            }
             let first = self.weights.add(channel * rounds * tap_count);
             for round in 0..*rounds {
                 let weights = first.add(round * tap_count * S::LANES);
@@ -203,6 +218,30 @@ impl Convolve<'_> {
             }
             self.finish(simd, sums, (strip.place, strip.outputs), (channel, count));
         }
+    }
+
+    /// Asks for one vector of each pixel that a later strip is the first to read, or writes.
+    #[inline(always)]
+    fn fetch_ahead<S: Simd, const WIDTH: usize, const STRIDE: usize>(
+        &self,
+        simd: S,
+        strip: &Strip<WIDTH, STRIDE>,
+        channel: usize,
+    ) {
+        let fetch = |first: *const f32, step: isize, pixels: usize| {
+            let skipped = step.wrapping_mul((self.filter.ahead / STRIP * pixels) as isize);
+            let mut address = first.wrapping_offset(skipped);
+            for _ in 0..pixels {
+                simd.prefetch_l2(address);
+                address = address.wrapping_offset(step);
+            }
+        };
+        for line in strip.lines.iter().rev().take(STRIDE) {
+            let first = line.pixels.wrapping_offset(strip.offset).wrapping_add(channel);
+            fetch(first, strip.pixel_stride, STRIP * STRIDE);
+        }
+        let output = self.target.output;
+        fetch(output.at(strip.place, channel), output.strides.pixel, STRIP);
     }
 
     #[inline(always)]

@@ -11,6 +11,8 @@ pub use forward::{Depthwise, Pass, pack};
 pub use integer::{Bytes, IntegerDepthwise};
 pub use wgrad::DepthwiseWgrad;
 
+use std::ops::Range;
+
 use super::window::steps_inside;
 use super::{Images, Sweep};
 use crate::device::cpu::simd::{Routine, Simd};
@@ -39,6 +41,8 @@ struct Strip<'a, const WIDTH: usize, const STRIDE: usize> {
     outputs: usize,
     lines: &'a [Line],
     pixel_stride: isize,
+    /// From the lines' addresses to its own pixels.
+    offset: isize,
 }
 
 /// What is done with each strip.
@@ -57,7 +61,7 @@ struct Strips<'a, K> {
     kernel: K,
     sweep: &'a Sweep,
     input: Images<*const f32>,
-    rows: std::ops::Range<usize>,
+    rows: Range<usize>,
     /// Room for a line for each tap.
     lines: &'a mut [Line],
 }
@@ -83,61 +87,93 @@ impl<K: StripKernel> Routine for Strips<'_, K> {
 
 impl<K: StripKernel> Strips<'_, K> {
     #[inline(always)]
-    unsafe fn slide<S: Simd, const WIDTH: usize, const STRIDE: usize>(mut self, simd: S) {
-        let [height, width] = self.sweep.output;
-        let spacing = self.sweep.windows[1].stride / STRIDE;
+    unsafe fn slide<S: Simd, const WIDTH: usize, const STRIDE: usize>(self, simd: S) {
+        let (kernel, spacing) = (self.kernel, self.sweep.windows[1].stride / STRIDE);
         let pixel_stride = self.input.strides.pixel.wrapping_mul(spacing as isize);
-        for row in self.rows.clone() {
-            for x in (0..width).step_by(STRIP) {
-                let (place, outputs) = ([row / height, row % height, x], STRIP.min(width - x));
-                let count = self.find_lines::<WIDTH, STRIDE>(place, outputs);
-                let strip = Strip::<WIDTH, STRIDE> {
-                    place,
-                    outputs,
-                    lines: &self.lines[..count],
-                    pixel_stride,
-                };
-                // SAFETY: lines mark only pixels inside the image, and the outputs are in the row.
-                unsafe { simd.run((&self.kernel, &strip)) };
+        let finder = Finder { sweep: self.sweep, input: self.input, slide: [WIDTH, STRIDE] };
+        finder.for_each_run(self.rows, self.lines, &|Run { place, outputs, count }, lines| {
+            let strip = Strip::<WIDTH, STRIDE> { place, outputs, lines, pixel_stride, offset: 0 };
+            // SAFETY: lines mark only pixels inside the image, and the outputs are in the row.
+            unsafe { simd.run((&kernel, strip, count)) };
+        });
+    }
+}
+
+/// Strips side by side, whose lines differ only in their addresses.
+struct Run {
+    place: [usize; 3],
+    outputs: usize,
+    count: usize,
+}
+
+struct Finder<'a> {
+    sweep: &'a Sweep,
+    input: Images<*const f32>,
+    /// A strip's `WIDTH` and `STRIDE`.
+    slide: [usize; 2],
+}
+
+impl Finder<'_> {
+    /// Visits each run in some rows, with the lines of its first strip.
+    #[inline(never)]
+    fn for_each_run(&self, rows: Range<usize>, lines: &mut [Line], visit: &dyn Fn(Run, &[Line])) {
+        let Sweep { input, output: [height, width], windows: [_, across], .. } = *self.sweep;
+        let lefts = (input[1] + 1).saturating_sub(across.extent());
+        let unpadded = steps_inside(across.position(0, 0), across.stride, width, lefts);
+        for row in rows {
+            let (image, y, mut x) = (row / height, row % height, 0);
+            while x < width {
+                let (place, outputs) = ([image, y, x], STRIP.min(width - x));
+                let count =
+                    if unpadded.contains(&x) { ((unpadded.end - x) / STRIP).max(1) } else { 1 };
+                let found = self.find_lines(place, outputs, lines);
+                visit(Run { place, outputs, count }, &lines[..found]);
+                x += count * STRIP;
             }
         }
     }
 
     /// Lists the lines of a strip, and counts them.
     #[inline(always)]
-    fn find_lines<const WIDTH: usize, const STRIDE: usize>(
-        &mut self,
-        [image, y, x]: [usize; 3],
-        outputs: usize,
-    ) -> usize {
-        let Sweep { input, windows: [down, across], .. } = *self.sweep;
-        let length = (outputs - 1) * STRIDE + WIDTH;
-        let mut count = 0;
-        for s in (0..across.size).step_by(WIDTH) {
+    fn find_lines(&self, [image, y, x]: [usize; 3], outputs: usize, lines: &mut [Line]) -> usize {
+        let (Sweep { input, windows: [down, across], .. }, [width, stride]) =
+            (*self.sweep, self.slide);
+        let (length, spacing) =
+            ((outputs - 1) * stride + width, if stride > 1 { 1 } else { across.stride });
+        let (mut count, mut s) = (0, 0);
+        while s < across.size {
             let left = across.position(x, s);
-            let inside = steps_inside(left, across.stride / STRIDE, length, input[1]);
+            let inside = steps_inside(left, spacing, length, input[1]);
             for r in down.taps_inside(y, input[0]) {
                 let offset = self.input.strides.offset(image, down.position(y, r), left);
-                self.lines[count] = Line {
+                lines[count] = Line {
                     pixels: self.input.data.wrapping_offset(offset),
                     inside: (1 << inside.end) - (1 << inside.start),
                     first_tap: r * across.size + s,
                 };
                 count += 1;
             }
+            s += width;
         }
         count
     }
 }
 
-/// Each shape of strip gets a function of its own, and with it all the registers.
+/// Each shape of strip gets a function of its own, and with it all the registers. It does a run.
 impl<K: StripKernel, const WIDTH: usize, const STRIDE: usize> Routine
-    for (&K, &Strip<'_, WIDTH, STRIDE>)
+    for (&K, Strip<'_, WIDTH, STRIDE>, usize)
 {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        // SAFETY: the caller vouches for both.
-        unsafe { self.0.run(simd, self.1) }
+        let (kernel, mut strip, count) = self;
+        for _ in 0..count {
+            // SAFETY: the caller vouches for the kernel, and for that many strips.
+            unsafe { kernel.run(simd, &strip) };
+            strip.place[2] += STRIP;
+            strip.offset = strip
+                .offset
+                .wrapping_add(strip.pixel_stride.wrapping_mul((STRIP * STRIDE) as isize));
+        }
     }
 }
 
@@ -156,7 +192,7 @@ impl<const WIDTH: usize, const STRIDE: usize> Strip<'_, WIDTH, STRIDE> {
         mut visit: impl FnMut(S::Vector, usize, usize),
     ) {
         const { assert!((STRIP - 1) * STRIDE + WIDTH <= 19) };
-        let mut address = line.pixels.wrapping_add(channel);
+        let mut address = line.pixels.wrapping_offset(self.offset).wrapping_add(channel);
         macro_rules! pixels {
             ($($index:literal)+) => {$(
                 if $index < (STRIP - 1) * STRIDE + WIDTH && line.inside & (1 << $index) != 0 {

@@ -196,7 +196,7 @@ impl Request<'_> {
     fn method(&self, shape: FilterShape, sweep: Sweep, setup: Setup) -> Method {
         let (cpu, PlanOptions { allow_winograd, changing_weights, .. }) =
             (self.context.cpu(), *self.options);
-        let is_plain = setup.words.is_none() && setup.split.slices == 1 && !setup.buffered;
+        let is_plain = setup.is_plain();
         match self.options.algorithm {
             _ if self.is_depthwise() => Method::Depthwise,
             Algorithm::Winograd => Method::Winograd(

@@ -29,6 +29,8 @@ pub struct Depthwise {
     across: Window,
     /// The words in one interleaved row, with its padding.
     pitch: usize,
+    /// For each step of depth, how far among the lines the next one's words are.
+    moves: Vec<isize>,
     /// The pixels that are finished at once.
     chunk: usize,
     lines: Region<u32>,
@@ -58,11 +60,19 @@ impl Depthwise {
         let pitch =
             (width.saturating_mul(channels) / SLACK).saturating_add(2).saturating_mul(SLACK);
         let chunk = (SUMS / columns).max(1).next_multiple_of(PIXELS);
+        let tap_step = across.dilation.wrapping_mul(channels);
+        let offset = |step: usize| {
+            let line = (step / across.size).wrapping_mul(pitch);
+            line.wrapping_add((step % across.size).wrapping_mul(tap_step))
+        };
+        let moves =
+            (0..filter.panels.depth).map(|step| offset(step + 1).wrapping_sub(offset(step)));
         Ok(Self {
             sweep,
             is_unrolled,
             across,
             pitch,
+            moves: moves.map(usize::cast_signed).collect(),
             chunk,
             lines: scratch.reserve_copies(
                 threads,
@@ -163,11 +173,12 @@ impl Depthwise {
                     operands.input.wrapping_offset(operands.strides.offset(image, top, x as isize));
             }
         }
-        Interleave { sources, count: if per_word == 2 { 2 } else { taps.len().max(3) }, target }
+        let count = if per_word == 4 && taps.len() == 2 { 3 } else { taps.len() };
+        Interleave { sources, count, target }
     }
 }
 
-/// Makes each word of the target from a byte of `count` sources: two as halves, or more as bytes.
+/// Makes each word of the target from a byte of `count` sources: two as halves, or else as bytes.
 struct Interleave<'a> {
     sources: [*const u8; 4],
     count: usize,
@@ -181,6 +192,7 @@ impl Routine for Interleave<'_> {
         unsafe {
             match self.count {
                 _ if self.target.len() < S::LANES => self.one_by_one(),
+                1 => self.in_vectors::<S, 1, 8>(simd),
                 2 => self.in_vectors::<S, 2, 16>(simd),
                 3 => self.in_vectors::<S, 3, 8>(simd),
                 _ => self.in_vectors::<S, 4, 8>(simd),
@@ -193,20 +205,20 @@ impl Interleave<'_> {
     #[inline(always)]
     unsafe fn in_vectors<S: Simd, const COUNT: usize, const BITS: u32>(self, simd: S) {
         let Self { sources, target, .. } = self;
-        let (last, mut at) = (target.len() - S::LANES, 0);
-        loop {
-            // SAFETY: the last vector is moved back to end with the rows.
-            unsafe {
-                let mut words = simd.load_bytes(sources[0].add(at));
-                for (index, source) in (1..).zip(&sources[1..COUNT]) {
-                    words = simd.or_shifted(words, simd.load_bytes(source.add(at)), index * BITS);
+        let last = target.len() - S::LANES;
+        // The last vector is moved back to end with the rows.
+        for part in [0..last, last..last + 1] {
+            for at in part.step_by(S::LANES) {
+                // SAFETY: the vector lies within the rows.
+                unsafe {
+                    let mut words = simd.load_bytes(sources[0].add(at));
+                    for (index, source) in (1..).zip(&sources[1..COUNT]) {
+                        let bytes = simd.load_bytes(source.add(at));
+                        words = simd.or_shifted(words, bytes, index * BITS);
+                    }
+                    words.store(target.as_mut_ptr().add(at).cast());
                 }
-                words.store(target.as_mut_ptr().add(at).cast());
             }
-            if at == last {
-                return;
-            }
-            at = last.min(at + S::LANES);
         }
     }
 
@@ -235,12 +247,10 @@ impl Routine for &Dots<'_> {
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "this form unrolls into registers")]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let (ByteOperands { filter, starts, .. }, pitch) = (*self.operands, self.plan.pitch);
-        let (across, columns) = (self.plan.across, filter.panels.padded_columns());
-        let (step, tap_step) =
-            (across.stride * filter.shape.channels, across.dilation * filter.shape.channels);
-        let (packed, steps) = (filter.packed.as_ptr().cast::<f32>(), filter.panels.depth);
-        let next_layer = pitch.wrapping_sub(across.size * tap_step);
+        let (ByteOperands { filter, starts, .. }, moves) = (*self.operands, &self.plan.moves[..]);
+        let (packed, columns) =
+            (filter.packed.as_ptr().cast::<f32>(), filter.panels.padded_columns());
+        let step = self.plan.across.stride * filter.shape.channels;
         let (mut output, mut line) =
             (self.sums, self.lines[self.pixels.start * step..].as_ptr().cast::<f32>());
         for _ in 0..self.pixels.len().div_ceil(PIXELS) {
@@ -249,18 +259,14 @@ impl Routine for &Dots<'_> {
                 unsafe {
                     let channel = vector * S::LANES;
                     let mut sums = [simd.load(starts.add(channel).cast()); PIXELS];
-                    let (mut words, mut weights, mut left) =
-                        (line.add(channel), packed.add(channel), across.size);
-                    for _ in 0..steps {
+                    let (mut words, mut weights) = (line.add(channel), packed.add(channel));
+                    for &distance in moves {
                         let factors = simd.load(weights);
                         for i in 0..PIXELS {
                             sums[i] = simd.dot(simd.load(words.add(i * step)), factors, sums[i]);
                         }
-                        (words, weights, left) =
-                            (words.wrapping_add(tap_step), weights.wrapping_add(columns), left - 1);
-                        if left == 0 {
-                            (words, left) = (words.wrapping_add(next_layer), across.size);
-                        }
+                        (words, weights) =
+                            (words.wrapping_offset(distance), weights.wrapping_add(columns));
                     }
                     for i in 0..PIXELS {
                         sums[i].store(output.add(i * columns + channel));

@@ -21,6 +21,7 @@ type Matrix = (*const u8, usize);
 
 pub struct Left<'a> {
     matrix: Matrix,
+    /// Only [`Multiplier::Avx2`] asks: the others have one form for each kind of word.
     pub form: Form,
     outliers: &'a [Outlier],
 }

@@ -36,6 +36,10 @@ pub trait Simd: Copy {
     const LANES: usize;
     /// How many vector registers there are.
     const REGISTERS: usize;
+    /// Whether it is the fallback, which does without the largest kernels to keep the library small.
+    const IS_PLAIN: bool = false;
+    /// Whether [`Self::dot`] sums floats. Sums of integers are neither scaled nor clamped.
+    const SUMS_FLOATS: bool = true;
 
     /// Runs `routine` in a function of its own, compiled for this instruction set.
     ///

@@ -14,6 +14,8 @@ impl<const LANES: usize, const REGISTERS: usize> Simd for Portable<LANES, REGIST
     type Vector = Array<LANES>;
     const LANES: usize = LANES;
     const REGISTERS: usize = REGISTERS;
+    // The tests' stand-in for AVX-512 has more.
+    const IS_PLAIN: bool = REGISTERS < 32;
 
     #[inline]
     unsafe fn enable(self, routine: impl Routine) {

@@ -51,6 +51,8 @@ impl<S: Simd, D: Dot<S>> Simd for Words<S, D> {
     type Vector = S::Vector;
     const LANES: usize = S::LANES;
     const REGISTERS: usize = S::REGISTERS;
+    const IS_PLAIN: bool = S::IS_PLAIN;
+    const SUMS_FLOATS: bool = matches!(D::WORD, Word::Bf16Pair);
 
     #[inline]
     unsafe fn enable(self, routine: impl Routine) {

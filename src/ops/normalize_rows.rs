@@ -7,6 +7,11 @@ use super::operator::{Io, Kernel};
 use crate::device::cpu::simd::{Routine, Simd, Vector, math};
 use crate::error::Result;
 
+/// A short row's statistics are one long chain of instructions. Those of this many rows overlap, if
+/// no row is written between them, and if they have so few values that they stay in the L1 cache.
+const TOGETHER: usize = 16;
+const TOGETHER_VALUES: usize = 2048;
+
 pub struct NormalizeKernel {
     pub function: Function,
     pub rows: usize,
@@ -38,31 +43,62 @@ struct Rows<'a> {
 impl Routine for Rows<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
-        let Self { kernel, io, rows } = self;
-        for index in rows {
-            let (source, target) = (io.input::<f32>(0), io.output::<f32>());
-            let (start, length) = (index * kernel.length, kernel.length);
-            let parameter = |input: usize| {
-                let offset = index * kernel.parameter_strides[input - SCALE];
-                io.optional_input::<f32>(input).map(|first| first.wrapping_add(offset))
-            };
-            // SAFETY: the caller vouches for the row, for which the parameters have a row and the
-            // statistics a value.
-            unsafe {
-                let row = Row { source: source.add(start), target: target.add(start), length };
-                match kernel.function {
-                    Function::Softmax => {
+        // SAFETY: the caller vouches for the rows.
+        unsafe {
+            match self.kernel.function {
+                Function::Softmax => {
+                    for row in self.rows.clone().map(|index| self.row(index)) {
                         let total = row.exponentiate(simd, row.greatest(simd), true);
-                        Row::in_place(row.target, length).scale(simd, 1.0 / total);
+                        Row::in_place(row.target, row.length).scale(simd, 1.0 / total);
                     }
-                    Function::LogSoftmax => row.log_softmax(simd),
-                    function => {
-                        let statistics = Statistics::of(simd, function, row.values());
-                        row.standardize(simd, statistics, [parameter(SCALE), parameter(BIAS)]);
-                        if kernel.gives_statistics {
-                            *io.output_at::<f32>(1).add(index) = statistics.mean;
-                            *io.output_at::<f32>(2).add(index) = statistics.factor;
-                        }
+                }
+                Function::LogSoftmax => {
+                    for index in self.rows.clone() {
+                        self.row(index).log_softmax(simd);
+                    }
+                }
+                _ => self.standardize(simd),
+            }
+        }
+    }
+}
+
+impl Rows<'_> {
+    #[inline(always)]
+    fn row(&self, index: usize) -> Row {
+        let (source, target, length) =
+            (self.io.input::<f32>(0), self.io.output::<f32>(), self.kernel.length);
+        let start = index * length;
+        Row { source: source.wrapping_add(start), target: target.wrapping_add(start), length }
+    }
+
+    #[inline(always)]
+    unsafe fn standardize<S: Simd>(&self, simd: S) {
+        let (Self { kernel, io, .. }, mut found) =
+            (self, [Statistics { mean: 0.0, factor: 0.0 }; TOGETHER]);
+        let together = (TOGETHER_VALUES / kernel.length.max(1)).clamp(1, TOGETHER);
+        for first in self.rows.clone().step_by(together) {
+            let rows = first..self.rows.end.min(first + together);
+            for (statistics, index) in found.iter_mut().zip(rows.clone()) {
+                let row = self.row(index);
+                // SAFETY: the caller vouches for the row.
+                *statistics = Statistics::of(simd, kernel.function, unsafe { row.values() });
+            }
+            for (&statistics, index) in found.iter().zip(rows) {
+                let parameter = |input: usize| {
+                    let offset = index * kernel.parameter_strides[input - SCALE];
+                    io.optional_input::<f32>(input).map(|first| first.wrapping_add(offset))
+                };
+                // SAFETY: the parameters have a row for this one, and the statistics a value.
+                unsafe {
+                    self.row(index).standardize(
+                        simd,
+                        statistics,
+                        [parameter(SCALE), parameter(BIAS)],
+                    );
+                    if kernel.gives_statistics {
+                        *io.output_at::<f32>(1).add(index) = statistics.mean;
+                        *io.output_at::<f32>(2).add(index) = statistics.factor;
                     }
                 }
             }

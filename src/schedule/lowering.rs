@@ -292,13 +292,7 @@ impl Lowering<'_> {
         {
             let end = start + self.lowered.slots[slot].layout.shape[axis];
             let (layout, offset) = whole.layout.slice(axis, start..end);
-            // Backward's outputs are not there yet while forward runs.
-            let writer =
-                self.writers.get(&slot).filter(|&&writer| writer >= self.lowered.forward_tasks);
-            let writer = writer.map(|&writer| &self.lowered.tasks[writer]);
-            if self.use_counts[value] == 1
-                && writer.is_some_and(|writer| writer.operation.operator.can_write(&layout))
-            {
+            if self.can_move(value, slot, &layout) {
                 self.lowered.slots[slot] = Slot { offset, layout, ..whole };
             } else {
                 all_moved = false;
@@ -306,6 +300,57 @@ impl Lowering<'_> {
             start = end;
         }
         all_moved
+    }
+
+    /// Whether a value, at its last use, could have had another layout from the start.
+    fn can_move(&self, value: ValueId, slot: SlotId, layout: &Layout) -> bool {
+        let Lowered { tasks, forward_tasks, .. } = &self.lowered;
+        // Backward's outputs are not there yet while forward runs.
+        let writer = self.writers.get(&slot).filter(|&&writer| writer >= *forward_tasks);
+        let Some((writer, since)) = writer.and_then(|&writer| tasks[writer..].split_first()) else {
+            return false;
+        };
+        let others = self.use_counts[value] - 1;
+        writer.operation.operator.can_write(layout)
+            && (others == 0 || self.readers_that_accept(since, slot, layout) == others)
+    }
+
+    /// How many of the first tasks read a slot, and would read it as well in that layout.
+    fn readers_that_accept(&self, tasks: &[Task], slot: SlotId, layout: &Layout) -> usize {
+        /// Searching further would make planning quadratic.
+        const NEARBY: usize = 256;
+        // A GPU's plan moves whole blocks between devices. And the readers' outputs were laid out
+        // for the order that the axes have now.
+        if self.program.tuning.gpu.is_some()
+            || layout.order() != self.lowered.slots[slot].layout.order()
+        {
+            return 0;
+        }
+        let reads = |task: &&Task| task.inputs.first() == Some(&Some(slot));
+        tasks.iter().take(NEARBY).filter(reads).filter(|task| self.accepts(task, layout)).count()
+    }
+
+    /// Whether a task can take its first input in that layout. Only the kernels that can write a
+    /// slice, such as convolutions and pools, also read one at full speed.
+    fn accepts(&self, task: &Task, layout: &Layout) -> bool {
+        let (operator, output) = (&*task.operation.operator, self.lowered.operand(task.outputs[0]));
+        let mut inputs = self.lowered.operands(&task.inputs);
+        inputs.0[0] = Some(Operand { layout, ..inputs[0] });
+        operator.can_write(output.layout)
+            && ops::next_copy(operator, &inputs, 0, &output.tensor_type()).is_none()
+    }
+
+    /// Has a kernel that enlarges its one input change the layout as it does, and not a copy after.
+    fn enlarge_into(&mut self, value: ValueId, slot: SlotId, layout: &Layout) {
+        /// From here on, reading the input across its grain costs less than a pass over the result.
+        const GROWTH: usize = 4;
+        let Some(&writer) = self.writers.get(&slot) else { return };
+        let inputs = self.lowered.tasks[writer].data_inputs();
+        let counts = Vec::from_iter(inputs.map(|&input| self.lowered.slots[input].layout.count()));
+        let enlarges = matches!(counts[..], [count] if count <= layout.count() / GROWTH);
+        if enlarges && self.use_counts[value] == 1 && self.can_move(value, slot, layout) {
+            self.lowered.slots[slot].layout = layout.clone();
+        }
     }
 
     fn copy_of(&mut self, value: ValueId, layout: Layout) -> Result<SlotId> {
@@ -335,6 +380,7 @@ impl Lowering<'_> {
     /// Arranges for a value to end up in the next of the tensors that a run returns.
     fn deliver(&mut self, value: ValueId, layout: Layout) {
         let mut slot = self.slot(value);
+        self.enlarge_into(value, slot, &layout);
         let found = &self.lowered.slots[slot];
         let (dtype, is_of_this_phase) = (found.dtype, found.block >= self.first_block);
         if !(found.layout.matches(&layout)

@@ -60,6 +60,12 @@ class Builder:
         return list(tenon.Session(self.model(*outputs)).run(self.feeds).values())
 
 
+def convolved(b, x, channels, filters, size=1, group=1, **window):
+    scale = (group / channels) ** 0.5 / size
+    weights = b.normal(filters, channels // group, size, size, scale=scale)
+    return b.Conv(x, weights, b.normal(filters), group=group, **window)
+
+
 def runtime_outputs(model, feeds):
     # The tests for a GPU build models on machines that lack it.
     import onnxruntime

@@ -2,17 +2,11 @@
 
 import numpy as np
 import pytest
-from model_builder import Builder, assert_close, runtime_outputs
+from model_builder import Builder, assert_close, convolved, runtime_outputs
 
 import tenon
 
 APART = {"disabled_passes": ["chain_layers"]}
-
-
-def convolved(b, x, channels, filters, size=1, group=1, **window):
-    scale = (group / channels) ** 0.5 / size
-    weights = b.normal(filters, channels // group, size, size, scale=scale)
-    return b.Conv(x, weights, b.normal(filters), group=group, **window)
 
 
 def random_window(random):

@@ -126,29 +126,62 @@ impl Routine for Part<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(self, simd: S) {
         let (patch, Stage { taps, width, is_outside, .. }) = (self.patch, self.stage);
-        let lanes = if patch.column_strides == [1, 1, 0] { S::LANES } else { 1 };
+        if patch.column_strides != [1, 1, 0] {
+            // SAFETY: the caller vouches for the patch.
+            return unsafe { self.one_by_one() };
+        }
         for row in 0..patch.rows {
-            for column in (0..patch.columns).step_by(lanes) {
-                let [target, source, index] = patch.at(row, column);
-                let (target, source) =
-                    (self.target.wrapping_offset(target), self.source.wrapping_offset(source));
-                let (taps, left) =
-                    (&taps[index as usize * width..][..*width], patch.columns - column);
+            let [target, source, index] = patch.at(row, 0);
+            let (taps, is_outside) =
+                (&taps[index as usize * width..][..*width], is_outside[index as usize]);
+            for column in (0..patch.columns).step_by(S::LANES) {
                 // SAFETY: no more than the row's columns are touched.
                 unsafe {
-                    if is_outside[index as usize] {
-                        simd.splat(self.extrapolation).store_up_to(target, left.min(lanes));
-                    } else if lanes == 1 {
-                        *target =
-                            taps.iter().map(|&(at, weight)| *source.offset(at) * weight).sum();
-                    } else {
-                        let mut sum = simd.splat(0.0);
-                        for &(at, weight) in taps {
-                            sum = simd
-                                .load_up_to(source.offset(at), left)
-                                .mul_add(simd.splat(weight), sum);
+                    let (source, left) =
+                        (self.source.offset(source).add(column), patch.columns - column);
+                    let mut sum = simd.splat(if is_outside { self.extrapolation } else { 0.0 });
+                    for &(at, weight) in if is_outside { &[] } else { taps } {
+                        sum = simd
+                            .load_up_to(source.offset(at), left)
+                            .mul_add(simd.splat(weight), sum);
+                    }
+                    sum.store_up_to(self.target.offset(target).add(column), left);
+                }
+            }
+        }
+    }
+}
+
+impl Part<'_> {
+    /// A column at a time, whose taps are the same in each row if the axis runs along the rows.
+    #[inline(never)]
+    unsafe fn one_by_one(self) {
+        let (patch, Stage { taps, width, is_outside, .. }) = (self.patch, self.stage);
+        let [to, from, index_step] = patch.row_strides;
+        let run = if index_step == 0 { patch.rows } else { 1 };
+        for first in (0..patch.rows).step_by(run) {
+            for column in 0..patch.columns {
+                let [target, source, index] = patch.at(first, column);
+                let taps = &taps[index as usize * width..][..*width];
+                let places = (0..run as isize).map(|row| {
+                    (
+                        self.target.wrapping_offset(target + row * to),
+                        self.source.wrapping_offset(source + row * from),
+                    )
+                });
+                // SAFETY: these are elements of the patch, and taps within the source's axis.
+                unsafe {
+                    let term = |source: *const f32, (at, weight): (isize, f32)| {
+                        *source.offset(at) * weight
+                    };
+                    match *taps {
+                        _ if is_outside[index as usize] => {
+                            places.for_each(|(to, _)| *to = self.extrapolation)
                         }
-                        sum.store_up_to(target, left);
+                        [a, b] => places.for_each(|(to, from)| *to = term(from, a) + term(from, b)),
+                        _ => places.for_each(|(to, from)| {
+                            *to = taps.iter().map(|&tap| term(from, tap)).sum()
+                        }),
                     }
                 }
             }

@@ -49,8 +49,12 @@ def _hide_features_after(isa: str) -> bool:
     compiler = shlex.split(os.environ.get("CC", "cc"))
     with tempfile.TemporaryDirectory() as folder:
         library, source = Path(folder, "older_cpu.so"), Path(__file__).with_name("older_cpu.c")
-        subprocess.run([*compiler, "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
-        hide = ctypes.CDLL(str(library)).hide_features_after
+        try:
+            subprocess.check_call([*compiler, "-O2", "-shared", "-fPIC", source, "-o", library])
+            hide = ctypes.CDLL(str(library)).hide_features_after
+        except (OSError, subprocess.CalledProcessError):
+            # There is no compiler, or this is not Linux.
+            return False
     hide.restype = ctypes.c_bool
     return bool(hide(GENERATIONS.index(isa)))
 

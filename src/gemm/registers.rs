@@ -69,12 +69,11 @@ impl TileOutput {
             }
         }
         // The bias costs nothing as the sums' first value, but must not be scaled.
+        if S::SUMS_FLOATS && self.alpha != 1.0 {
+            return [[simd.splat(0.0); VECTORS]; ROWS];
+        }
         // SAFETY: the caller vouches for the bias.
-        [if !S::SUMS_FLOATS || self.alpha == 1.0 {
-            unsafe { self.bias(simd) }
-        } else {
-            [simd.splat(0.0); VECTORS]
-        }; ROWS]
+        [unsafe { self.bias(simd) }; ROWS]
     }
 
     /// # Safety

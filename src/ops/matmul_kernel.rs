@@ -39,6 +39,7 @@ pub struct Finish {
     pub epilogue: Epilogue<'static>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "each is boxed with its kernel")]
 enum Right {
     Packed(Arc<Stored>),
     /// Each run packs it into the workspace.

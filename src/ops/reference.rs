@@ -120,8 +120,9 @@ impl Kernel for Convolution {
 pub struct Product {
     left: Layout,
     right: Layout,
-    /// Its layout has the output's own shape.
-    addend: Option<Layout>,
+    /// Its layout has the output's own shape. Without the box, the compiler tests an absent one's
+    /// fields ahead of the loop, which is harmless, but which valgrind reports.
+    addend: Option<Box<Layout>>,
     output: Layout,
     depth: usize,
     /// Along the depth, in the left and the right operand.
@@ -151,7 +152,7 @@ impl Product {
         Ok(Box::new(Self {
             left: starts(left, left_axis),
             right: starts(right, right_axis),
-            addend: addend.map(|addend| addend.layout.broadcast_to(&site.output.shape)),
+            addend: addend.map(|addend| addend.layout.broadcast_to(&site.output.shape).into()),
             output: site.output.clone(),
             depth: left.shape[left_axis],
             steps: [left.strides[left_axis], right.strides[right_axis]],

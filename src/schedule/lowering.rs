@@ -190,6 +190,19 @@ impl Lowering<'_> {
         })
     }
 
+    fn read_inputs(&mut self, operation: &Operation) -> Vec<Option<SlotId>> {
+        let deciding = operation.operator.deciding_inputs();
+        let mut read = |index, value| match self.program.constant(value) {
+            // Its values are needed now, and those of a copy in the arena are not known.
+            Some(setting) if self.plan_weights && deciding.contains(&index) => {
+                self.lowered.add_constant(setting.clone())
+            }
+            _ => self.read(value),
+        };
+        let inputs = operation.inputs.iter().enumerate();
+        inputs.map(|(index, input)| input.map(|value| read(index, value))).collect()
+    }
+
     /// The slot that an operation reads a value from.
     fn read(&mut self, value: ValueId) -> SlotId {
         let slot = self.slot(value);
@@ -224,9 +237,7 @@ impl Lowering<'_> {
             .filter(|&&value| !matches!(program.values[value].content, Content::Unknown));
         let types = Vec::from_iter(typed.map(|&value| program.operand(value).tensor_type()));
         let (operator, output) = (&operation.operator, &types[0]);
-        let mut inputs = Vec::from_iter(
-            operation.inputs.iter().map(|input| input.map(|value| self.read(value))),
-        );
+        let mut inputs = self.read_inputs(operation);
         let mut settled = 0;
         while let Some((index, layout)) =
             ops::next_copy(&**operator, &self.lowered.operands(&inputs), settled, output)

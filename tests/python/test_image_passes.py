@@ -192,4 +192,4 @@ def test_narrow_groups_share_a_vector(groups, width, stride):
     ]
     (step,) = steps_in(nodes, {"x": normal(2, channels, 9, 19)}, constants)
     lanes = {"avx512": 16, "avx2": 8}.get(tenon.Context.shared().isa, 4)
-    assert (step.kernel == "narrow_groups") == (width < lanes)
+    assert (step.kernel == "narrow_groups") == (width <= min(lanes, 8))

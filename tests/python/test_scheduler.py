@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from model_builder import Builder
 
 import tenon
 
@@ -96,6 +97,15 @@ def test_entries_have_their_slots_before_any_shape_is_known():
 def test_each_option_gives_the_same_result(option):
     scheduler = tenon.Scheduler(diamond(), threads=2, fuse=False, **{option: True})
     np.testing.assert_allclose(scheduler.forward({"x": X})["e"], diamond_of(X), rtol=1e-5)
+
+
+def test_planned_weights_may_also_decide_shapes():
+    b, scales = Builder(), np.float32([1, 1, 2, 2])
+    shared = b.constant(scales)
+    x = b.Mul(b.input((1, 2, 3, 4)), shared)
+    scheduler = tenon.Scheduler(b.model(b.Resize(x, None, shared)), plan_weights=True)
+    (image,), (result,) = b.feeds.values(), scheduler.forward(b.feeds).values()
+    np.testing.assert_array_equal(result, (image * scales).repeat(2, 2).repeat(2, 3))
 
 
 def test_a_plan_lists_its_steps_and_keeps_live_values_apart():

@@ -43,7 +43,7 @@ impl Placement {
         if let Self::Shuffled = self {
             strides.iter_mut().filter(|_| rng.bool()).for_each(|stride| *stride = -*stride);
         }
-        Layout { shape: shape.into(), strides: strides.into() }
+        Layout { shape: shape.into(), strides }
     }
 }
 

@@ -22,6 +22,7 @@ use crate::tensor::Layout;
 /// The multiply-adds in one thread's part of a step, below which meeting after it costs too much.
 const STEP_WORK: usize = 1 << 15;
 
+#[allow(clippy::large_enum_variant, reason = "each is boxed with its kernel")]
 enum Weights {
     Packed(Arc<Buffer>),
     /// Each run packs them into the workspace.

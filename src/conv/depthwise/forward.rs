@@ -17,6 +17,8 @@ use crate::memory::{Region, Scratch};
 /// How far ahead a large image is fetched. A strip visits its lines in no order that the hardware's
 /// prefetcher follows.
 const AHEAD_BYTES: usize = 2048;
+/// The values in a line of the cache.
+const LINE: usize = CACHE_LINE / size_of::<f32>();
 
 /// The channel `steps` after this one, going round its group of `width`, a power of two.
 fn turned(channel: usize, steps: usize, width: usize) -> usize {
@@ -198,7 +200,7 @@ impl Convolve<'_> {
             };
             // The bias costs nothing as the sums' first value, but must not be scaled.
             let mut sums = [if epilogue.alpha == 1.0 { bias } else { simd.splat(0.0) }; STRIP];
-            if self.filter.ahead > 0 && channel.is_multiple_of(CACHE_LINE / size_of::<f32>()) {
+            if self.filter.ahead > 0 && channel.is_multiple_of(LINE) {
                 self.fetch_ahead(simd, strip, channel);
             }
             let first = self.weights.add(channel * rounds * tap_count);
@@ -220,7 +222,8 @@ impl Convolve<'_> {
         }
     }
 
-    /// Asks for one vector of each pixel that a later strip is the first to read, or writes.
+    /// Asks for a share of the pixels that a later strip is the first to read, or writes. Those that
+    /// adjoin are asked for in the order of their addresses, which memory serves faster.
     #[inline(always)]
     fn fetch_ahead<S: Simd, const WIDTH: usize, const STRIDE: usize>(
         &self,
@@ -230,18 +233,20 @@ impl Convolve<'_> {
     ) {
         let fetch = |first: *const f32, step: isize, pixels: usize| {
             let skipped = step.wrapping_mul((self.filter.ahead / STRIP * pixels) as isize);
-            let mut address = first.wrapping_offset(skipped);
+            let adjoin = step == self.filter.channels as isize;
+            let (done, gap) =
+                if adjoin { (channel * pixels, LINE as isize) } else { (channel, step) };
+            let mut address = first.wrapping_offset(skipped).wrapping_add(done);
             for _ in 0..pixels {
                 simd.prefetch_l2(address);
-                address = address.wrapping_offset(step);
+                address = address.wrapping_offset(gap);
             }
         };
         for line in strip.lines.iter().rev().take(STRIDE) {
-            let first = line.pixels.wrapping_offset(strip.offset).wrapping_add(channel);
-            fetch(first, strip.pixel_stride, STRIP * STRIDE);
+            fetch(line.pixels.wrapping_offset(strip.offset), strip.pixel_stride, STRIP * STRIDE);
         }
         let output = self.target.output;
-        fetch(output.at(strip.place, channel), output.strides.pixel, STRIP);
+        fetch(output.at(strip.place, 0), output.strides.pixel, STRIP);
     }
 
     #[inline(always)]

@@ -34,6 +34,7 @@ impl OuterTile {
         let tallest = match (vectors, S::REGISTERS) {
             (1, _) | (2, 32) => 12,
             (3, 32) => 8,
+            // Four would leave no register to spare, and a sum would be kept in memory.
             (3, _) => 3,
             _ => 6,
         };

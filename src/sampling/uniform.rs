@@ -61,7 +61,7 @@ mod tests {
     #[test]
     fn picks_are_distinct_and_reach_the_end_of_their_row() {
         let key = Generator::new(1).advance(1, |ticket| Ok(ticket.key(0))).unwrap();
-        for (choices, count) in [(9, 8), (64, 50), (100, 99), (1000, 300), (5 << 32, 70)] {
+        for (choices, count) in [(2, 1), (9, 8), (64, 50), (100, 99), (1000, 300), (5 << 32, 70)] {
             let (row, mut picks) = (Row { start: 7, choices, picks: count }, vec![0; count]);
             pick(&row, false, key.stream(), &mut picks, &mut Vec::new()).unwrap();
             picks.sort_unstable();
